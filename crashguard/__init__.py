@@ -1,0 +1,1 @@
+"""A crash handler for Python programs that use native code."""

@@ -1,0 +1,5 @@
+import sys
+
+from crashguard.cli import main
+
+sys.exit(main())

@@ -1,0 +1,42 @@
+"""The process's memory map."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+
+class Region(NamedTuple):
+    start: int
+    end: int
+    permissions: str
+    file_offset: int = 0
+    inode: int = 0
+    path: str | None = None  # A file, or a name such as [heap].
+    deleted: bool = False
+
+    @property
+    def is_file(self) -> bool:
+        return self.path is not None and self.path.startswith("/")
+
+
+class MemoryMap:
+    def __init__(self, regions: Iterable[Region] = ()) -> None:
+        self._regions = sorted(regions, key=lambda region: region.start)
+        self._starts = [region.start for region in self._regions]
+
+    def __iter__(self) -> Iterator[Region]:
+        return iter(self._regions)
+
+    def __len__(self) -> int:
+        return len(self._regions)
+
+    def containing(self, address: int) -> Region | None:
+        below = self.around(address, 1, 0)
+        return below[0] if below and address < below[0].end else None
+
+    def around(self, address: int, before: int, after: int) -> list[Region]:
+        """So many regions that start at or below the address, and so many above it."""
+        index = bisect_right(self._starts, address)
+        return self._regions[max(index - before, 0) : index + after]

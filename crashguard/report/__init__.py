@@ -1,0 +1,1 @@
+"""The report: its types, its schema, redaction, and the folder that stores reports."""

@@ -1,0 +1,86 @@
+"""Parts of a report with nothing known yet, for a collector to fill in."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from crashguard._version import VERSION
+from crashguard.report.types import SCHEMA_VERSION, Kind, NativeFrame, PythonFrame, ReportData, Thread
+
+
+def iso_time(seconds: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)) + f".{int(seconds % 1 * 1000):03d}Z"
+
+
+def report_id(random: bytes) -> str:
+    """A version 4 UUID from 16 random bytes, without the 5 ms import of `uuid`."""
+    digits = random.hex()
+    variant = "89ab"[random[8] >> 6]
+    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-{variant}{digits[17:20]}-{digits[20:]}"
+
+
+def blank_report(kind: Kind) -> ReportData:
+    return {
+        "schema_version": SCHEMA_VERSION,
+        "generator": {"name": "crashguard", "version": VERSION},
+        "id": report_id(os.urandom(16)),
+        "time": iso_time(time.time()),
+        "kind": kind,
+        "origin": "process",
+        "signal": None,
+        "message": None,
+        "signature": kind,
+        "fingerprint": "1:",
+        "findings": [],
+        "threads": [],
+        "libraries": [],
+        "memory_map": [],
+        "process": {},
+        "python": {},
+        "system": {},
+        "environment": {},
+        "annotations": {},
+        "breadcrumbs": [],
+        "problems": [],
+    }
+
+
+def blank_thread() -> Thread:
+    return {
+        "native_id": None,
+        "ident": None,
+        "name": None,
+        "crashed": False,
+        "holds_gil": None,
+        "registers": None,
+        "annotations": {},
+        "same_as": None,
+        "frames": [],
+    }
+
+
+def blank_native_frame() -> NativeFrame:
+    return {
+        "kind": "native",
+        "function": None,
+        "file": None,
+        "line": None,
+        "library": None,
+        "address": None,
+        "offset": None,
+        "inlined": False,
+        "trust": None,
+    }
+
+
+def python_frame(function: str | None, file: str | None, line: int | None) -> PythonFrame:
+    return {
+        "kind": "python",
+        "function": function,
+        "qualname": None,
+        "file": file,
+        "line": line,
+        "source": None,
+        "locals": None,
+    }

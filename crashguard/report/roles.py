@@ -1,0 +1,93 @@
+"""Whose code a frame is. Summaries, fingerprints and blame all rest on this."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from os.path import basename
+
+from crashguard.report.types import Frame, NativeFrame, PythonFrame, ReportData, Thread
+
+_C_LIBRARY = re.compile(r"(libc|libpthread|libdl|libm|librt)[.-](so|\d|musl)|ld-|linux-(vdso|gate)|\[vdso\]")
+_LANGUAGE_RUNTIME = re.compile(r"(libstdc\+\+|libgcc_s|libc\+\+(abi)?|libunwind)[.-]")
+_ALLOCATOR = re.compile(r"lib(jemalloc|tcmalloc|mimalloc|tbbmalloc)")
+_INTERPRETER = re.compile(r"libpython\d|python[\d.]*[tdm]*$")
+_CALL_GLUE = re.compile(r"libffi[.-]|_ctypes\.|_cffi_backend\.|_crashguard_|libcrashguard_")
+_PACKAGE_FOLDER = re.compile(r".*/(?:site|dist)-packages/")
+_STDLIB_FOLDER = re.compile(r".*/lib(?:64)?/python\d\.\d+t?/")
+
+
+def is_c_library(path: str | None) -> bool:
+    return bool(path and _C_LIBRARY.match(basename(path)))
+
+
+def is_allocator(path: str | None) -> bool:
+    return bool(path and _ALLOCATOR.match(basename(path)))
+
+
+def is_runtime(path: str | None) -> bool:
+    """The C and C++ runtimes and allocators, which fail on behalf of their callers."""
+    return is_c_library(path) or is_allocator(path) or bool(path and _LANGUAGE_RUNTIME.match(basename(path)))
+
+
+def is_interpreter(path: str | None, report: ReportData) -> bool:
+    return bool(path and (path == report["python"].get("library") or _INTERPRETER.match(basename(path))))
+
+
+def is_plumbing(path: str | None, report: ReportData) -> bool:
+    """The interpreter, and the layers that only carry a call from Python to native code."""
+    return is_interpreter(path, report) or bool(path and _CALL_GLUE.match(basename(path)))
+
+
+def is_significant(frame: NativeFrame, report: ReportData) -> bool:
+    """Whether the frame is in a library that could own a bug: neither runtime nor plumbing."""
+    path = frame["library"]
+    return path is not None and not is_runtime(path) and not is_plumbing(path, report)
+
+
+def short_python_path(path: str) -> str:
+    """The path less the folder of installed packages or of the standard library."""
+    folder = _PACKAGE_FOLDER.match(path) or _STDLIB_FOLDER.match(path)
+    return path[folder.end() :] if folder else path
+
+
+def is_users_own(frame: PythonFrame) -> bool:
+    """Whether the frame is neither in the standard library nor in an installed package."""
+    path = frame["file"]
+    return path is not None and not path.startswith("<frozen ") and short_python_path(path) == path
+
+
+def crashed_thread(report: ReportData) -> Thread | None:
+    return next((thread for thread in report["threads"] if thread["crashed"]), None)
+
+
+def frames_of(thread: Thread, report: ReportData) -> list[Frame]:
+    """The thread's frames, following `same_as`."""
+    if thread["same_as"] is None:
+        return thread["frames"]
+    return next((t["frames"] for t in report["threads"] if t["native_id"] == thread["same_as"]), [])
+
+
+def all_stacks(report: ReportData) -> Iterator[list[Frame]]:
+    """Every list of frames in the report, to be read or changed in place."""
+    for thread in report["threads"]:
+        yield thread["frames"]
+    for finding in report["findings"]:
+        for stack in finding.get("stacks", []):
+            yield stack["frames"]
+
+
+def innermost_native_run(frames: list[Frame]) -> list[NativeFrame]:
+    """The native frames inside the innermost Python frame."""
+    run = []
+    for frame in frames:
+        if frame["kind"] == "python":
+            break
+        if frame["kind"] == "native":
+            run.append(frame)
+    return run
+
+
+def responsible_frame(frames: list[Frame], report: ReportData) -> NativeFrame | None:
+    """The innermost frame of the code that made the failing call, if that was native code."""
+    return next((frame for frame in innermost_native_run(frames) if is_significant(frame, report)), None)

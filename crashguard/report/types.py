@@ -1,0 +1,231 @@
+"""The report's JSON as types. schema.json says the same for other programs.
+
+Keys in a `total=False` base class are optional: read them with `.get`.
+"""
+
+from __future__ import annotations
+
+from typing import Literal, TypedDict
+
+SCHEMA_VERSION = 1
+
+Kind = Literal["crash", "loader-error", "snapshot", "hang", "killed"]
+Trust = Literal["context", "cfi", "frame-pointer", "scan"]
+Confidence = Literal["high", "medium", "low"]
+
+
+class _NativeFrameExtras(TypedDict, total=False):
+    function_offset: str  # Where the unwind table says that the function starts.
+
+
+class NativeFrame(_NativeFrameExtras):
+    """`address` is the instruction itself if `trust` is "context", else a return address."""
+
+    kind: Literal["native"]
+    function: str | None
+    file: str | None
+    line: int | None
+    library: str | None
+    address: str | None
+    offset: str | None
+    inlined: bool
+    trust: Trust | None
+
+
+class _LocalExtras(TypedDict, total=False):
+    dtype: str
+    length: int
+
+
+class Local(_LocalExtras):
+    name: str
+    type: str | None
+    shape: list[int] | None
+    value: str | None
+
+
+class PythonFrame(TypedDict):
+    kind: Literal["python"]
+    function: str | None
+    qualname: str | None
+    file: str | None
+    line: int | None
+    source: str | None
+    locals: list[Local] | None
+
+
+class GapFrame(TypedDict):
+    kind: Literal["gap"]
+    omitted: int
+
+
+Frame = NativeFrame | PythonFrame | GapFrame
+
+
+class _ThreadExtras(TypedDict, total=False):
+    stopped: bool  # False: it was not stopped, so its native stack may be partial or absent.
+    signal: str  # It faulted too, while the report of another thread's crash was being made.
+
+
+class Thread(_ThreadExtras):
+    native_id: int | None
+    ident: int | None
+    name: str | None
+    crashed: bool
+    holds_gil: bool | None
+    registers: dict[str, str] | None
+    annotations: dict[str, str]
+    same_as: int | None
+    frames: list[Frame]
+
+
+class Signal(TypedDict):
+    name: str
+    code: str | None
+    address: str | None
+
+
+class RelatedStack(TypedDict):
+    title: str
+    frames: list[Frame]
+
+
+class _FindingExtras(TypedDict, total=False):
+    libraries: list[str]  # Paths that the evidence holds responsible. Empty: the culprit is unknown.
+    stacks: list[RelatedStack]
+
+
+class Finding(_FindingExtras):
+    id: str
+    confidence: Confidence
+    summary: str
+    evidence: list[str]
+    advice: str | None
+
+
+class _PackageExtras(TypedDict, total=False):
+    urls: dict[str, str]  # From the package's metadata, by label.
+
+
+class Package(_PackageExtras):
+    name: str
+    version: str | None
+    installer: str | None
+
+
+class _LibraryExtras(TypedDict, total=False):
+    compilers: list[str]
+    abi: str
+
+
+class Library(_LibraryExtras):
+    path: str
+    base: str | None
+    size: int | None
+    build_id: str | None
+    package: Package | None
+
+
+class Mapping(TypedDict):
+    start: str
+    end: str
+    permissions: str
+    path: str | None
+
+
+class Parent(TypedDict):
+    pid: int
+    command: list[str] | None
+
+
+class Memory(TypedDict, total=False):
+    """In bytes."""
+
+    resident: int | None
+    peak: int | None
+    virtual: int | None
+    cgroup_limit: int | None
+
+
+class Limit(TypedDict):
+    """None is unlimited."""
+
+    soft: int | None
+    hard: int | None
+
+
+class Process(TypedDict, total=False):
+    pid: int | None
+    parent: Parent | None
+    command: list[str] | None
+    role: str | None
+    user: str | None
+    home: str | None
+    working_directory: str | None
+    uptime: float | None
+    memory: Memory | None
+    limits: dict[str, Limit] | None  # By name, such as RLIMIT_AS.
+    allocator: str | None
+    forked: bool | None
+    stdout_buffered: bool | None
+
+
+class Python(TypedDict, total=False):
+    version: str | None
+    build: str | None
+    executable: str | None
+    library: str | None  # The file that holds the interpreter: libpython, or the executable.
+    stdlib: str | None
+    free_threaded: bool | None
+    finalizing: bool | None
+
+
+class System(TypedDict, total=False):
+    os: str | None
+    kernel: str | None
+    host: str | None
+    libc: str | None
+    architecture: str | None
+    cpu: str | None
+    cpu_features: list[str] | None
+    container: str | None
+    gpu_driver: str | None
+
+
+class Breadcrumb(TypedDict):
+    time: str | None
+    text: str
+
+
+class Problem(TypedDict):
+    step: str
+    reason: str
+
+
+class Generator(TypedDict):
+    name: str
+    version: str
+
+
+class ReportData(TypedDict):
+    schema_version: int
+    generator: Generator
+    id: str
+    time: str | None
+    kind: Kind
+    origin: Literal["process", "log"]
+    signal: Signal | None
+    message: str | None
+    signature: str
+    fingerprint: str
+    findings: list[Finding]
+    threads: list[Thread]
+    libraries: list[Library]
+    memory_map: list[Mapping]
+    process: Process
+    python: Python
+    system: System
+    environment: dict[str, str | None]
+    annotations: dict[str, str]
+    breadcrumbs: list[Breadcrumb]
+    problems: list[Problem]

@@ -1,0 +1,1 @@
+"""The pipeline: collect, merge stacks, symbolize, diagnose, store, print."""

@@ -1,0 +1,1 @@
+"""From an address to a function, file, line and package."""
