@@ -1,0 +1,40 @@
+"""What collectors may look at beside the report."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from crashguard.collect.process_memory import ProcessMemory
+
+
+class Module(NamedTuple):
+    """An entry of the loader's list."""
+
+    path: str  # As in the report's `libraries`: absolute where the memory map gives the file.
+    name: str  # As the loader has it: relative, or empty for the executable.
+    bias: int
+    start: int
+    end: int
+    dynamic: int  # The address of its dynamic section.
+    link_map: int
+    build_id: str | None
+
+
+class DlError(NamedTuple):
+    """The crashed thread's last failed `dlopen` or `dlsym`, unless a later call erased it."""
+
+    errno: int
+    object_name: str
+    text: str  # The whole message if `dlerror` has returned it, else the part after the object's name.
+
+
+@dataclass
+class Scene:
+    modules: list[Module] = field(default_factory=list)  # In load order.
+    memory: ProcessMemory | None = None  # None when a raw record is finished after the process has gone.
+    dlerror: DlError | None = None
+    search_path: list[str] = field(default_factory=list)  # sys.path when crashguard was installed.
+    details: dict[str, Any] = field(default_factory=dict)  # What the caller of a live report passed.
+    # All variables that the record holds. The report's `environment` is a scrubbed part of them.
+    variables: dict[str, str] = field(default_factory=dict)
