@@ -1,0 +1,99 @@
+"""Bytes that are read a piece at a time, since the pages of a mapped file would count as our memory."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+from typing import Protocol
+
+MAX_READ_BYTES = 256 << 20
+
+
+class CorruptError(Exception):
+    """The input is cut off, malformed, or past one of our limits."""
+
+
+class Source(Protocol):
+    size: int
+
+    def read(self, offset: int, size: int) -> bytes:
+        """Exactly `size` bytes, or CorruptError."""
+
+
+def check_range(source: Source, offset: int, size: int) -> None:
+    if offset < 0 or size < 0 or offset + size > source.size:
+        raise CorruptError("it is cut off, or an offset in it is wrong")
+    if size > MAX_READ_BYTES:
+        raise CorruptError(f"one of its tables is over {MAX_READ_BYTES >> 20} MB")
+
+
+def read_up_to(source: Source, offset: int, size: int) -> bytes:
+    return source.read(offset, min(size, source.size - offset))
+
+
+def read_string(source: Source, offset: int, limit: int = 16_384) -> str:
+    """A string that ends in a zero byte, cut at `limit` bytes."""
+    text, terminator, _ = read_up_to(source, offset, 256).partition(b"\0")
+    if not terminator:
+        text = read_up_to(source, offset, limit).partition(b"\0")[0]
+    return text.decode(errors="backslashreplace")
+
+
+class FileSource:
+    """A regular file. Anything else raises OSError: a FIFO could block, and opening a device can act."""
+
+    _descriptor = -1
+
+    def __init__(self, path: str) -> None:
+        try:
+            status = os.stat(path)
+        except ValueError:  # A path from a damaged file, with a zero byte or a lone surrogate.
+            raise OSError(errno.ENOENT, "not a valid path", path) from None
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(errno.EINVAL, "not a regular file", path)
+        self._descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0))
+        self.status = os.fstat(self._descriptor)
+        self.size = self.status.st_size
+
+    def __del__(self) -> None:
+        if self._descriptor >= 0:
+            os.close(self._descriptor)
+
+    def read(self, offset: int, size: int) -> bytes:
+        check_range(self, offset, size)
+        content = os.pread(self._descriptor, size, offset)
+        if len(content) != size:
+            raise CorruptError("it was cut off while it was being read")
+        return content
+
+
+class BytesSource:
+    def __init__(self, content: bytes) -> None:
+        self._content = content
+        self.size = len(content)
+
+    def read(self, offset: int, size: int) -> bytes:
+        check_range(self, offset, size)
+        return self._content[offset : offset + size]
+
+
+class Window:
+    """A part of another source."""
+
+    def __init__(self, source: Source, start: int, size: int) -> None:
+        self._source = source
+        self._start = start
+        self.size = size
+
+    def read(self, offset: int, size: int) -> bytes:
+        check_range(self, offset, size)
+        return self._source.read(self._start + offset, size)
+
+
+def file_start(path: str, limit: int) -> bytes:
+    """The first bytes of a regular file; none if it cannot be read."""
+    try:
+        return read_up_to(FileSource(path), 0, limit)
+    except (OSError, CorruptError):
+        return b""
