@@ -1,0 +1,255 @@
+"""Give a report's native frames their names, files and lines, and its libraries their packages."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from crashguard.collect.process_memory import ProcessMemory
+from crashguard.report import roles
+from crashguard.report.types import Frame, Library, NativeFrame, Problem, ReportData
+from crashguard.symbols import provenance
+from crashguard.symbols.deadline import Deadline, OutOfTimeError
+from crashguard.symbols.debug_files import DebugFiles
+from crashguard.symbols.demangle import demangle
+from crashguard.symbols.libraries import Libraries
+from crashguard.symbols.module import Module
+from crashguard.symbols.packages import packages_of
+from crashguard.symbols.source import CorruptError
+
+if TYPE_CHECKING:
+    from crashguard.symbols.dwarf.locate import Place
+
+STEP = "symbols"
+
+
+class Symbolizer:
+    """Works on the report in place. Every method only adds to it, and may be called again.
+
+    `memory` is the stopped process's. `deadline` is a value of `time.monotonic()`.
+    """
+
+    def __init__(
+        self,
+        report: ReportData,
+        *,
+        debug_dirs: Sequence[Path] = (),
+        sysroot: Path | None = None,
+        debuginfod: bool = False,
+        memory: ProcessMemory | None = None,
+        deadline: float | None = None,
+    ) -> None:
+        self._report = report
+        self._memory = memory
+        self._deadline = Deadline(deadline)
+        self._sysroot = os.path.realpath(sysroot).rstrip("/") if sysroot else ""
+        debug_files = DebugFiles(
+            [str(path) for path in debug_dirs], self._sysroot, debuginfod, self._deadline
+        )
+        self._libraries = Libraries(report, debug_files, self._sysroot, memory, self._deadline)
+        self._own_names: dict[tuple[str, int], str | None] = {}
+        self._names: dict[tuple[str, int], str | None] = {}
+
+    def name_frames(self) -> None:
+        with self._step():
+            unnamed = [frame for frame in self._physical_frames() if frame["function"] is None]
+            for path, frames in _by_library(unnamed).items():
+                module = self._libraries.module(path)
+                self._look_up_own_names(module, frames)
+                self._set_names(module, frames)
+                self._look_up_other_names(module, frames)
+                self._set_names(module, frames)
+            self._name_generated_code([frame for frame in unnamed if frame["library"] is None])
+
+    def own_name(self, frame: NativeFrame) -> str | None:
+        """The name of the frame's function as every machine that has the library would find it."""
+        if frame["library"] is None or frame["offset"] is None:
+            return None
+        module = self._libraries.module(frame["library"])
+        with self._step():
+            self._look_up_own_names(module, [frame])
+            return self._own_names[module.path, _code_address(frame, module)]
+        return None
+
+    def locate_frames(self, everything: bool = False) -> None:
+        """Add files, lines and inlined calls. Without `everything`, only where a summary would show them."""
+        unlocated = [frame for stack in self._stacks() for frame in _unlocated(stack)]
+        inlined: dict[int, list[NativeFrame]] = {}
+        with self._step():
+            for path, frames in _by_library(unlocated).items():
+                in_full = everything or not (
+                    roles.is_plumbing(path, self._report) or roles.is_c_library(path)
+                )
+                chosen = frames if in_full else [frame for frame in frames if self._is_faulting(frame)]
+                if chosen:
+                    self._locate(self._libraries.module(path), chosen, in_full, inlined)
+        for stack in self._stacks():
+            stack[:] = [each for frame in stack for each in (*inlined.get(id(frame), ()), frame)]
+
+    def describe_libraries(self) -> None:
+        """Add each library's package and, for those on a stack, how they were built."""
+        on_a_stack = {frame["library"] for frame in self._physical_frames()}
+        with self._step():
+            self._add_packages(on_a_stack)
+            for library in self._report["libraries"]:
+                if library["path"] in on_a_stack:
+                    self._add_provenance(library)
+
+    @contextlib.contextmanager
+    def _step(self) -> Iterator[None]:
+        try:
+            yield
+        except OutOfTimeError:
+            self._note("time ran out, so some frames lack names or lines; crashguard symbolize adds them")
+        for path, module in self._libraries.modules.items():
+            if reason := self._libraries.unusable.get(path) or module.flaw:
+                self._note(reason)
+
+    def _note(self, reason: str) -> None:
+        problem: Problem = {"step": STEP, "reason": reason}
+        if problem not in self._report["problems"]:
+            self._report["problems"].append(problem)
+
+    def _stacks(self) -> list[list[Frame]]:
+        """The crashed thread's comes first, in case time runs out."""
+        crashed = roles.crashed_thread(self._report)
+        return sorted(
+            roles.all_stacks(self._report), key=lambda stack: not crashed or stack is not crashed["frames"]
+        )
+
+    def _physical_frames(self) -> list[NativeFrame]:
+        frames = (frame for stack in self._stacks() for frame in stack)
+        return [frame for frame in frames if frame["kind"] == "native" and not frame["inlined"]]
+
+    def _is_faulting(self, frame: NativeFrame) -> bool:
+        crashed = roles.crashed_thread(self._report)
+        return crashed is not None and any(frame is first for first in crashed["frames"][:1])
+
+    def _look_up_own_names(self, module: Module, frames: list[NativeFrame]) -> None:
+        addresses, starts = _unknown(frames, module, self._own_names)
+        names = module.exported_names(addresses, starts)
+        # Some distributions strip the C library and some do not.
+        if not roles.is_c_library(module.path):
+            names |= module.private_names(addresses - names.keys(), starts)
+        for address in addresses:
+            key = module.path, address
+            self._own_names[key] = demangle(names[address]) if address in names else None
+            if address in names:
+                self._names[key] = self._own_names[key]
+
+    def _look_up_other_names(self, module: Module, frames: list[NativeFrame]) -> None:
+        addresses, starts = _unknown(frames, module, self._names)
+        names = module.private_names(addresses, starts) if roles.is_c_library(module.path) else {}
+        names |= module.debug_names(addresses - names.keys(), starts)
+        for address in addresses:
+            self._names[module.path, address] = demangle(names[address]) if address in names else None
+
+    def _set_names(self, module: Module, frames: list[NativeFrame]) -> None:
+        for frame in frames:
+            frame["function"] = self._names.get((module.path, _code_address(frame, module)))
+
+    def _name_generated_code(self, frames: list[NativeFrame]) -> None:
+        pid = self._report["process"].get("pid")
+        located = [(frame, _instruction(frame, frame["address"])) for frame in frames if frame["address"]]
+        if not located or self._memory is None or pid is None:
+            return
+        from crashguard.symbols import jit
+
+        uptime = self._report["process"].get("uptime")
+        started = time.time() - uptime - jit.CLOCK_SLACK if uptime is not None else 0
+        names = jit.perf_map_names(pid, started, sorted({address for _, address in located}), self._deadline)
+        for frame, address in located:
+            frame["function"] = demangle(names[address]) if address in names else None
+
+    def _locate(
+        self, module: Module, frames: list[NativeFrame], unpack: bool, inlined: dict[int, list[NativeFrame]]
+    ) -> None:
+        by_address = defaultdict(list)
+        for frame in frames:
+            by_address[_code_address(frame, module)].append(frame)
+        for address, (*calls, outer) in module.places(list(by_address), unpack):
+            for frame in by_address[address]:
+                if frame["file"] is None or outer.line is not None:
+                    frame["file"], frame["line"] = outer.file, outer.line
+                frame["function"] = frame["function"] or _function(outer)
+                inlined[id(frame)] = [_inlined_frame(frame, call) for call in calls]
+
+    def _add_packages(self, on_a_stack: set[str | None]) -> None:
+        self._deadline.check()
+        unowned = [library for library in self._report["libraries"] if library["package"] is None]
+        paths = {library["path"]: self._libraries.verified_path(library) for library in unowned}
+        owners = packages_of((path for path in paths.values() if path), self._sysroot)
+        seen = set()
+        for library in unowned:
+            if owner := owners.get(paths[library["path"]] or ""):
+                library["package"] = package = owner.copy()
+                # Once a package is enough for the rest, of which there may be hundreds.
+                if owner["name"] in seen and library["path"] not in on_a_stack:
+                    package.pop("urls", None)
+                seen.add(owner["name"])
+
+    def _add_provenance(self, library: Library) -> None:
+        found = self._libraries.file(library)
+        if found is None:
+            return
+        with contextlib.suppress(CorruptError, OSError):  # Its frames will have met the damage too.
+            library["package"] = library["package"] or provenance.noted_package(found[1])
+            if compilers := provenance.compilers(found[1]):
+                library["compilers"] = compilers
+            if abi := provenance.arm_abi(found[1]):
+                library["abi"] = abi
+
+
+def _by_library(frames: list[NativeFrame]) -> dict[str, list[NativeFrame]]:
+    grouped = defaultdict(list)
+    for frame in frames:
+        if frame["library"] is not None and frame["offset"] is not None:
+            grouped[frame["library"]].append(frame)
+    return grouped
+
+
+def _instruction(frame: NativeFrame, address: str, thumb_bit: int = 0) -> int:
+    """An address inside the frame's instruction. What follows a call may be another line or function."""
+    return (int(address, 16) & ~thumb_bit) - (frame["trust"] != "context")
+
+
+def _code_address(frame: NativeFrame, module: Module) -> int:
+    return _instruction(frame, frame["offset"] or "0", module.is_arm)
+
+
+def _unknown(
+    frames: list[NativeFrame], module: Module, known: dict[tuple[str, int], str | None]
+) -> tuple[set[int], dict[int, int]]:
+    """The frames' addresses that are yet to be looked up, and where their functions start."""
+    addresses, starts = set(), {}
+    for frame in frames:
+        address = _code_address(frame, module)
+        if (module.path, address) not in known:
+            addresses.add(address)
+            if "function_offset" in frame:
+                starts[address] = int(frame["function_offset"], 16)
+    return addresses, starts
+
+
+def _unlocated(stack: list[Frame]) -> Iterator[NativeFrame]:
+    """The physical frames that have neither a line nor inlined calls."""
+    after_inlined = False
+    for frame in stack:
+        if frame["kind"] == "native" and not frame["inlined"] and frame["line"] is None and not after_inlined:
+            yield frame
+        after_inlined = frame["kind"] == "native" and frame["inlined"]
+
+
+def _function(place: Place) -> str | None:
+    return demangle(place.function) if place.function else None
+
+
+def _inlined_frame(frame: NativeFrame, call: Place) -> NativeFrame:
+    inlined = frame.copy()
+    inlined.update({"function": _function(call), "file": call.file, "line": call.line, "inlined": True})
+    return inlined

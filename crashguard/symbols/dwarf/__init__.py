@@ -1,0 +1,1 @@
+"""Files, lines and inlined calls from DWARF 2 to 5, reading only the units that hold the addresses."""

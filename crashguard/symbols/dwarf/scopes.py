@@ -1,0 +1,112 @@
+"""The function and the inlined calls that hold an address."""
+
+from __future__ import annotations
+
+from crashguard.symbols.cursor import Cursor
+from crashguard.symbols.dwarf import forms
+from crashguard.symbols.dwarf.ranges import AT_LOW_PC, AT_RANGES, ranges_of, within
+from crashguard.symbols.dwarf.units import Abbreviation, Entry, Unit
+
+MAX_INLINE_DEPTH = 128
+MAX_REFERENCES = 8  # From an inlined call to its origin, and from there to a declaration.
+
+_TAG_INLINED_SUBROUTINE, _TAG_SUBPROGRAM = 0x1D, 0x2E
+_TAG_MODULE, _TAG_NAMESPACE, _TAG_LEXICAL_BLOCK = 0x1E, 0x39, 0x0B
+_AT_SIBLING, _AT_NAME, _AT_ABSTRACT_ORIGIN, _AT_SPECIFICATION = 0x01, 0x03, 0x31, 0x47
+_AT_LINKAGE_NAME, _AT_MIPS_LINKAGE_NAME = 0x6E, 0x2007
+_BYTES_BETWEEN_CHECKS = 64 << 10
+
+
+def scopes_at(unit: Unit, addresses: list[int]) -> dict[int, list[Entry]]:
+    """For each of the sorted addresses, its function and then the calls inlined there, outermost first."""
+    content = unit.content()
+    scopes = _walk(unit, content, addresses, skipping=True)
+    # GCC puts the code of lambdas, OpenMP regions and Fortran's inner procedures inside other entries.
+    if left := [address for address in addresses if address not in scopes]:
+        scopes |= _walk(unit, content, left, skipping=False)
+    return scopes
+
+
+def _walk(unit: Unit, content: bytes, addresses: list[int], skipping: bool) -> dict[int, list[Entry]]:
+    """With `skipping`, pass over the children of types and of functions that hold none of the addresses."""
+    scopes: dict[int, list[Entry]] = {}
+    cursor = Cursor(content, unit.root_position)
+    abbreviations = unit.abbreviations
+    depth = next_check = 0
+    function_depth = -1  # That of the last function that held an address, while we are inside it.
+    while cursor.position < len(content):
+        if not (code := cursor.uleb()):
+            depth -= 1
+            if depth == function_depth:
+                function_depth = -1
+                if len(scopes) == len(addresses):
+                    break
+            continue
+        abbreviation = abbreviations[code]
+        if abbreviation.size is not None and not abbreviation.has_children and not _has_code(abbreviation):
+            cursor.position += abbreviation.size
+            continue
+        if cursor.position > next_check:
+            unit.dwarf.deadline.check()
+            next_check = cursor.position + _BYTES_BETWEEN_CHECKS
+        is_function = abbreviation.tag == _TAG_SUBPROGRAM
+        if _has_code(abbreviation) and (is_function or function_depth >= 0):
+            entry = Entry(unit, cursor, abbreviation)
+            sibling = entry.values.get(_AT_SIBLING)
+            if held := within(addresses, ranges_of(entry)):
+                _enter(scopes, held, entry, is_function)
+                sibling = None
+                if is_function and abbreviation.has_children and function_depth < 0:
+                    function_depth = depth
+        else:
+            sibling = _pass_over(unit, cursor, abbreviation)
+            if abbreviation.tag in (_TAG_NAMESPACE, _TAG_MODULE, _TAG_LEXICAL_BLOCK):
+                sibling = None
+        if skipping and sibling and sibling[0] in forms.UNIT_REFERENCES and sibling[1] >= cursor.position:
+            cursor.position = sibling[1]
+        else:
+            depth += abbreviation.has_children
+    return scopes
+
+
+def _has_code(abbreviation: Abbreviation) -> bool:
+    return abbreviation.tag in (_TAG_SUBPROGRAM, _TAG_INLINED_SUBROUTINE) and (
+        AT_LOW_PC in abbreviation.attributes or AT_RANGES in abbreviation.attributes
+    )
+
+
+def _pass_over(unit: Unit, cursor: Cursor, abbreviation: Abbreviation) -> forms.Value | None:
+    """Move past an entry's attributes, and return the one that points past its children."""
+    sibling = None
+    sizes = unit.encoding.sizes
+    for name, form in abbreviation.attributes.items():
+        if name == _AT_SIBLING:
+            sibling = unit.encoding.read(cursor, form)
+        elif form in sizes:
+            cursor.position += sizes[form]
+        else:
+            unit.encoding.read(cursor, form)
+    return sibling
+
+
+def _enter(scopes: dict[int, list[Entry]], held: list[int], entry: Entry, is_function: bool) -> None:
+    for address in held:
+        if is_function:
+            scopes[address] = [entry]
+        elif 0 < len(scopes.get(address, ())) <= MAX_INLINE_DEPTH:
+            scopes[address].append(entry)
+
+
+def function_name(entry: Entry) -> str | None:
+    """The mangled name, which has the scope and the arguments, or else the plain one."""
+    plain = None
+    for _ in range(MAX_REFERENCES):
+        linked = entry.string(_AT_LINKAGE_NAME) or entry.string(_AT_MIPS_LINKAGE_NAME)
+        if linked and linked.startswith(("_Z", "_R")):
+            return linked
+        plain = plain or entry.string(_AT_NAME)
+        origin = entry.follow(_AT_ABSTRACT_ORIGIN) or entry.follow(_AT_SPECIFICATION)
+        if origin is None:
+            break
+        entry = origin
+    return plain

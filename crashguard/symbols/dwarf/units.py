@@ -1,0 +1,205 @@
+"""A file's DWARF sections, the units in them, and each unit's entries."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+from crashguard.symbols.cursor import Cursor
+from crashguard.symbols.dwarf import forms
+from crashguard.symbols.dwarf.forms import Encoding, Value, initial_length
+from crashguard.symbols.elf import ElfFile
+from crashguard.symbols.source import CorruptError, Source, read_string, read_up_to
+
+MAX_ATTRIBUTES = 128
+MAX_ABBREVIATION_BYTES = 1 << 20  # For one unit.
+MAX_ENTRY_BYTES = 16 << 10
+
+AT_STR_OFFSETS_BASE, AT_ADDR_BASE = 0x72, 0x73
+_UT_TYPE, _UT_SKELETON, _UT_SPLIT_COMPILE, _UT_SPLIT_TYPE = 2, 4, 5, 6
+
+Attributes = dict[int, Value]
+
+
+class Abbreviation:
+    """What the entries of one kind hold. `size` is their length, if that is always the same."""
+
+    __slots__ = ("attributes", "constants", "has_children", "size", "tag")
+
+    def __init__(self, cursor: Cursor, encoding: Encoding) -> None:
+        self.tag = cursor.uleb()
+        self.has_children = bool(cursor.byte())
+        self.attributes: dict[int, int] = {}
+        self.constants: dict[int, int] = {}
+        while (pair := (cursor.uleb(), cursor.uleb())) != (0, 0):
+            name, form = pair
+            if len(self.attributes) >= MAX_ATTRIBUTES:
+                raise CorruptError(f"a DWARF entry has over {MAX_ATTRIBUTES} attributes")
+            self.attributes[-len(self.attributes) if name in self.attributes else name] = form
+            if form == forms.IMPLICIT_CONST:
+                self.constants[name] = cursor.sleb()
+        sizes = [encoding.sizes.get(form, -1) for form in self.attributes.values()]
+        self.size = None if -1 in sizes else sum(sizes)
+
+
+class Abbreviations(dict[int, Abbreviation]):
+    """One table of them by code, parsed only as far as it is used."""
+
+    def __init__(self, section: Source, offset: int, encoding: Encoding) -> None:
+        self._section, self._offset, self._encoding = section, offset, encoding
+        self._cursor = Cursor(b"")
+
+    def __missing__(self, code: int) -> Abbreviation:
+        cursor = self._cursor
+        while code not in self:
+            if len(cursor.data) - cursor.position < MAX_ENTRY_BYTES // 4:
+                size = min(MAX_ABBREVIATION_BYTES, 2 * len(cursor.data) or MAX_ENTRY_BYTES)
+                if len(cursor.data) < min(size, self._section.size - self._offset):
+                    cursor.data = read_up_to(self._section, self._offset, size)
+            if not (next_code := cursor.uleb()):
+                cursor.position -= 1
+                raise CorruptError("a DWARF entry is of a kind that its unit does not define")
+            self[next_code] = Abbreviation(cursor, self._encoding)
+        return self[code]
+
+
+class Dwarf:
+    """`open_supplement` is called if an entry refers to the file that dwz made."""
+
+    def __init__(self, elf: ElfFile, open_supplement: Callable[[], ElfFile | None] = lambda: None) -> None:
+        self.elf = elf
+        self.deadline = elf.deadline
+        self._open_supplement = open_supplement
+        self._sections: dict[str, Source] = {}
+        self._units: dict[int, Unit] = {}
+        self._unit_starts = [0]
+
+    @cached_property
+    def supplement(self) -> Dwarf | None:
+        elf = self._open_supplement()
+        return Dwarf(elf) if elf else None
+
+    def section(self, name: str) -> Source:
+        if name not in self._sections:
+            content = self.elf.content(f".debug_{name}")
+            if content is None:
+                raise CorruptError(f"its DWARF lacks .debug_{name}")
+            self._sections[name] = content
+        return self._sections[name]
+
+    def unit_at(self, offset: int) -> Unit:
+        if offset not in self._units:
+            self._units[offset] = Unit(self, offset)
+        return self._units[offset]
+
+    def unit_starts(self) -> Iterator[int]:
+        offset, size = 0, self.section("info").size
+        while offset < size:
+            yield offset
+            offset = self._end_of_unit(offset)
+
+    def _end_of_unit(self, offset: int) -> int:
+        self.deadline.check()
+        cursor = Cursor(read_up_to(self.section("info"), offset, 12))
+        length, _ = initial_length(cursor)
+        if not length:
+            raise CorruptError("a DWARF unit is empty")
+        return offset + cursor.position + length
+
+    def unit_holding(self, offset: int) -> Unit:
+        starts = self._unit_starts
+        while starts[-1] <= offset:
+            starts.append(self._end_of_unit(starts[-1]))
+        return self.unit_at(starts[bisect_right(starts, offset) - 1])
+
+
+class Entry:
+    """An entry's attributes, with the bytes that its strings may stand in."""
+
+    def __init__(self, unit: Unit, cursor: Cursor, abbreviation: Abbreviation) -> None:
+        self.unit = unit
+        self._data = cursor.data
+        read = unit.encoding.read
+        self.values: Attributes = {name: read(cursor, form) for name, form in abbreviation.attributes.items()}
+        for name, constant in abbreviation.constants.items():
+            self.values[name] = forms.IMPLICIT_CONST, constant
+
+    def number(self, name: int) -> int | None:
+        return self.values[name][1] if name in self.values else None
+
+    def string(self, name: int) -> str | None:
+        return self.unit.string(self.values[name], self._data) if name in self.values else None
+
+    def follow(self, name: int) -> Entry | None:
+        """The entry that this attribute refers to."""
+        form, offset = self.values.get(name, (0, 0))
+        if form in forms.UNIT_REFERENCES:
+            return self.unit.entry_at(offset)
+        dwarf = self.unit.dwarf
+        target = dwarf.supplement if form in forms.SUPPLEMENT_REFERENCES else None
+        target = dwarf if form == forms.REF_ADDR else target
+        if target is None:
+            return None
+        unit = target.unit_holding(offset)
+        return unit.entry_at(offset - unit.offset)
+
+
+class Unit:
+    """Positions in a unit count from the start of its header."""
+
+    def __init__(self, dwarf: Dwarf, offset: int) -> None:
+        self.dwarf = dwarf
+        self.offset = offset
+        cursor = Cursor(read_up_to(dwarf.section("info"), offset, 64))
+        length, offset_size = initial_length(cursor)
+        self.size = cursor.position + length
+        version = cursor.unsigned(2)
+        if version >= 5:
+            kind, address_size, abbreviations_at = cursor.byte(), cursor.byte(), cursor.unsigned(offset_size)
+            if kind in (_UT_SKELETON, _UT_SPLIT_COMPILE):
+                cursor.take(8)
+            elif kind in (_UT_TYPE, _UT_SPLIT_TYPE):
+                cursor.take(8 + offset_size)
+        else:
+            abbreviations_at, address_size = cursor.unsigned(offset_size), cursor.byte()
+        self.encoding = Encoding(version, offset_size, address_size)
+        self.abbreviations = Abbreviations(dwarf.section("abbrev"), abbreviations_at, self.encoding)
+        self.root_position = cursor.position
+
+    @cached_property
+    def root(self) -> Entry:
+        return self.entry_at(self.root_position)
+
+    def content(self) -> bytes:
+        return self.dwarf.section("info").read(self.offset, self.size)
+
+    def entry_at(self, position: int) -> Entry:
+        size = min(MAX_ENTRY_BYTES, self.size - position)
+        cursor = Cursor(self.dwarf.section("info").read(self.offset + position, size))
+        return Entry(self, cursor, self.abbreviations[cursor.uleb()])
+
+    def indexed(self, section: str, base_attribute: int, index: int, size: int) -> int:
+        """An item of one of DWARF 5's tables, whose start the root entry gives."""
+        offset = (self.root.number(base_attribute) or 0) + index * size
+        return int.from_bytes(self.dwarf.section(section).read(offset, size), "little")
+
+    def indexed_address(self, index: int) -> int:
+        return self.indexed("addr", AT_ADDR_BASE, index, self.encoding.address_size)
+
+    def address(self, value: Value) -> int:
+        form, number = value
+        return self.indexed_address(number) if form in forms.ADDRESS_INDEXES else number
+
+    def string(self, value: Value, data: bytes) -> str | None:
+        form, number = value
+        if form == forms.STRING:
+            return Cursor(data, number).string()
+        if form in forms.STRING_INDEXES:
+            size = self.encoding.offset_size
+            form, number = forms.STRP, self.indexed("str_offsets", AT_STR_OFFSETS_BASE, number, size)
+        if form in (forms.STRP, forms.LINE_STRP):
+            return read_string(self.dwarf.section("str" if form == forms.STRP else "line_str"), number)
+        if form in forms.SUPPLEMENT_STRINGS and self.dwarf.supplement:
+            return read_string(self.dwarf.supplement.section("str"), number)
+        return None

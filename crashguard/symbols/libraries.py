@@ -1,0 +1,140 @@
+"""A report's libraries, each tied to a file only if that is the file that was loaded."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from crashguard.report.types import Library, ReportData
+from crashguard.symbols.deadline import Deadline
+from crashguard.symbols.debug_files import DebugFiles, Found
+from crashguard.symbols.elf import ElfFile
+from crashguard.symbols.loaded import Memory, MemorySource, exported_symbols
+from crashguard.symbols.module import Module
+from crashguard.symbols.source import CorruptError, FileSource, file_start, read_up_to
+from crashguard.symbols.symtab import SymbolTable
+
+MAX_LINKS = 40
+
+_HEADER_BYTES = 1024  # The ELF header and the segments, which hold the file's sizes, and mostly the notes.
+
+
+class UnusableError(Exception):
+    """Says why the file at a library's path is not used."""
+
+
+class Libraries:
+    def __init__(
+        self,
+        report: ReportData,
+        debug_files: DebugFiles,
+        sysroot: str,
+        memory: Memory | None,
+        deadline: Deadline,
+    ) -> None:
+        self._report = report
+        self._debug_files = debug_files
+        self._sysroot = sysroot
+        self._memory = memory
+        self._deadline = deadline
+        self._by_path = {library["path"]: library for library in report["libraries"]}
+        self.modules: dict[str, Module] = {}
+        self.unusable: dict[str, str] = {}
+
+    def module(self, path: str) -> Module:
+        if path not in self.modules:
+            unlisted: Library = {"path": path, "base": None, "size": None, "build_id": None, "package": None}
+            library = self._by_path.get(path, unlisted)
+            self.modules[path] = Module(
+                path,
+                library["build_id"],
+                self.file(library),
+                lambda: self._exports(library),
+                self._debug_files,
+            )
+        return self.modules[path]
+
+    def local_path(self, library: Library) -> str | None:
+        """Where the library's file would be on this machine. The vDSO has none."""
+        path = library["path"]
+        if "/" not in path:
+            return None
+        path = os.path.join(self._report["process"].get("working_directory") or "", path)
+        return _under(self._sysroot, path) if self._sysroot else path
+
+    def file(self, library: Library) -> Found | None:
+        path = self.local_path(library)
+        if path is None:
+            return None
+        try:
+            source = FileSource(path)
+            elf = ElfFile(source, self._deadline)
+            self._check_identity(library, elf, source.status)
+        except OSError as error:
+            self.unusable[library["path"]] = f"{path} cannot be opened: {error.strerror}"
+        except (CorruptError, UnusableError) as error:
+            self.unusable[library["path"]] = f"{path} is not used: {error}"
+        else:
+            return path, elf
+        return None
+
+    def verified_path(self, library: Library) -> str | None:
+        """The path that `file` gives, found more cheaply, since a process may have hundreds of libraries."""
+        path, build_id = self.local_path(library), library["build_id"]
+        if path and build_id and b"GNU\0".hex() + build_id in file_start(path, _HEADER_BYTES).hex():
+            return path
+        return path if self.file(library) else None
+
+    def _check_identity(self, library: Library, elf: ElfFile, status: os.stat_result) -> None:
+        if library["build_id"]:
+            if elf.build_id != library["build_id"]:
+                raise UnusableError("its build id differs from that of the library that was loaded")
+        elif self._memory and (header_at := self._header_address(library)):
+            header = read_up_to(elf.source, 0, _HEADER_BYTES)
+            if self._memory.read_up_to(header_at, len(header)) != header:
+                raise UnusableError("its headers differ from those of the library that was loaded")
+        elif not self._memory and not self._sysroot and not self._was_here_before(status):
+            raise UnusableError("the report has no build id to show that it is the library that was loaded")
+
+    def _was_here_before(self, status: os.stat_result) -> bool:
+        """Whether the report is from this machine, and the file has not changed since."""
+        changed = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(status.st_ctime))
+        changed += f".{status.st_ctime_ns // 10**6 % 1000:03d}Z"
+        is_local = self._report["origin"] == "process" and self._report["system"].get("host") == os.uname()[1]
+        return is_local and changed <= (self._report["time"] or "")
+
+    def _header_address(self, library: Library) -> int | None:
+        """A program that is not position-independent has a bias of 0, and its header is elsewhere."""
+        starts = (
+            int(entry["start"], 16)
+            for entry in self._report["memory_map"]
+            if entry["path"] == library["path"]
+        )
+        return int(library["base"] or "0", 16) or min(starts, default=None)
+
+    def _exports(self, library: Library) -> SymbolTable | None:
+        header_at = self._header_address(library)
+        if not self._memory or not header_at or not library["base"]:
+            return None
+        image = ElfFile(MemorySource(self._memory, header_at), self._deadline)
+        return exported_symbols(image, self._memory, int(library["base"], 16))
+
+
+def _under(root: str, path: str) -> str:
+    """The path in a copy of another machine's files, where a link to /lib means that machine's /lib."""
+    done: list[str] = []
+    left = path.split("/")[::-1]
+    links = 0
+    while left:
+        part = left.pop()
+        here = "/".join([root, *done, part])
+        if part == "..":
+            del done[-1:]
+        elif links < MAX_LINKS and os.path.islink(here):
+            links += 1
+            target = os.readlink(here)
+            left += target.split("/")[::-1]
+            done = [] if target.startswith("/") else done
+        elif part not in ("", "."):
+            done.append(part)
+    return "/".join([root, *done])

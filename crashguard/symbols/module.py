@@ -1,0 +1,147 @@
+"""One loaded library, and every place where its symbols may be."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from crashguard.symbols.debug_files import DebugFiles, Found
+from crashguard.symbols.elf import EM_ARM, SHT_DYNSYM, SHT_SYMTAB, ElfFile
+from crashguard.symbols.source import CorruptError
+from crashguard.symbols.symtab import SymbolTable
+
+if TYPE_CHECKING:
+    from crashguard.symbols.dwarf.locate import Place
+
+
+class Module:
+    """A damaged file raises nothing: it gives less, and `flaw` says why.
+
+    `file` is the library's own, already known to be the one that was loaded.
+    `exports` reads its dynamic symbols from the process, for when that file does not serve.
+    """
+
+    def __init__(
+        self,
+        path: str,
+        build_id: str | None,
+        file: Found | None,
+        exports: Callable[[], SymbolTable | None],
+        debug_files: DebugFiles,
+    ) -> None:
+        self.path = path
+        self.flaw: str | None = None
+        self._build_id = build_id
+        self._file = file
+        self._exports_in_memory = exports
+        self._debug_files = debug_files
+
+    @contextlib.contextmanager
+    def _reading(self, path: str) -> Iterator[None]:
+        try:
+            yield
+        except (CorruptError, OSError, MemoryError) as error:
+            reason = "it needs more memory than there is" if isinstance(error, MemoryError) else error
+            self.flaw = self.flaw or f"{path} could not be read in full: {reason}"
+
+    @cached_property
+    def _exports(self) -> SymbolTable | None:
+        table = None
+        with self._reading(self.path):
+            table = SymbolTable.of(self._file[1], SHT_DYNSYM) if self._file else None
+        with self._reading(self.path):
+            table = table or self._exports_in_memory()
+        return table
+
+    @cached_property
+    def _local_debug_files(self) -> list[Found]:
+        found: dict[str, ElfFile] = {}
+        with self._reading(self.path):
+            found.update(self._debug_files.local(self._build_id, self._file))
+        return list(found.items())
+
+    @cached_property
+    def _fetched(self) -> Found | None:
+        return self._debug_files.fetched(self._build_id, self.path.rpartition("/")[2])
+
+    def _other_files(self) -> Iterator[Found]:
+        yield from self._local_debug_files
+        if not any(map(self._has_dwarf, [self._file, *self._local_debug_files])) and self._fetched:
+            yield self._fetched
+
+    def _files(self) -> Iterator[Found]:
+        if self._file:
+            yield self._file
+        yield from self._other_files()
+
+    def _has_dwarf(self, found: Found | None) -> bool:
+        if found:
+            with self._reading(found[0]):
+                return found[1].has(".debug_info") and found[1].has(".debug_line")
+        return False
+
+    @cached_property
+    def is_arm(self) -> bool:
+        elf = self._exports.elf if self._exports else next((elf for _, elf in self._files()), None)
+        return elf is not None and elf.machine == EM_ARM
+
+    def exported_names(self, addresses: Collection[int], starts: dict[int, int]) -> dict[int, str]:
+        """`starts` has the start of an address's function, where the unwind table gave it."""
+        with self._reading(self.path):
+            return self._exports.names_at(addresses, starts) if self._exports and addresses else {}
+        return {}
+
+    def private_names(self, addresses: Collection[int], starts: dict[int, int]) -> dict[int, str]:
+        """What the library's own file names beyond its exports."""
+        return self._names_in(self._file, addresses, starts, [SHT_SYMTAB]) if self._file else {}
+
+    def debug_names(self, addresses: Collection[int], starts: dict[int, int]) -> dict[int, str]:
+        names: dict[int, str] = {}
+        for found in self._other_files() if addresses else ():
+            names |= self._names_in(found, set(addresses) - names.keys(), starts, [SHT_DYNSYM, SHT_SYMTAB])
+        return names
+
+    def _names_in(
+        self, found: Found, addresses: Collection[int], starts: dict[int, int], kinds: list[int]
+    ) -> dict[int, str]:
+        names: dict[int, str] = {}
+        with self._reading(found[0]):
+            for table in _tables(found[1], kinds) if addresses else ():
+                names |= table.names_at(set(addresses) - names.keys(), starts)
+                if len(names) == len(addresses):
+                    break
+        return names
+
+    def places(self, addresses: Sequence[int], unpack: bool = True) -> Iterator[tuple[int, list[Place]]]:
+        """As `dwarf.locate` gives them. Without `unpack`, compressed DWARF is passed over."""
+        left = dict.fromkeys(addresses)
+        for path, elf in filter(self._has_dwarf, self._files()):
+            if unpack or not elf.is_compressed(".debug_info"):
+                for address, places in self._places_in(path, elf, list(left)):
+                    del left[address]
+                    yield address, places
+            if not left:
+                return
+
+    def _places_in(self, path: str, elf: ElfFile, addresses: list[int]) -> Iterator[tuple[int, list[Place]]]:
+        from crashguard.symbols.dwarf.locate import locate
+        from crashguard.symbols.dwarf.units import Dwarf
+
+        with self._reading(path):
+            yield from locate(Dwarf(elf, lambda: self._debug_files.supplement(path, elf)), addresses)
+
+
+def _tables(elf: ElfFile, kinds: list[int]) -> Iterator[SymbolTable]:
+    for kind in kinds:
+        if table := SymbolTable.of(elf, kind):
+            yield table
+    if packed := elf.content(
+        ".gnu_debugdata"
+    ):  # Fedora's "MiniDebugInfo": a small ELF file, for its symbols.
+        from crashguard.symbols.compressed import Unpacked
+
+        inner = ElfFile(Unpacked(packed, "xz", None, elf.deadline), elf.deadline)
+        if table := SymbolTable.of(inner, SHT_SYMTAB):
+            yield table
