@@ -2,9 +2,128 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
+from os.path import basename
+from typing import Literal, NamedTuple
+
+from crashguard.facts.loader_error import LoaderError as LoaderError
+from crashguard.facts.loader_error import parse_loader_error as parse_loader_error
+
+FlawKind = Literal["cpu", "libc", "system", "cut", "lfs", "link", "script", "other"]
+
+
+def library_stem(path: str) -> str:
+    """The name less its version and the hash that auditwheel adds: libgomp for libgomp-1a2b3c4d.so.1."""
+    return re.sub(r"(-[0-9a-f]{8})+(?=\.|$)|-r?\d+\.[\d.]*\d", "", basename(path)).partition(".")[0]
+
+
+class Place(NamedTuple):
+    """One step of the loader's search."""
+
+    source: str  # Such as "LD_LIBRARY_PATH" or "RUNPATH of libfoo.so".
+    folders: tuple[str, ...]
+
+
+class Flaw(NamedTuple):
+    """Why a file cannot be loaded here."""
+
+    path: str
+    kind: FlawKind
+    text: str  # Follows the file's name in a sentence.
+
+
+class TlsUse(NamedTuple):
+    path: str
+    size: int
+    alignment: int
+    loaded: bool
+
+
+@dataclass
+class LoadFailure:
+    """A loader error, and what the files on disk add to it. From a log there is only the error."""
+
+    error: LoaderError
+    examined: bool = False
+    path: str | None = None  # The file that the error is about, if there is one.
+    needed_by: list[str] = field(
+        default_factory=list
+    )  # Nearest first, out to the library asked for.
+    searched: list[Place] = field(default_factory=list)
+    uninherited: str | None = None  # A library further out whose RUNPATH has the missing file.
+    broken_link: str | None = None
+    flaw: Flaw | None = None
+    remedies: list[str] = field(default_factory=list)  # Files that have what is lacking.
+    other_versions: list[str] = field(default_factory=list)
+    # For a symbol or a version:
+    provider: str | None = None  # The library that should have had it.
+    provider_source: str | None = None  # How the loader came by that copy.
+    offered: list[str] = field(default_factory=list)  # What it has instead.
+    symbol: str | None = None  # Demangled.
+    dependencies: list[str] = field(default_factory=list)
+    tls: list[TlsUse] = field(default_factory=list)
+    on_noexec_mount: bool = False
+
+
+class FailedLoad(NamedTuple):
+    """A failed `dlopen` or `dlsym` that a library on the crashed stack has to do with."""
+
+    failure: LoadFailure
+    library: str
+    tie: Literal["message", "trace", "names-it", "calls-dlopen"]
+    is_latest: bool  # No `dlopen` or `dlsym` has succeeded on this thread since.
+    seconds_before: float | None = None
+    lookup: str | None = None  # The symbol, if the last failure was that of `dlsym`.
+
+
+class Definition(NamedTuple):
+    """One library's copy of a symbol."""
+
+    library: str
+    size: int
+    content: bytes  # Its first bytes, as they are now.
+
+
+class Clash(NamedTuple):
+    """`library` was linked to use `own`, and is bound to `bound`."""
+
+    symbol: str
+    library: str
+    own: Definition
+    bound: Definition
+    is_data: bool
+    is_weak: bool
+    # "entered": the stack runs through that copy. "used": `function`, on the stack, refers to the symbol.
+    tie: Literal["entered", "used"] | None
+    function: str | None
+    # Why the other copy won: it was loaded at start-up, with RTLD_GLOBAL, or first in one `dlopen`.
+    scope: Literal["start-up", "global", "together"]
+
+
+class ChangedLibrary(NamedTuple):
+    path: str
+    sign: Literal["cut", "reset", "rewritten"]
+    file_size: int
+    seconds_before: float
+
+
+class UnloadedLibrary(NamedTuple):
+    path: str
+    offset: int  # Of the fault address.
+    function: str | None
+    seconds_before: float
 
 
 @dataclass
 class LoaderFacts:
-    pass
+    variables: dict[str, str] = field(
+        default_factory=dict
+    )  # LD_* and GLIBC_TUNABLES, as the loader read them.
+    late_library_path: str | None = None  # LD_LIBRARY_PATH, if the program has changed it since.
+    packages: dict[str, str] = field(default_factory=dict)  # By path, for the files named below.
+    failure: LoadFailure | None = None
+    failed_load: FailedLoad | None = None
+    clashes: list[Clash] = field(default_factory=list)
+    changed: list[ChangedLibrary] = field(default_factory=list)
+    unloaded: UnloadedLibrary | None = None
