@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -100,6 +99,11 @@ class Symbolizer:
                 if library["path"] in on_a_stack:
                     self._add_provenance(library)
 
+    def obstacle(self, library: str) -> str | None:
+        """Why the file of a library on a stack, or its debug file, could not be used in full."""
+        module = self._libraries.module(library)
+        return module.other_build() or module.flaw or self._libraries.unusable.get(library)
+
     @contextlib.contextmanager
     def _step(self) -> Iterator[None]:
         try:
@@ -107,7 +111,7 @@ class Symbolizer:
         except OutOfTimeError:
             self._note("time ran out, so some frames lack names or lines; crashguard symbolize adds them")
         for path, module in self._libraries.modules.items():
-            if reason := self._libraries.unusable.get(path) or module.flaw:
+            if reason := module.flaw or self._libraries.unusable.get(path):
                 self._note(reason)
 
     def _note(self, reason: str) -> None:
@@ -154,17 +158,15 @@ class Symbolizer:
             frame["function"] = self._names.get((module.path, _code_address(frame, module)))
 
     def _name_generated_code(self, frames: list[NativeFrame]) -> None:
-        pid = self._report["process"].get("pid")
         located = [(frame, _instruction(frame, frame["address"])) for frame in frames if frame["address"]]
-        if not located or self._memory is None or pid is None:
+        if not located or self._memory is None:
             return
-        from crashguard.symbols import jit
+        from crashguard.symbols.jit import generated_names
 
-        uptime = self._report["process"].get("uptime")
-        started = time.time() - uptime - jit.CLOCK_SLACK if uptime is not None else 0
-        names = jit.perf_map_names(pid, started, sorted({address for _, address in located}), self._deadline)
+        addresses = {address for _, address in located}
+        names = generated_names(addresses, self._report, self._libraries, self._memory, self._deadline)
         for frame, address in located:
-            frame["function"] = demangle(names[address]) if address in names else None
+            frame["function"] = names.get(address)
 
     def _locate(
         self, module: Module, frames: list[NativeFrame], unpack: bool, inlined: dict[int, list[NativeFrame]]

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import importlib
+import sys
 import zlib
 from collections.abc import Callable
+from types import ModuleType
 from typing import Protocol
 
 from crashguard.symbols.deadline import Deadline
@@ -16,6 +19,7 @@ ALWAYS_ALLOWED_BYTES = 16 << 20
 
 _INPUT_BYTES = 64 << 10
 _STEP_BYTES = 256 << 10
+_MAX_XZ_MEMORY = 128 << 20
 
 
 class _Decompressor(Protocol):
@@ -44,23 +48,20 @@ class _Zlib:
         return output
 
 
+def zstd_module() -> ModuleType:
+    return importlib.import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+
+
 def _codec(name: str) -> tuple[Callable[[], _Decompressor], type[Exception]]:
     if name == "zlib":
         return _Zlib, zlib.error
-    import importlib
-    import sys
-
     try:
-        if name == "xz":
-            import lzma
-
-            return lambda: lzma.LZMADecompressor(memlimit=128 << 20), lzma.LZMAError
-        zstd = importlib.import_module(
-            "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
-        )
+        if name == "zstd":
+            return zstd_module().ZstdDecompressor, zstd_module().ZstdError
+        import lzma
     except ImportError:
         raise CorruptError(f"this Python cannot unpack its {name} sections") from None
-    return zstd.ZstdDecompressor, zstd.ZstdError
+    return lambda: lzma.LZMADecompressor(memlimit=_MAX_XZ_MEMORY), lzma.LZMAError
 
 
 class Unpacked:

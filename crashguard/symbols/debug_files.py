@@ -49,6 +49,13 @@ class DebugFiles:
             crc = cursor.unsigned(4)
             yield from ((path, elf) for path, elf in self._opened(paths) if self._crc(elf.source) == crc)
 
+    def other_build(self, name: str, build_id: str | None) -> str | None:
+        """Why a file that the user gave, and that is named after this library, is of no use."""
+        for path, elf in self._opened(self._named(name) + self._named(f"{name}.debug")):
+            if build_id and _build_id(elf) != build_id:
+                return f"{path} is of another build: its build id is {_build_id(elf) or 'missing'}"
+        return None
+
     def fetched(self, build_id: str | None, label: str) -> Found | None:
         path = self._servers.fetch(build_id, label) if self._servers and build_id else None
         return next(self._opened([path]), None) if path else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
+from os.path import basename
 from typing import TYPE_CHECKING
 
 from crashguard.symbols.debug_files import DebugFiles, Found
@@ -64,7 +65,13 @@ class Module:
 
     @cached_property
     def _fetched(self) -> Found | None:
-        return self._debug_files.fetched(self._build_id, self.path.rpartition("/")[2])
+        return self._debug_files.fetched(self._build_id, basename(self.path))
+
+    def other_build(self) -> str | None:
+        """Why what the user gave for this library does not fit it."""
+        if any(map(self._has_dwarf, [self._file, *self._local_debug_files])):
+            return None
+        return self._debug_files.other_build(basename(self.path), self._build_id)
 
     def _other_files(self) -> Iterator[Found]:
         yield from self._local_debug_files

@@ -126,17 +126,15 @@ def _stem(name: str) -> str:
 
 
 def _likely_first(lists: Iterable[str], hints: Iterable[str]) -> list[str]:
-    stems = {_stem(hint) for hint in hints} - {""}
+    stems = {_stem(hint.replace("libcrypto", "libssl")) for hint in set(hints)} - {""}
     prefixes = (*stems, *(f"lib{stem}" for stem in stems))
-    numbered = tuple(prefix + mark for prefix in prefixes for mark in "0123456789-")
-    return sorted(
-        lists,
-        key=lambda name: (
-            not name.startswith(numbered),
-            not name.lower().startswith(prefixes),
-            ":" not in name,
-        ),
-    )
+    numbered = tuple(f"{prefix}{digit}" for prefix in prefixes for digit in range(10))
+
+    def rank(name: str) -> tuple[bool, bool, bool]:
+        holds_libraries = ":" in name and "-dev" not in name  # As dpkg names them: zlib1g:amd64.
+        return not name.startswith(numbered), not holds_libraries, not name.lower().startswith(prefixes)
+
+    return sorted(lists, key=rank)
 
 
 def _pip_owners(files: set[str], folders: _Folders) -> Owners:

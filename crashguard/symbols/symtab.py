@@ -13,6 +13,7 @@ from crashguard.symbols.source import CorruptError, Source, read_string, read_up
 MAX_ALIASES = 64  # Linkers that fold identical functions can give one address thousands of names.
 
 _ENTRIES_A_PASS = 32_768
+_NAME_BYTES_A_PASS = 1 << 20
 _STB_LOCAL, _STB_WEAK = 0, 2
 _STT_NOTYPE, _STT_FUNC, _STT_GNU_IFUNC = 0, 2, 10
 _CODE_TYPES = (_STT_NOTYPE, _STT_FUNC, _STT_GNU_IFUNC)
@@ -64,6 +65,29 @@ class SymbolTable:
         for first, content in self._passes():
             for index, fields in enumerate(self._layout.iter_unpack(content), first):
                 yield Symbol(index, fields, self._wide)
+
+    def address_of(self, name: str) -> int | None:
+        """Where the file defines this symbol."""
+        size = self._layout.size
+        for offset in self._name_offsets(name.encode() + b"\0"):
+            key = offset.to_bytes(4, "little")  # An entry starts with its name's offset.
+            for first, content in self._passes():
+                position = -1
+                while (position := content.find(key, position + 1)) >= 0:
+                    if position % size == 0:
+                        symbol = Symbol(
+                            first + position // size, self._layout.unpack_from(content, position), self._wide
+                        )
+                        if symbol.section:
+                            return symbol.start
+        return None
+
+    def _name_offsets(self, name: bytes) -> Iterator[int]:
+        for start in range(0, min(self._names.size, 1 << 31), _NAME_BYTES_A_PASS):
+            self.elf.deadline.check()
+            position = read_up_to(self._names, start, _NAME_BYTES_A_PASS + len(name) - 1).find(name)
+            if position >= 0:
+                yield start + position
 
     def names_at(self, addresses: Collection[int], function_starts: dict[int, int]) -> dict[int, str]:
         """The name of the function that holds each address, where there is one.

@@ -13,6 +13,7 @@ from crashguard.reporter.symbolize import Symbolizer
 
 HERE = Path(__file__).parent
 CHAIN, SHAPES = HERE / "chain.c", HERE / "shapes.cc"
+CHAIN_FLAGS = ["-fcf-protection=none"]  # Some compilers start every function with a marker.
 
 
 def tool(name, *arguments, cwd=None):
@@ -42,7 +43,7 @@ def functions_in(path, table=".symtab"):
         return {
             symbol.name: (symbol["st_value"] & ~thumb_bit, symbol["st_size"])
             for symbol in elf.get_section_by_name(table).iter_symbols()
-            if symbol["st_info"]["type"] == "STT_FUNC" and symbol["st_shndx"] != "SHN_UNDEF"
+            if symbol["st_info"]["type"] in ("STT_FUNC", "STT_LOOS") and symbol["st_shndx"] != "SHN_UNDEF"
         }
 
 
@@ -73,10 +74,23 @@ def report_at(path, offsets, trust="context", base=0):
 
 
 def chain_report(path):
-    """A fault at the load in chain.c, which is helper's first instruction, with entry as the caller."""
-    functions = functions_in(path)
-    report = report_at(path, [functions["helper"][0]])
-    return report
+    """A fault at the load in chain.c, which is the first instruction of its helper."""
+    return report_at(path, [functions_in(path)["helper"][0]])
+
+
+def build_chain(output, *flags):
+    return build(CHAIN, output, *CHAIN_FLAGS, *flags)
+
+
+def split(path, debug_file, *options, link=True):
+    """Move the library's symbols into a file of their own."""
+    Path(debug_file).parent.mkdir(parents=True, exist_ok=True)
+    tool("objcopy", "--only-keep-debug", *options, path, debug_file)
+    tool("objcopy", "--strip-all", *[f"--add-gnu-debuglink={debug_file}"] * link, path)
+
+
+def problems(report):
+    return [problem["reason"] for problem in report["problems"]]
 
 
 def frames(report):

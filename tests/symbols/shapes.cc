@@ -6,11 +6,15 @@
 #include <string>
 #include <vector>
 
-namespace geometry {
+namespace geometry
+{
 
 struct Point {
     double x, y;
-    bool operator<(const Point &other) const { return x < other.x || (x == other.x && y < other.y); }
+    bool operator<(const Point &other) const
+    {
+        return x < other.x || (x == other.x && y < other.y);
+    }
 };
 
 template <typename T> __attribute__((noinline)) T cell_at(const std::vector<T> &cells, size_t index)
@@ -20,8 +24,12 @@ template <typename T> __attribute__((noinline)) T cell_at(const std::vector<T> &
     return cells[index];
 }
 
-namespace {
-double area(const Point &point) { return point.x * point.y; }
+namespace
+{
+double area(const Point &point)
+{
+    return point.x * point.y;
+}
 } // namespace
 
 double largest(std::vector<Point> points, const std::function<double(double)> &scale)
@@ -39,5 +47,6 @@ extern "C" double measure(const char *name, double factor)
 {
     std::map<std::string, std::vector<geometry::Point>> shapes;
     shapes[name].push_back({factor, 2});
-    return geometry::largest(shapes["square"], [&](double value) { return value * factor + shapes.size(); });
+    return geometry::largest(shapes["square"],
+                             [&](double value) { return value * factor + shapes.size(); });
 }

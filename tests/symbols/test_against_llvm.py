@@ -122,6 +122,6 @@ def test_cpp_from_other_compilers(tmp_path, compiler):
 @pytest.mark.parametrize("version", [4, 5])
 def test_rust(tmp_path, version):
     (tmp_path / "tally.rs").write_text(RUST)
-    options = f"-O -g --crate-type=cdylib -Cllvm-args=--dwarf-version={version} -Clink-arg=-Wl,--build-id"
+    options = f"-O -g --crate-type=cdylib -Cdwarf-version={version} -Clink-arg=-Wl,--build-id"
     tool("rustc", *options.split(), "tally.rs", cwd=tmp_path)
     assert_agreement(tmp_path / "libtally.so", 300)

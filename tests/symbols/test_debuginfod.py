@@ -1,0 +1,105 @@
+"""--debuginfod against elfutils' own server, on loopback."""
+
+import contextlib
+import functools
+import http.server
+import json
+import os
+import shutil
+import socket
+import subprocess
+import threading
+
+import harness
+import pytest
+from symbols.samples import FULL_CHAIN, HERE, build, build_chain, build_id, chain_report, places
+
+
+@contextlib.contextmanager
+def closed_port():
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
+
+
+def serves(port, identity):
+    with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port), 5) as connection:
+        connection.sendall(f"GET /buildid/{identity}/debuginfo HTTP/1.0\r\n\r\n".encode())
+        return b" 200 " in connection.recv(64)
+
+
+@pytest.fixture(scope="module")
+def server(built_chain, tmp_path_factory):
+    if not shutil.which("debuginfod"):
+        pytest.skip("needs debuginfod")
+    folder = tmp_path_factory.mktemp("debuginfod")
+    shim = build(HERE / "loopback_only.c", folder / "loopback_only.so")
+    with closed_port() as port:
+        pass
+    command = ["debuginfod", "-F", "-d", folder / "index.sqlite", "-p", str(port), built_chain.parent]
+    environment = {"PATH": os.environ["PATH"], "HOME": folder, "LD_PRELOAD": shim}
+    with subprocess.Popen(
+        command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as process:
+        try:
+            harness.wait_for(lambda: serves(port, build_id(built_chain)))
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            process.kill()
+
+
+@pytest.fixture
+def fetch(cli, chain, tmp_path):
+    """Symbolize a new report of a library that is not on this machine."""
+    original = json.dumps(chain_report(chain))
+    chain.unlink()
+
+    def run(urls, options=("--debuginfod",), **env):
+        (tmp_path / "report.json").write_text(original)
+        env |= {"DEBUGINFOD_URLS": urls, "DEBUGINFOD_CACHE_PATH": tmp_path / "cache", "no_proxy": "*"}
+        outcome = cli("symbolize", "report.json", *options, env=env)
+        assert outcome.returncode == 0, outcome.stderr
+        return outcome.stderr, places(json.loads((tmp_path / "report.json").read_text())) == FULL_CHAIN
+
+    return run
+
+
+def test_a_debug_file_is_fetched_once(server, fetch):
+    assert fetch(server) == ("Fetching debug information for libchain.so\n", True)
+    assert fetch(server) == ("", True)
+
+
+def test_nothing_is_fetched_unasked(server, fetch, tmp_path):
+    assert fetch(server, options=()) == ("", False)
+    assert not (tmp_path / "cache").exists()
+
+
+def test_a_server_that_is_down_is_named_and_passed_over(server, fetch):
+    with closed_port() as port:
+        said, complete = fetch(f"http://127.0.0.1:{port} {server}/")
+    assert f"nothing fetched from http://127.0.0.1:{port}: " in said
+    assert complete
+
+
+def test_a_damaged_cache_entry_is_fetched_again(server, fetch, built_chain, tmp_path):
+    fetch(server)
+    os.truncate(tmp_path / "cache" / build_id(built_chain) / "debuginfo", 2000)
+    assert fetch(server)[1]
+
+
+def test_a_file_over_the_size_limit_is_refused(server, fetch, tmp_path):
+    said, complete = fetch(server, DEBUGINFOD_MAXSIZE=100)
+    assert "is over 100 bytes" in said
+    assert not complete
+    assert not [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
+
+
+def test_a_wrong_file_from_a_server_is_not_kept(fetch, built_chain, tmp_path):
+    build_chain(tmp_path / "site/buildid" / build_id(built_chain) / "debuginfo", "-Dhelper=renamed")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "site")
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as site:
+        threading.Thread(target=site.handle_request, daemon=True).start()
+        said, complete = fetch(f"127.0.0.1:{site.server_port}")
+    assert "not the debug file of libchain.so" in said
+    assert not complete
+    assert not list((tmp_path / "cache").rglob("debuginfo"))
