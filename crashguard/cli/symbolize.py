@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import copy
 import os
 import stat
@@ -78,8 +79,10 @@ def _replace(report: ReportData, path: Path) -> None:
         raise InputError(
             f"{path} is unchanged, since its folder cannot be written: {error.strerror}"
         ) from None
-    if os.geteuid() == 0:
-        os.chown(target, before.st_uid, before.st_gid)
+    after = target.stat()
+    if (after.st_uid, after.st_gid) != (before.st_uid, before.st_gid):  # As under sudo.
+        with contextlib.suppress(PermissionError):
+            os.chown(target, before.st_uid, before.st_gid)
     target.chmod(stat.S_IMODE(before.st_mode))
 
 

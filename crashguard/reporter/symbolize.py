@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from crashguard.symbols.dwarf.locate import Place
 
 STEP = "symbols"
+MAX_UNPACKED_AT_CRASH = 128 << 20  # The crash may have come of a lack of memory.
 
 
 class Symbolizer:
@@ -81,12 +83,11 @@ class Symbolizer:
         inlined: dict[int, list[NativeFrame]] = {}
         with self._step():
             for path, frames in _by_library(unlocated).items():
-                in_full = everything or not (
-                    roles.is_plumbing(path, self._report) or roles.is_c_library(path)
-                )
-                chosen = frames if in_full else [frame for frame in frames if self._is_faulting(frame)]
+                chosen, max_unpacked = frames, sys.maxsize if everything else MAX_UNPACKED_AT_CRASH
+                if not everything and (roles.is_plumbing(path, self._report) or roles.is_c_library(path)):
+                    chosen, max_unpacked = [frame for frame in frames if self._is_faulting(frame)], 0
                 if chosen:
-                    self._locate(self._libraries.module(path), chosen, in_full, inlined)
+                    self._locate(self._libraries.module(path), chosen, max_unpacked, inlined)
         for stack in self._stacks():
             stack[:] = [each for frame in stack for each in (*inlined.get(id(frame), ()), frame)]
 
@@ -169,12 +170,16 @@ class Symbolizer:
             frame["function"] = names.get(address)
 
     def _locate(
-        self, module: Module, frames: list[NativeFrame], unpack: bool, inlined: dict[int, list[NativeFrame]]
+        self,
+        module: Module,
+        frames: list[NativeFrame],
+        max_unpacked: int,
+        inlined: dict[int, list[NativeFrame]],
     ) -> None:
         by_address = defaultdict(list)
         for frame in frames:
             by_address[_code_address(frame, module)].append(frame)
-        for address, (*calls, outer) in module.places(list(by_address), unpack):
+        for address, (*calls, outer) in module.places(list(by_address), max_unpacked):
             for frame in by_address[address]:
                 if frame["file"] is None or outer.line is not None:
                     frame["file"], frame["line"] = outer.file, outer.line

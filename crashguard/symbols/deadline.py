@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 import time
+from collections.abc import Iterator
 
 
 class OutOfTimeError(Exception):
@@ -11,8 +14,18 @@ class OutOfTimeError(Exception):
 
 class Deadline:
     def __init__(self, moment: float | None = None) -> None:
-        self._moment = moment
+        self._moment = math.inf if moment is None else moment
 
     def check(self) -> None:
-        if self._moment is not None and time.monotonic() >= self._moment:
+        if time.monotonic() >= self._moment:
             raise OutOfTimeError
+
+    @contextlib.contextmanager
+    def halved(self) -> Iterator[None]:
+        """Allow half of the time that is left, so that one huge file cannot take the others' share."""
+        whole = self._moment
+        self._moment = min(whole, (time.monotonic() + whole) / 2)
+        try:
+            yield
+        finally:
+            self._moment = whole

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import base64
 import http.client
 import os
 import re
 import sys
 import tempfile
 import urllib.error
+import urllib.parse
 import urllib.request
 from pathlib import Path
 from typing import IO
@@ -21,6 +23,7 @@ DEFAULT_TIMEOUT = 90
 MAX_DOWNLOAD_BYTES = 16 << 30
 
 _STEP_BYTES = 256 << 10
+_CREDENTIALS = r"//([^/]*)@"
 
 
 class Servers:
@@ -61,8 +64,7 @@ class Servers:
         return None
 
     def _download(self, url: str, path: Path, label: str) -> None:
-        request = urllib.request.Request(url, headers={"User-Agent": f"crashguard/{VERSION}"})
-        with urllib.request.urlopen(request, timeout=self._timeout) as response:
+        with urllib.request.urlopen(_request(url), timeout=self._timeout) as response:
             path.parent.mkdir(0o700, parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=path.parent) as folder:
                 draft = os.path.join(folder, path.name)
@@ -93,6 +95,15 @@ class Servers:
             raise CorruptError(f"the download for {label} was cut off")
 
 
+def _request(url: str) -> urllib.request.Request:
+    request = urllib.request.Request(re.sub(_CREDENTIALS, "//", url, count=1))
+    request.add_header("User-Agent", f"crashguard/{VERSION}")
+    if credentials := re.search(_CREDENTIALS, url):
+        token = base64.b64encode(urllib.parse.unquote_to_bytes(credentials[1])).decode()
+        request.add_unredirected_header("Authorization", f"Basic {token}")
+    return request
+
+
 def _setting(variable: str, default: int) -> int:
     text = os.environ.get(variable, "").strip() or "0"
     if not re.fullmatch(r"-?[0-9]{1,15}", text):
@@ -119,5 +130,5 @@ def _has_build_id(path: str, build_id: str) -> bool:
 
 
 def _warn(url: str, reason: str) -> None:
-    server = re.sub(r"//[^/]*@", "//", url)
+    server = re.sub(_CREDENTIALS, "//", url)
     print(f"crashguard: nothing fetched from {server}: {ascii(reason)[1:-1]}", file=sys.stderr)

@@ -73,6 +73,18 @@ def _libstdcxx_demangler() -> Callable[[str], str]:
             return name
         text = ctypes.string_at(address).decode(errors="replace")
         free(ctypes.c_void_p(address))
-        return re.sub(_RUST_HASH, "", text)
+        return _without_return_type(re.sub(_RUST_HASH, "", text))
 
     return demangled
+
+
+def _without_return_type(function: str) -> str:
+    """libstdc++ writes a template's before its name, which would give ARMv7 its own fingerprints."""
+    depth = start = 0
+    for token in re.finditer(r"\(anonymous namespace\)|\boperator\b|[<>( ]", function):
+        depth += (token[0] == "<") - (token[0] == ">")
+        if not depth and token[0] in ("(", "operator"):
+            return function[start:]
+        if not depth and token[0] == " ":
+            start = token.end()
+    return function

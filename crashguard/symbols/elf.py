@@ -14,16 +14,14 @@ from crashguard.symbols.deadline import Deadline
 from crashguard.symbols.source import CorruptError, FileSource, Source, Window, read_up_to
 
 MAGIC = b"\x7fELF"
-MAX_SECTIONS = 1 << 20
 MAX_NOTE_BYTES = 64 << 10
 
 EM_ARM = 40
 PT_LOAD, PT_DYNAMIC, PT_NOTE = 1, 2, 4
 SHT_SYMTAB, SHT_NOTE, SHT_NOBITS, SHT_DYNSYM = 2, 7, 8, 11
 _SHF_COMPRESSED = 0x800
-_SHN_XINDEX = 0xFFFF
 _NT_GNU_BUILD_ID = 3
-_CODECS = {1: "zlib", 2: "zstd"}
+_CODECS = {1: "zlib", 2: "zstd", b"ZLIB": "zlib"}
 
 
 class Section:
@@ -68,16 +66,13 @@ class ElfFile:
 
     @cached_property
     def sections(self) -> list[Section]:
-        if not self._sections_at:
-            return []
-        # Past 65,279 sections, the first one holds their number.
-        count = self._section_count or self._read_sections(1)[0].size
-        if count > MAX_SECTIONS:
-            raise CorruptError(f"it has over {MAX_SECTIONS:,} sections")
-        return self._read_sections(count)
-
-    def _read_sections(self, count: int) -> list[Section]:
+        count = self._section_count if self._sections_at else 0
         return [Section(row) for row in self._table(self._sections_at, count, "<10I", "<IIQQQQIIQQ")]
+
+    @property
+    def header_address(self) -> int:
+        """Where the ELF header is once the file is loaded, less the load bias."""
+        return next((each.address - each.offset for each in self.segments if each.kind == PT_LOAD), 0)
 
     def section_at(self, index: int) -> Section:
         if index >= len(self.sections):
@@ -88,8 +83,7 @@ class ElfFile:
     def _by_name(self) -> dict[bytes, Section]:
         if not self.sections:
             return {}
-        index = self.sections[0].link if self._names_index == _SHN_XINDEX else self._names_index
-        table = self.stored(self.section_at(index))
+        table = self.stored(self.section_at(self._names_index))
         names = table.read(0, table.size)
         return {
             names[section.name_offset : section.name_offset + 32].partition(b"\0")[0]: section
@@ -103,35 +97,42 @@ class ElfFile:
     def has(self, name: str) -> bool:
         return self._named(name) is not None
 
-    def is_compressed(self, name: str) -> bool:
-        section = self._named(name)
-        return bool(section and (section.flags & _SHF_COMPRESSED or name.encode() not in self._by_name))
-
     def stored(self, section: Section) -> Source:
         """The section as it lies in the file."""
         if section.offset + section.size > self.source.size:
             raise CorruptError("it is cut off")
         return Window(self.source, section.offset, section.size)
 
+    def _compression(self, name: str, section: Section) -> tuple[str, int, int] | None:
+        """The codec, the size of the header, and the size of what is packed."""
+        if section.flags & _SHF_COMPRESSED:
+            layout = "<I4xQ8x" if self.word_size == 8 else "<II4x"
+        elif name.encode() not in self._by_name:  # One of the older .zdebug_* sections.
+            layout = ">4sQ"
+        else:
+            return None
+        kind, size = struct.unpack(layout, self.stored(section).read(0, struct.calcsize(layout)))
+        if kind not in _CODECS:
+            raise CorruptError(f"its {name} section is compressed in an unknown way")
+        return _CODECS[kind], struct.calcsize(layout), size
+
+    def unpacked_size(self, name: str) -> int:
+        """0 for a section that is not compressed."""
+        section = self._named(name)
+        compression = self._compression(name, section) if section else None
+        return compression[2] if compression else 0
+
     def content(self, name: str) -> Source | None:
         """The section of this name, unpacked on demand."""
         section = self._named(name)
         if section is None:
             return None
-        stored = self.stored(section)
-        if not self.is_compressed(name):
+        stored, compression = self.stored(section), self._compression(name, section)
+        if compression is None:
             return stored
         from crashguard.symbols.compressed import Unpacked
 
-        if section.flags & _SHF_COMPRESSED:
-            layout = "<I4xQ8x" if self.word_size == 8 else "<II4x"
-        else:  # The older .zdebug_* sections.
-            layout = ">4sQ"
-        start = struct.calcsize(layout)
-        kind, size = struct.unpack(layout, stored.read(0, start))
-        codec = "zlib" if kind == b"ZLIB" else _CODECS.get(kind)
-        if codec is None:
-            raise CorruptError(f"its {name} section is compressed in an unknown way")
+        codec, start, size = compression
         return Unpacked(Window(stored, start, stored.size - start), codec, size, self.deadline)
 
     def start_of(self, name: str, limit: int = 4096) -> bytes:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-import time
 
+from crashguard.report.blank import iso_time
 from crashguard.report.types import Library, ReportData
 from crashguard.symbols.deadline import Deadline
 from crashguard.symbols.debug_files import DebugFiles, Found
@@ -16,7 +16,8 @@ from crashguard.symbols.symtab import SymbolTable
 
 MAX_LINKS = 40
 
-_HEADER_BYTES = 1024  # The ELF header and the segments, which hold the file's sizes, and mostly the notes.
+_HEADER_BYTES = 256  # The ELF header and the first segments, which hold the sizes of the file's parts.
+_NOTES_BYTES = 1024  # Linkers put the build id right after the segments.
 
 
 class UnusableError(Exception):
@@ -51,6 +52,7 @@ class Libraries:
                 self.file(library),
                 lambda: self._exports(library),
                 self._debug_files,
+                self._deadline,
             )
         return self.modules[path]
 
@@ -81,7 +83,7 @@ class Libraries:
     def verified_path(self, library: Library) -> str | None:
         """The path that `file` gives, found more cheaply, since a process may have hundreds of libraries."""
         path, build_id = self.local_path(library), library["build_id"]
-        if path and build_id and b"GNU\0".hex() + build_id in file_start(path, _HEADER_BYTES).hex():
+        if path and build_id and b"GNU\0".hex() + build_id in file_start(path, _NOTES_BYTES).hex():
             return path
         return path if self.file(library) else None
 
@@ -89,19 +91,21 @@ class Libraries:
         if library["build_id"]:
             if elf.build_id != library["build_id"]:
                 raise UnusableError("its build id differs from that of the library that was loaded")
-        elif self._memory and (header_at := self._header_address(library)):
+        elif self._memory and library["base"]:
             header = read_up_to(elf.source, 0, _HEADER_BYTES)
-            if self._memory.read_up_to(header_at, len(header)) != header:
+            if self._memory.read_up_to(int(library["base"], 16) + elf.header_address, len(header)) != header:
                 raise UnusableError("its headers differ from those of the library that was loaded")
-        elif not self._memory and not self._sysroot and not self._was_here_before(status):
+        elif not self._sysroot and not self._was_here_before(status):
             raise UnusableError("the report has no build id to show that it is the library that was loaded")
 
     def _was_here_before(self, status: os.stat_result) -> bool:
         """Whether the report is from this machine, and the file has not changed since."""
-        changed = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(status.st_ctime))
-        changed += f".{status.st_ctime_ns // 10**6 % 1000:03d}Z"
-        is_local = self._report["origin"] == "process" and self._report["system"].get("host") == os.uname()[1]
-        return is_local and changed <= (self._report["time"] or "")
+        import platform
+
+        is_local = (
+            self._report["origin"] == "process" and self._report["system"].get("host") == platform.node()
+        )
+        return is_local and iso_time(status.st_ctime) <= (self._report["time"] or "")
 
     def _header_address(self, library: Library) -> int | None:
         """A program that is not position-independent has a bias of 0, and its header is elsewhere."""

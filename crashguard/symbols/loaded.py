@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from typing import Protocol
 
-from crashguard.symbols.elf import PT_DYNAMIC, PT_LOAD, ElfFile
+from crashguard.symbols.elf import PT_DYNAMIC, ElfFile
 from crashguard.symbols.source import CorruptError, Window, check_range
 from crashguard.symbols.symtab import SymbolTable
 
@@ -39,7 +39,6 @@ class MemorySource:
 def exported_symbols(image: ElfFile, memory: Memory, bias: int) -> SymbolTable:
     """The dynamic symbols of `image`, whose headers are in memory."""
     dynamic = next((segment for segment in image.segments if segment.kind == PT_DYNAMIC), None)
-    lowest = min((segment.address for segment in image.segments if segment.kind == PT_LOAD), default=0)
     if dynamic is None:
         raise CorruptError("it has no dynamic section")
     source = MemorySource(memory)
@@ -51,7 +50,7 @@ def exported_symbols(image: ElfFile, memory: Memory, bias: int) -> SymbolTable:
         if tag not in tags:
             raise CorruptError("its dynamic section is incomplete")
         # glibc adds the bias to these entries in place. musl does not, and nothing does in the vDSO.
-        return Window(source, tags[tag] if tags[tag] >= bias + lowest else tags[tag] + bias, size)
+        return Window(source, tags[tag] if tags[tag] >= bias else tags[tag] + bias, size)
 
     if _DT_HASH in tags:
         count = int.from_bytes(table(_DT_HASH).read(4, 4), "little")

@@ -8,6 +8,7 @@ from functools import cached_property
 from os.path import basename
 from typing import TYPE_CHECKING
 
+from crashguard.symbols.deadline import Deadline, OutOfTimeError
 from crashguard.symbols.debug_files import DebugFiles, Found
 from crashguard.symbols.elf import EM_ARM, SHT_DYNSYM, SHT_SYMTAB, ElfFile
 from crashguard.symbols.source import CorruptError
@@ -31,6 +32,7 @@ class Module:
         file: Found | None,
         exports: Callable[[], SymbolTable | None],
         debug_files: DebugFiles,
+        deadline: Deadline,
     ) -> None:
         self.path = path
         self.flaw: str | None = None
@@ -38,11 +40,16 @@ class Module:
         self._file = file
         self._exports_in_memory = exports
         self._debug_files = debug_files
+        self._deadline = deadline
 
     @contextlib.contextmanager
     def _reading(self, path: str) -> Iterator[None]:
         try:
-            yield
+            with self._deadline.halved():
+                yield
+        except OutOfTimeError:
+            self._deadline.check()
+            self.flaw = self.flaw or f"{path} took too long to read; crashguard symbolize has no time limit"
         except (CorruptError, OSError, MemoryError) as error:
             reason = "it needs more memory than there is" if isinstance(error, MemoryError) else error
             self.flaw = self.flaw or f"{path} could not be read in full: {reason}"
@@ -121,14 +128,15 @@ class Module:
                     break
         return names
 
-    def places(self, addresses: Sequence[int], unpack: bool = True) -> Iterator[tuple[int, list[Place]]]:
-        """As `dwarf.locate` gives them. Without `unpack`, compressed DWARF is passed over."""
+    def places(self, addresses: Sequence[int], max_unpacked: int) -> Iterator[tuple[int, list[Place]]]:
+        """As `dwarf.locate` gives them. DWARF that unpacks to over `max_unpacked` bytes is passed over."""
         left = dict.fromkeys(addresses)
         for path, elf in filter(self._has_dwarf, self._files()):
-            if unpack or not elf.is_compressed(".debug_info"):
-                for address, places in self._places_in(path, elf, list(left)):
-                    del left[address]
-                    yield address, places
+            with self._reading(path):
+                if elf.unpacked_size(".debug_info") <= max_unpacked:
+                    for address, places in self._places_in(path, elf, list(left)):
+                        del left[address]
+                        yield address, places
             if not left:
                 return
 
@@ -136,8 +144,7 @@ class Module:
         from crashguard.symbols.dwarf.locate import locate
         from crashguard.symbols.dwarf.units import Dwarf
 
-        with self._reading(path):
-            yield from locate(Dwarf(elf, lambda: self._debug_files.supplement(path, elf)), addresses)
+        return locate(Dwarf(elf, lambda: self._debug_files.supplement(path, elf)), addresses)
 
 
 def _tables(elf: ElfFile, kinds: list[int]) -> Iterator[SymbolTable]:

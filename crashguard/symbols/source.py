@@ -9,6 +9,9 @@ from typing import Protocol
 
 MAX_READ_BYTES = 256 << 20
 
+# A maintainer may symbolize a report on a system that lacks one of these, and pread.
+_OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+
 
 class CorruptError(Exception):
     """The input is cut off, malformed, or past one of our limits."""
@@ -52,7 +55,7 @@ class FileSource:
             raise OSError(errno.ENOENT, "not a valid path", path) from None
         if not stat.S_ISREG(status.st_mode):
             raise OSError(errno.EINVAL, "not a regular file", path)
-        self._descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0))
+        self._descriptor = os.open(path, _OPEN_FLAGS)
         self.status = os.fstat(self._descriptor)
         self.size = self.status.st_size
 
@@ -62,7 +65,8 @@ class FileSource:
 
     def read(self, offset: int, size: int) -> bytes:
         check_range(self, offset, size)
-        content = os.pread(self._descriptor, size, offset)
+        os.lseek(self._descriptor, offset, os.SEEK_SET)
+        content = os.read(self._descriptor, size)
         if len(content) != size:
             raise CorruptError("it was cut off while it was being read")
         return content

@@ -4,7 +4,7 @@ import json
 import os
 import random
 import sys
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 import pytest
 from symbols.samples import SHAPES, build, build_id, functions_in, loaded, report_at, symbolized, tool
@@ -87,7 +87,7 @@ def assert_agreement(path, count, symbol_file=None):
 
 
 def test_the_interpreter():
-    shared = any("libpython" in line for line in open("/proc/self/maps").read().splitlines())  # noqa: SIM115
+    shared = "libpython" in Path("/proc/self/maps").read_text()
     path = loaded("libpython")[0] if shared else os.path.realpath(sys.executable)
     if not open_elf(path).has(".debug_info"):
         pytest.skip("this Python has no debug information")
@@ -121,6 +121,8 @@ def test_cpp_from_other_compilers(tmp_path, compiler):
 
 @pytest.mark.parametrize("version", [4, 5])
 def test_rust(tmp_path, version):
+    if "dwarf-version" not in tool("rustc", "-C", "help"):
+        pytest.skip("needs a rustc with -C dwarf-version")
     (tmp_path / "tally.rs").write_text(RUST)
     options = f"-O -g --crate-type=cdylib -Cdwarf-version={version} -Clink-arg=-Wl,--build-id"
     tool("rustc", *options.split(), "tally.rs", cwd=tmp_path)

@@ -108,6 +108,20 @@ def test_a_huge_file_is_not_read_whole(chain):
     assert peak < 20 << 20
 
 
+def test_an_endless_symbol_table_leaves_time_for_the_next_library(chain, built_chain):
+    report = beside_a_sound_library(chain, built_chain)
+    with open(chain, "r+b") as file:
+        elf = ELFFile(file)
+        if elf.elfclass != 64:
+            pytest.skip("needs 64-bit files")
+        file.seek(elf["e_shoff"] + elf.get_section_index(".symtab") * elf["e_shentsize"] + 24)
+        file.write(struct.pack("<QQ", 1 << 20, 200 << 30))
+        file.truncate(201 << 30)
+    symbolized(report, deadline=time.monotonic() + 2)
+    assert places(report)[-3:] == FULL_CHAIN
+    assert problems(report) == [f"{chain} took too long to read; crashguard symbolize has no time limit"]
+
+
 @pytest.mark.parametrize("section", [".zdebug_info", ".gnu_debugdata"])
 def test_a_decompression_bomb(chain, tmp_path, section):
     zeros = bytes(64 << 20)

@@ -62,7 +62,7 @@ def test_compressed_sections(chain, tmp_path, codec):
         pytest.skip(f"needs an objcopy with {codec}")
     report = chain_report(chain)
     split(chain, tmp_path / "chain.dbg", f"--compress-debug-sections={codec}")
-    assert open_elf(str(tmp_path / "chain.dbg")).is_compressed(".debug_info")
+    assert open_elf(str(tmp_path / "chain.dbg")).unpacked_size(".debug_info")
     assert places(symbolized(report)) == FULL_CHAIN
 
 

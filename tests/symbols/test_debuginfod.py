@@ -76,8 +76,9 @@ def test_nothing_is_fetched_unasked(server, fetch, tmp_path):
 
 def test_a_server_that_is_down_is_named_and_passed_over(server, fetch):
     with closed_port() as port:
-        said, complete = fetch(f"http://127.0.0.1:{port} {server}/")
+        said, complete = fetch(f"http://me:hunter2@127.0.0.1:{port} {server.replace('//', '//me:hunter2@')}/")
     assert f"nothing fetched from http://127.0.0.1:{port}: " in said
+    assert "hunter2" not in said
     assert complete
 
 

@@ -30,12 +30,16 @@ def test_libstdcxx_serves_where_multi_demangle_is_absent(python):
         import sys
         sys.modules["multi_demangle"] = None
         from crashguard.symbols.demangle import demangle
-        for name in ("_ZN4text5clearEi", "_ZN4core5panic17h1234567890abcdefE", "_Zfoo"):
+        for name in ("_ZN4text2atISt4pairIiiEEEPKcT_", "_ZN4core5panic17h1234567890abcdefE", "_Zfoo"):
             print(demangle(name))
         """,
         env={"PYTHONPATH": ":".join(sys.path)},
     )
-    assert outcome.stdout.splitlines() == ["text::clear(int)", "core::panic", "_Zfoo"], outcome.stderr
+    assert outcome.stdout.splitlines() == [
+        "text::at<std::pair<int, int> >(std::pair<int, int>)",
+        "core::panic",
+        "_Zfoo",
+    ], outcome.stderr
 
 
 @pytest.mark.parametrize(

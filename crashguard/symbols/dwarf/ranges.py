@@ -114,11 +114,9 @@ def _unit_ranges(dwarf: Dwarf) -> Iterator[tuple[int, Iterable[Range]]]:
         indexed.add(offset)
         yield offset, ranges
     # Clang writes no index, so one that GCC wrote may cover only a part of the file.
-    # It is not worth unpacking all of a distribution's debug file to find that out.
-    if not indexed or not dwarf.elf.is_compressed(".debug_info"):
-        for offset in dwarf.unit_starts():
-            if offset not in indexed:
-                yield offset, ranges_of(Unit(dwarf, offset).root)
+    for offset in dwarf.unit_starts():
+        if offset not in indexed:
+            yield offset, ranges_of(Unit(dwarf, offset).root)
 
 
 def _index(dwarf: Dwarf) -> Iterator[tuple[int, Iterable[Range]]]:
