@@ -20,6 +20,8 @@ MAX_METADATA_BYTES = 256 << 10  # The headers may hold a whole licence.
 MAX_URLS = 12
 
 _SYSTEM_FOLDERS = ("/usr/", "/lib", "/bin/", "/sbin/", "/opt/")
+# Every process has these loaded, and to learn that no wheel lists them, every list would be read.
+_INTERPRETERS_OWN = re.compile(r"/lib(64)?/(libpython3[^/]*|python3[^/]*/lib-dynload/[^/]*)$")
 _LIBRARY_SUFFIX = re.compile(rb'\.so[^\r\n,"]*')
 
 Owners = Iterator[tuple[str, Package]]
@@ -140,7 +142,7 @@ def _likely_first(lists: Iterable[str], hints: Iterable[str]) -> list[str]:
 def _pip_owners(files: set[str], folders: _Folders) -> Owners:
     by_site = defaultdict(list)
     for file in files:
-        for site in folders.sites(dirname(file)):
+        for site in () if _INTERPRETERS_OWN.search(file) else folders.sites(dirname(file)):
             by_site[site].append(file)
     left = set(files)
     for site in sorted(by_site, key=len, reverse=True):
