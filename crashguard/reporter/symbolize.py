@@ -226,7 +226,7 @@ def _instruction(frame: NativeFrame, address: str, thumb_bit: int = 0) -> int:
 
 
 def _code_address(frame: NativeFrame, module: Module) -> int:
-    return _instruction(frame, frame["offset"] or "0", module.is_arm)
+    return _instruction(frame, frame["offset"] or "0", int(module.is_arm))
 
 
 def _unknown(

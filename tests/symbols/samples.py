@@ -39,7 +39,7 @@ def functions_in(path, table=".symtab"):
     """Each function's name, with its start and size."""
     with open(path, "rb") as file:
         elf = ELFFile(file)
-        thumb_bit = elf["e_machine"] == "EM_ARM"
+        thumb_bit = int(elf["e_machine"] == "EM_ARM")
         return {
             symbol.name: (symbol["st_value"] & ~thumb_bit, symbol["st_size"])
             for symbol in elf.get_section_by_name(table).iter_symbols()
