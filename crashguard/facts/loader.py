@@ -9,8 +9,11 @@ from typing import Literal, NamedTuple
 
 from crashguard.facts.loader_error import LoaderError as LoaderError
 from crashguard.facts.loader_error import parse_loader_error as parse_loader_error
+from crashguard.report.types import Package
 
 FlawKind = Literal["cpu", "libc", "system", "cut", "lfs", "link", "script", "other"]
+# Why a library's symbols come first: it was loaded at start-up, with RTLD_GLOBAL, or earlier in one `dlopen`.
+Scope = Literal["start-up", "global", "together"]
 
 
 def library_stem(path: str) -> str:
@@ -47,9 +50,7 @@ class LoadFailure:
     error: LoaderError
     examined: bool = False
     path: str | None = None  # The file that the error is about, if there is one.
-    needed_by: list[str] = field(
-        default_factory=list
-    )  # Nearest first, out to the library asked for.
+    needed_by: list[str] = field(default_factory=list)  # Nearest first, out to the one asked for.
     searched: list[Place] = field(default_factory=list)
     uninherited: str | None = None  # A library further out whose RUNPATH has the missing file.
     broken_link: str | None = None
@@ -74,7 +75,9 @@ class FailedLoad(NamedTuple):
     tie: Literal["message", "trace", "names-it", "calls-dlopen"]
     is_latest: bool  # No `dlopen` or `dlsym` has succeeded on this thread since.
     seconds_before: float | None = None
+    got_another: bool = False  # The library went on to load something else.
     lookup: str | None = None  # The symbol, if the last failure was that of `dlsym`.
+    absent: str | None = None  # With `lookup`: a name in the library that the loader cannot find.
 
 
 class Definition(NamedTuple):
@@ -97,8 +100,7 @@ class Clash(NamedTuple):
     # "entered": the stack runs through that copy. "used": `function`, on the stack, refers to the symbol.
     tie: Literal["entered", "used"] | None
     function: str | None
-    # Why the other copy won: it was loaded at start-up, with RTLD_GLOBAL, or first in one `dlopen`.
-    scope: Literal["start-up", "global", "together"]
+    scope: Scope
 
 
 class ChangedLibrary(NamedTuple):
@@ -117,13 +119,12 @@ class UnloadedLibrary(NamedTuple):
 
 @dataclass
 class LoaderFacts:
-    variables: dict[str, str] = field(
-        default_factory=dict
-    )  # LD_* and GLIBC_TUNABLES, as the loader read them.
+    variables: dict[str, str] = field(default_factory=dict)  # As the loader read them at start-up.
     late_library_path: str | None = None  # LD_LIBRARY_PATH, if the program has changed it since.
-    packages: dict[str, str] = field(default_factory=dict)  # By path, for the files named below.
+    packages: dict[str, Package] = field(default_factory=dict)  # By path, for the files named below.
     failure: LoadFailure | None = None
     failed_load: FailedLoad | None = None
     clashes: list[Clash] = field(default_factory=list)
     changed: list[ChangedLibrary] = field(default_factory=list)
     unloaded: UnloadedLibrary | None = None
+    cut_file: Flaw | None = None  # The file on which the loader itself faulted.

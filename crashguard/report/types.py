@@ -207,7 +207,24 @@ class Generator(TypedDict):
     version: str
 
 
-class ReportData(TypedDict):
+# "undone": it was mapped, and taken back when the `dlopen` that led to it failed.
+LoadOutcome = Literal["loaded", "already-loaded", "failed", "undone", "unloaded"]
+
+
+class LoaderEvent(TypedDict):
+    time: str
+    name: str
+    requester: str | None
+    tried: list[str]
+    outcome: LoadOutcome
+    path: str | None
+
+
+class _ReportExtras(TypedDict, total=False):
+    loader_history: list[LoaderEvent]  # Oldest first, under `run --trace-loader`.
+
+
+class ReportData(_ReportExtras):
     schema_version: int
     generator: Generator
     id: str

@@ -1,10 +1,156 @@
-"""Facts about the dynamic loader's work."""
+"""Facts about the dynamic loader's work.
+
+This runs for every report, so each step first asks, cheaply, whether the evidence calls for it, and
+imports what it needs only then.
+"""
 
 from __future__ import annotations
 
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from crashguard.collect.loader.loaded import Loaded
 from crashguard.collect.scene import Scene
 from crashguard.facts import Facts
+from crashguard.facts.loader import FailedLoad, LoaderFacts, parse_loader_error
+from crashguard.facts.symptoms import symptom_of
+from crashguard.report.roles import is_significant
+
+if TYPE_CHECKING:
+    from crashguard.collect.loader.search import Search
+    from crashguard.collect.loader.trace import Load
+
+MAX_SUSPECTS = 3
+
+_AUDIT_LIBRARY = "/libcrashguard_audit.so"
 
 
 def collect(facts: Facts, scene: Scene) -> None:
-    facts.loader.variables = scene.details.get("initial_variables", {})
+    """Fill in `facts.loader`. A step that fails loses its own facts alone."""
+    loader = facts.loader
+    loader.variables = scene.details.get("initial_variables", {})
+    current = scene.variables.get("LD_LIBRARY_PATH")
+    if "initial_variables" in scene.details and current != loader.variables.get("LD_LIBRARY_PATH"):
+        loader.late_library_path = current
+    work = _Collector(facts, scene)
+    steps = {
+        "loader-error": (work.load_error,),
+        "crash": (work.changed_files, work.failed_load, work.unloaded_library, work.clashes, work.cut_file),
+    }
+    for step in (work.history, *steps.get(facts.report["kind"], ()), work.packages):
+        try:
+            step()
+        except Exception as error:
+            facts.report["problems"].append({"step": f"loader {step.__name__}", "reason": repr(error)})
+
+
+class _Collector:
+    def __init__(self, facts: Facts, scene: Scene) -> None:
+        self._facts = facts
+        self._scene = scene
+        self._loaded = Loaded(scene.modules, scene.memory, facts.loader.variables)
+        self._loads: list[Load] = []
+        self._now = time.time()  # Only used while the process stands still, a moment after the crash.
+
+    def _search(self) -> Search:
+        from crashguard.collect.loader.search import Search
+
+        return Search(self._loaded, self._facts.report["process"].get("working_directory") or "/")
+
+    def history(self) -> None:
+        report = self._facts.report
+        mapped = (region for region in self._facts.maps if (region.path or "").endswith(_AUDIT_LIBRARY))
+        audit_library = next(mapped, None) if "LD_AUDIT" in self._facts.loader.variables else None
+        if audit_library and self._scene.memory:
+            from crashguard.collect.loader.trace import history_of, loads_of, read_entries
+
+            entries, wrapped = read_entries(audit_library, self._scene.memory)
+            self._loads = loads_of(entries, self._search())
+            report["loader_history"] = history_of(self._loads)
+            if wrapped or len(report["loader_history"]) < len(self._loads):
+                report["problems"].append(
+                    {"step": "loader history", "reason": "the oldest loads are left out"}
+                )
+
+    def load_error(self) -> None:
+        details = self._scene.details
+        if error := parse_loader_error(self._facts.message):
+            from crashguard.collect.loader.failure import examine
+
+            asked = details.get("requested"), details.get("caller")
+            self._facts.loader.failure = examine(error, *asked, self._search(), self._scene)
+
+    def changed_files(self) -> None:
+        if self._scene.memory:
+            from crashguard.collect.loader.changed import find_changed
+
+            found = find_changed(self._facts, self._scene.modules, self._scene.memory, self._now)
+            self._facts.loader.changed = found
+
+    def failed_load(self) -> None:
+        facts, scene = self._facts, self._scene
+        frames = (frame for frame in facts.native_run if frame["trust"] != "scan")
+        paths = (frame["library"] for frame in frames if is_significant(frame, facts.report))
+        suspects = list(dict.fromkeys(filter(None, paths)))[:MAX_SUSPECTS]
+        if not suspects or symptom_of(facts) in ("allocator", "other"):
+            return
+        if quoted := parse_loader_error(facts.message):
+            from crashguard.collect.loader.failure import examine
+
+            failure = examine(quoted, None, suspects[0], self._search(), scene)
+            facts.loader.failed_load = FailedLoad(failure, suspects[0], "message", True)
+        elif scene.dlerror or self._loads:
+            from crashguard.collect.loader.failed_load import from_dlerror, from_trace
+
+            search = self._search()
+            latest = from_dlerror(scene.dlerror, suspects, search, scene) if scene.dlerror else None
+            if latest and not latest.absent and latest.tie != "calls-dlopen":
+                facts.loader.failed_load = latest
+            else:
+                facts.loader.failed_load = (
+                    from_trace(self._loads, suspects, self._now, search, scene) or latest
+                )
+
+    def unloaded_library(self) -> None:
+        address = self._facts.fault_address
+        if self._loads and address and self._facts.signal_name == "SIGSEGV":
+            from crashguard.collect.loader.unloaded import find_unloaded
+
+            self._facts.loader.unloaded = find_unloaded(address, self._loads, self._now)
+
+    def clashes(self) -> None:
+        facts = self._facts
+        if self._scene.memory and (facts.responsible or symptom_of(facts) == "allocator"):
+            from crashguard.collect.loader.clashes import find_clashes
+
+            facts.loader.clashes = find_clashes(facts, self._loaded)
+
+    def cut_file(self) -> None:
+        """The loader maps a file without checking its length, and faults on the part that is not there."""
+        facts = self._facts
+        region = facts.maps.containing(facts.fault_address or 0) if facts.signal_name == "SIGBUS" else None
+        if (
+            region
+            and region.path
+            and any("/ld-" in (frame["library"] or "") for frame in facts.native_run[:2])
+        ):
+            from crashguard.collect.loader.flaws import flaw_of
+
+            facts.loader.cut_file = flaw_of(region.path)
+
+    def packages(self) -> None:
+        if paths := set(_paths_in(self._facts.loader)):
+            from crashguard.symbols.packages import packages_of
+
+            self._facts.loader.packages = packages_of(paths)
+
+
+def _paths_in(loader: LoaderFacts) -> Iterator[str]:
+    """The files that findings may name and that the report's own list of libraries may lack."""
+    if failure := loader.failed_load.failure if loader.failed_load else loader.failure:
+        yield from filter(None, (failure.path, failure.provider, failure.flaw and failure.flaw.path))
+        yield from (*failure.needed_by, *failure.remedies[:3], *failure.other_versions[:3])
+        yield from (use.path for use in failure.tls)
+    if loader.cut_file:
+        yield loader.cut_file.path

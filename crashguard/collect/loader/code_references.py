@@ -1,0 +1,64 @@
+"""Which slots of its global offset table a stretch of machine code uses, directly or through the PLT.
+
+The code is searched, not decoded. A stray match is harmless: only exact slot addresses are looked for.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import struct
+from collections.abc import Callable
+
+from crashguard.symbols.source import CorruptError, Source
+
+MAX_CALLS = 512
+_STUB_BYTES = 24
+
+Scan = Callable[[bytes, int], tuple[set[int], set[int]]]  # The slots that are read, and the places called.
+
+
+def slots_used(source: Source, start: int, end: int, machine: str = os.uname().machine) -> set[int]:
+    scan = _SCANS.get(machine)
+    if scan is None:
+        return set()
+    slots, callees = scan(source.read(start, end - start), start)
+    for callee in sorted(callees)[:MAX_CALLS]:
+        try:
+            stub_slots, _ = scan(source.read(callee, _STUB_BYTES), callee)
+        except CorruptError:
+            continue
+        # The next stub starts within these bytes, and has the next slot.
+        slots.update(sorted(stub_slots)[:1])
+    return slots
+
+
+def _scan_x86_64(code: bytes, address: int) -> tuple[set[int], set[int]]:
+    def targets(opcode: bytes) -> set[int]:
+        found = re.finditer(b"(?s)(?=" + opcode + b"(....))", code)
+        return {address + match.end(1) + int.from_bytes(match[1], "little", signed=True) for match in found}
+
+    # mov reg, [rip+d]; call or jmp [rip+d]. Then call or jmp d.
+    return targets(rb"(?:[\x48\x4c]\x8b[\x05\x0d\x15\x1d\x25\x2d\x35\x3d]|\xff[\x15\x25])"), targets(
+        rb"[\xe8\xe9]"
+    )
+
+
+def _scan_aarch64(code: bytes, address: int) -> tuple[set[int], set[int]]:
+    def signed(value: int, bits: int) -> int:
+        return value - (value >> (bits - 1) << bits)
+
+    pages: dict[int, int] = {}
+    slots, callees = set(), set()
+    for index, [word] in enumerate(struct.iter_unpack("<I", code[: len(code) & ~3])):
+        here = address + 4 * index
+        if word & 0x9F000000 == 0x90000000:  # adrp
+            pages[word & 31] = (here & ~0xFFF) + (signed((word >> 3 & 0x1FFFFC) | (word >> 29 & 3), 21) << 12)
+        elif word & 0xFFC00000 == 0xF9400000 and word >> 5 & 31 in pages:  # ldr x, [page, offset]
+            slots.add(pages[word >> 5 & 31] + (word >> 10 & 0xFFF) * 8)
+        elif word & 0x7C000000 == 0x14000000:  # b, bl
+            callees.add(here + 4 * signed(word & 0x3FFFFFF, 26))
+    return slots, callees
+
+
+_SCANS: dict[str, Scan] = {"x86_64": _scan_x86_64, "aarch64": _scan_aarch64}

@@ -1,0 +1,116 @@
+"""Examine the files behind a loader error."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from os.path import basename
+
+from crashguard.collect.loader.flaws import flaw_of
+from crashguard.collect.loader.missing_symbol import examine_symbol
+from crashguard.collect.loader.nearby import copies_of
+from crashguard.collect.loader.search import Lookup, Search
+from crashguard.collect.loader.static_tls import static_tls_users
+from crashguard.collect.scene import Scene
+from crashguard.facts.loader import LoaderError, LoadFailure
+from crashguard.symbols.source import CorruptError
+
+
+def examine(
+    error: LoaderError, requested: str | None, caller: str | None, search: Search, scene: Scene
+) -> LoadFailure:
+    """`requested` is what the library at `caller` passed to `dlopen`, if that is known."""
+    asker = search.caller(caller)
+    for root in filter(None, (requested, error.needed_by, error.library)):
+        tree = search.tree(root, asker)
+        if subject := subject_of(error, tree, search):
+            break
+    else:
+        subject = tree[0]
+    failure = LoadFailure(error, examined=True, path=subject.path, needed_by=_needers(subject, tree))
+    failure.flaw = next(filter(None, map(flaw_of, _suspects(subject, failure))), None)
+    if failure.flaw:
+        failure.remedies = _usable(
+            copies_of([failure.flaw.path], [failure.flaw.path], search, scene), failure.flaw.path
+        )
+    elif error.kind == "not-found":
+        _examine_absence(failure, subject, search, scene)
+    elif error.kind == "version":
+        _examine_version(failure, subject, search, scene)
+    elif error.kind == "symbol":
+        examine_symbol(failure, subject, tree, search, scene)
+    elif error.kind == "static-tls":
+        failure.tls = static_tls_users(subject, tree, search.loaded)
+    elif error.kind == "refused" and subject.path:
+        with contextlib.suppress(OSError):
+            failure.on_noexec_mount = bool(os.statvfs(subject.path).f_flag & os.ST_NOEXEC)
+    return failure
+
+
+def subject_of(error: LoaderError, tree: list[Lookup], search: Search) -> Lookup | None:
+    """The library in the tree that the error is about."""
+    named = next((each for each in tree if each.name == error.library), None)
+    if named or "/" not in error.library:
+        return named
+    real = os.path.realpath(search.absolute(error.library))
+    return next((each for each in tree if each.path and os.path.realpath(each.path) == real), None)
+
+
+def _needers(subject: Lookup, tree: list[Lookup]) -> list[str]:
+    outer = [each for each in subject.lineage() if each is not subject and any(each is node for node in tree)]
+    return [each.path for each in outer if each.path]
+
+
+def _suspects(subject: Lookup, failure: LoadFailure) -> list[str]:
+    """The files whose flaw would explain the error, the likeliest first."""
+    # A library for another C library shows up as trouble with the name of that C library.
+    wants_other_libc = basename(subject.name).startswith(("libc.", "ld-"))
+    needer = failure.needed_by[:1] if wants_other_libc and failure.error.kind != "version" else []
+    if failure.error.kind in ("static-tls", "refused"):
+        return []
+    return [*needer, *([subject.path] if subject.path else subject.passed_over)]
+
+
+def _usable(copies: list[str], name: str) -> list[str]:
+    return [path for path in copies if basename(path) == basename(name) and not flaw_of(path)]
+
+
+def _examine_absence(failure: LoadFailure, subject: Lookup, search: Search, scene: Scene) -> None:
+    name = subject.name
+    failure.searched = subject.searched
+    tried = [os.path.join(folder, name) for place in subject.searched for folder in place.folders]
+    if "/" in name:
+        tried = [search.absolute(name)]
+    failure.broken_link = next(
+        (path for path in tried if os.path.islink(path) and not os.path.exists(path)), None
+    )
+    for outer in list(subject.lineage())[2:]:
+        if any(os.path.exists(os.path.join(folder, name)) for folder in outer.runpath or ()):
+            failure.uninherited = outer.path
+    asker = [subject.parent.path] if subject.parent and subject.parent.path else []
+    copies = copies_of([name], [*failure.needed_by, *tried[:1] * ("/" in name), *asker], search, scene)
+    failure.remedies = _usable(copies, name)
+    failure.other_versions = [
+        path for path in copies if basename(path) != basename(name) and not flaw_of(path)
+    ]
+
+
+def _examine_version(failure: LoadFailure, subject: Lookup, search: Search, scene: Scene) -> None:
+    def versions(path: str) -> list[str]:
+        image = search.loaded.image(path)
+        try:
+            return image.versions() if image else []
+        except CorruptError:
+            return []
+
+    if failure.error.needed_by:
+        needer = search.absolute(failure.error.needed_by)
+        failure.needed_by = [needer, *(path for path in failure.needed_by if path != needer)]
+    if not subject.path:
+        return
+    failure.provider, failure.provider_source = subject.path, subject.source
+    failure.offered = versions(subject.path)
+    copies = copies_of([subject.name], [*failure.needed_by, subject.path], search, scene)
+    failure.remedies = [
+        path for path in _usable(copies, subject.name) if failure.error.version in versions(path)
+    ]

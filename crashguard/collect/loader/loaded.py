@@ -1,0 +1,72 @@
+"""The libraries that a process has loaded, opened only when they are asked for."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from functools import cached_property
+from os.path import basename
+
+from crashguard.collect.loader.image import Image
+from crashguard.collect.process_memory import ProcessMemory
+from crashguard.collect.scene import Module
+
+
+class Loaded:
+    def __init__(
+        self, modules: list[Module], memory: ProcessMemory | None, variables: dict[str, str]
+    ) -> None:
+        self.modules = modules
+        self.memory = memory
+        self.variables = variables
+        self.by_path = {module.path: module for module in modules}
+        self._images: dict[str, Image | None] = {}
+
+    @classmethod
+    def of_paths(cls, paths: Iterable[str], variables: dict[str, str]) -> Loaded:
+        """For a process of which only the files are known. The first is its executable."""
+        return cls([Module(path, path, 0, 0, 0, 0, 0, None) for path in paths], None, variables)
+
+    def image(self, path: str) -> Image | None:
+        """From memory if the library is loaded, since its file may have been replaced. Else from the file."""
+        if path not in self._images:
+            module = self.by_path.get(path)
+            in_memory = Image.of_module(module, self.memory) if module and self.memory else None
+            # Files are not kept, as each holds a descriptor.
+            if in_memory is None:
+                return Image.of_file(path)
+            self._images[path] = in_memory
+        return self._images[path]
+
+    def holding(self, address: int) -> Module | None:
+        return next((module for module in self.modules if module.start <= address < module.end), None)
+
+    @cached_property
+    def by_name(self) -> dict[str, str]:
+        """The paths, by each name for which the loader takes a library that it already has."""
+        names: dict[str, str] = {}
+        for module in self.modules:
+            image = self.image(module.path)
+            for name in (module.name, image.soname if image and image.soname else basename(module.name)):
+                names.setdefault(name, module.path)
+        return names
+
+    def with_dependencies(self, roots: Iterable[str]) -> list[str]:
+        """These loaded libraries and all that they need, in the order in which symbols are looked up."""
+        order = list(dict.fromkeys(roots))
+        for path in order:
+            image = self.image(path)
+            needed = (self.by_name.get(name) for name in image.needed) if image else ()
+            order += [each for each in dict.fromkeys(needed) if each and each not in order]
+        return order
+
+    @cached_property
+    def preloaded(self) -> list[str]:
+        names = re.findall(r"[^:\s]+", self.variables.get("LD_PRELOAD", ""))
+        paths = (self.by_name.get(name) or os.path.realpath(name) for name in names)
+        return [path for path in paths if path in self.by_path]
+
+    @cached_property
+    def at_start_up(self) -> list[str]:
+        return self.with_dependencies([*(module.path for module in self.modules[:1]), *self.preloaded])
