@@ -14,6 +14,7 @@ from crashguard.report.types import Finding
 PRECEDENCE = (
     *("heap-overflow", "use-after-free", "invalid-free"),
     *("static-tls", "wrong-architecture", "version-too-old", "missing-symbol", "missing-library"),
+    "load-refused",
     *("library-changed", "library-unloaded", "mapped-file-truncated", "stack-overflow", "out-of-memory"),
     *("duplicate-runtime", "symbol-clash", "failed-load", "dead-callback", "truncated-pointer"),
     *("deadlock", "during-shutdown", "gil-not-held", "after-fork", "heap-corruption"),

@@ -14,6 +14,7 @@ from crashguard.report.types import Package
 FlawKind = Literal["cpu", "libc", "system", "cut", "lfs", "link", "script", "other"]
 # Why a library's symbols come first: it was loaded at start-up, with RTLD_GLOBAL, or earlier in one `dlopen`.
 Scope = Literal["start-up", "global", "together"]
+ClashTie = Literal["entered", "used", "freed"]
 
 
 def library_stem(path: str) -> str:
@@ -72,8 +73,9 @@ class FailedLoad(NamedTuple):
 
     failure: LoadFailure
     library: str
-    tie: Literal["message", "trace", "names-it", "calls-dlopen"]
+    tie: Literal["message", "trace", "names-it", "calls-dlopen", "inferred"]
     is_latest: bool  # No `dlopen` or `dlsym` has succeeded on this thread since.
+    is_at_hand: bool = False  # It failed during the load, or near the function, that then crashed.
     seconds_before: float | None = None
     got_another: bool = False  # The library went on to load something else.
     lookup: str | None = None  # The symbol, if the last failure was that of `dlsym`.
@@ -98,7 +100,8 @@ class Clash(NamedTuple):
     is_data: bool
     is_weak: bool
     # "entered": the stack runs through that copy. "used": `function`, on the stack, refers to the symbol.
-    tie: Literal["entered", "used"] | None
+    # "freed": the allocator failed on a pointer that the object holds.
+    tie: ClashTie | None
     function: str | None
     scope: Scope
 

@@ -21,6 +21,10 @@ def is_c_library(path: str | None) -> bool:
     return bool(path and _C_LIBRARY.match(basename(path)))
 
 
+def is_loader(path: str | None) -> bool:
+    return bool(path and basename(path).startswith("ld-"))
+
+
 def is_allocator(path: str | None) -> bool:
     return bool(path and _ALLOCATOR.match(basename(path)))
 

@@ -15,7 +15,7 @@ from crashguard.collect.scene import Scene
 from crashguard.facts import Facts
 from crashguard.facts.loader import FailedLoad, LoaderFacts, parse_loader_error
 from crashguard.facts.symptoms import symptom_of
-from crashguard.report.roles import is_significant
+from crashguard.report.roles import is_loader, is_significant
 
 if TYPE_CHECKING:
     from crashguard.collect.loader.search import Search
@@ -100,17 +100,23 @@ class _Collector:
 
             failure = examine(quoted, None, suspects[0], self._search(), scene)
             facts.loader.failed_load = FailedLoad(failure, suspects[0], "message", True)
-        elif scene.dlerror or self._loads:
-            from crashguard.collect.loader.failed_load import from_dlerror, from_trace
+        elif scene.dlerror or self._loads or symptom_of(facts) == "null-call":
+            facts.loader.failed_load = self._unquoted_failure(suspects)
 
-            search = self._search()
-            latest = from_dlerror(scene.dlerror, suspects, search, scene) if scene.dlerror else None
-            if latest and not latest.absent and latest.tie != "calls-dlopen":
-                facts.loader.failed_load = latest
-            else:
-                facts.loader.failed_load = (
-                    from_trace(self._loads, suspects, self._now, search, scene) or latest
-                )
+    def _unquoted_failure(self, suspects: list[str]) -> FailedLoad | None:
+        from crashguard.collect.loader.failed_load import from_dlerror, from_names, from_trace, is_at_hand
+
+        scene, search = self._scene, self._search()
+        latest = from_dlerror(scene.dlerror, suspects, search, scene) if scene.dlerror else None
+        if latest:
+            latest = latest._replace(is_at_hand=is_at_hand(latest, self._facts.native_run, search))
+        if latest and not latest.absent and latest.tie != "calls-dlopen":
+            return latest
+        if self._loads:
+            return from_trace(self._loads, suspects, self._now, search, scene) or latest
+        if not latest and symptom_of(self._facts) == "null-call":
+            return from_names(suspects[0], search, scene)
+        return latest
 
     def unloaded_library(self) -> None:
         address = self._facts.fault_address
@@ -130,11 +136,7 @@ class _Collector:
         """The loader maps a file without checking its length, and faults on the part that is not there."""
         facts = self._facts
         region = facts.maps.containing(facts.fault_address or 0) if facts.signal_name == "SIGBUS" else None
-        if (
-            region
-            and region.path
-            and any("/ld-" in (frame["library"] or "") for frame in facts.native_run[:2])
-        ):
+        if region and region.path and any(is_loader(frame["library"]) for frame in facts.native_run[:2]):
             from crashguard.collect.loader.flaws import flaw_of
 
             facts.loader.cut_file = flaw_of(region.path)

@@ -26,10 +26,10 @@ class Binding(NamedTuple):
     target: int  # In the process's addresses.
 
 
-def bindings_outside(image: Image, start: int, end: int, calls: bool = True) -> list[Binding]:
-    """Those that lead out of the library's own addresses. A call that was never made is not bound yet."""
+def symbol_slots(image: Image, calls: bool = True) -> dict[int, int]:
+    """The places that the loader fills with a symbol's address, each with the index of that symbol."""
     if os.uname().machine not in _TYPES:
-        return []
+        return {}
     data_type, call_type, pointer_type = _TYPES[os.uname().machine]
     slots: dict[int, int] = {}
     for places, infos in _relocations(image, calls):
@@ -37,14 +37,20 @@ def bindings_outside(image: Image, start: int, end: int, calls: bool = True) -> 
         kinds = (data_type, call_type, pointer_type) if pointers else (data_type, call_type)
         mask = (1 << _TYPE_BITS) - 1
         slots |= {place: info for place, info in zip(places, infos, strict=True) if info & mask in kinds}
+    return {place: info >> _TYPE_BITS for place, info in slots.items()}
+
+
+def bindings_outside(image: Image, start: int, end: int, calls: bool = True) -> list[Binding]:
+    """Those that lead out of the library's own addresses. A call that was never made is not bound yet."""
+    slots = symbol_slots(image, calls)
     if not slots:
         return []
     first = min(slots)
     content = image.source.read(first, max(slots) + WORD - first)
     word_at = struct.Struct("P").unpack_from
     return [
-        Binding(slot, info >> _TYPE_BITS, target)
-        for slot, info in slots.items()
+        Binding(slot, index, target)
+        for slot, index in slots.items()
         if (target := word_at(content, slot - first)[0]) and not start <= target < end
     ]
 

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import re
+import struct
 import time
 from collections.abc import Iterator
-from typing import Literal
 
 from crashguard.collect.loader.bindings import Binding, bindings_outside
-from crashguard.collect.loader.code_references import slots_used
+from crashguard.collect.loader.code_references import code_before, slots_used
 from crashguard.collect.loader.image import STB_GLOBAL, STT_FUNC, STT_OBJECT, Image, Symbol
 from crashguard.collect.loader.loaded import Loaded
+from crashguard.collect.process_memory import WORD
 from crashguard.collect.scene import Module
 from crashguard.facts import Facts
-from crashguard.facts.loader import Clash, Definition, Scope
+from crashguard.facts.loader import Clash, ClashTie, Definition, Scope
 from crashguard.facts.symptoms import symptom_of
-from crashguard.report.roles import is_allocator, is_plumbing, is_runtime, is_significant
+from crashguard.report.roles import crashed_thread, is_allocator, is_plumbing, is_runtime, is_significant
 from crashguard.report.types import NativeFrame
 from crashguard.symbols.demangle import demangle
 from crashguard.symbols.source import CorruptError
@@ -25,9 +26,8 @@ MAX_SECONDS = 0.3
 MAX_STACK_LIBRARIES = 4
 MAX_FRAMES = 40
 MAX_CLASHES = 50
-MAX_CODE_BYTES = 32 << 10
 MAX_CONTENT_BYTES = 512
-CODE_BEFORE_UNKNOWN_START = 128
+MAX_ALLOCATOR_STACK_BYTES = 1024
 
 # Allocators are meant to be replaced, and so is what every C++ library instantiates from its headers.
 _ALLOCATION = (
@@ -56,7 +56,35 @@ def find_clashes(facts: Facts, loaded: Loaded) -> list[Clash]:
         if path in loaded.by_path and (image := loaded.image(path)):
             with contextlib.suppress(CorruptError):
                 clashes += _Examiner(image, loaded, frames, deadline).clashes(heap_is_damaged)
-    return clashes
+    if not (clashes and heap_is_damaged):
+        return clashes
+    pointers = _pointers_in_allocator(facts, loaded)
+    return [each._replace(tie="freed") if _holds_one_of(pointers, each) else each for each in clashes]
+
+
+def _pointers_in_allocator(facts: Facts, loaded: Loaded) -> set[int]:
+    """What the allocator was working on: the registers, and those that its frames saved."""
+    thread = crashed_thread(facts.report)
+    values = {int(value, 16) for value in ((thread and thread["registers"]) or {}).values()}
+    if loaded.memory and facts.stack_pointer:
+        values |= set(_words(loaded.memory.read_up_to(facts.stack_pointer, MAX_ALLOCATOR_STACK_BYTES)))
+    values |= {value + 2 * WORD for value in values}  # glibc works on the header before a block.
+    regions = ((value, facts.maps.containing(value)) for value in values)
+    return {
+        value
+        for value, region in regions
+        if region and "w" in region.permissions and region.path != "[stack]"
+    }
+
+
+def _holds_one_of(pointers: set[int], clash: Clash) -> bool:
+    """A pointer that both copies hold, such as `stdout`, was never theirs to free."""
+    held = set(_words(clash.bound.content)) - set(_words(clash.own.content))
+    return clash.is_data and not pointers.isdisjoint(held)
+
+
+def _words(content: bytes) -> tuple[int, ...]:
+    return struct.unpack_from(f"{len(content) // WORD}P", content)
 
 
 class _Examiner:
@@ -81,7 +109,7 @@ class _Examiner:
             if (
                 was_entered or binding.slot in users or with_untied_data
             ) and binding.symbol_index not in seen:
-                tie: Literal["entered", "used"] | None = "used" if binding.slot in users else None
+                tie: ClashTie | None = "used" if binding.slot in users else None
                 function = entered[binding.target] if was_entered else users.get(binding.slot)
                 if clash := self._clash(binding, "entered" if was_entered else tie, function):
                     seen.add(binding.symbol_index)
@@ -92,9 +120,7 @@ class _Examiner:
         users: dict[int, str | None] = {}
         for frame in self._frames:
             if frame["library"] == self._image.path and frame["offset"]:
-                end = int(frame["offset"], 16)
-                start = int(frame.get("function_offset") or hex(end - CODE_BEFORE_UNKNOWN_START), 16)
-                for slot in slots_used(self._image.source, max(min(start, end), end - MAX_CODE_BYTES), end):
+                for slot in slots_used(self._image.source, *code_before(frame)):
                     users.setdefault(slot, frame["function"])
         return users
 
@@ -111,9 +137,7 @@ class _Examiner:
                     entered[module.bias + address] = caller["function"]
         return entered
 
-    def _clash(
-        self, binding: Binding, tie: Literal["entered", "used"] | None, function: str | None
-    ) -> Clash | None:
+    def _clash(self, binding: Binding, tie: ClashTie | None, function: str | None) -> Clash | None:
         wanted = self._image.symbol(binding.symbol_index)
         if not tie and not (wanted.defined and wanted.kind == STT_OBJECT and wanted.binding == STB_GLOBAL):
             return None

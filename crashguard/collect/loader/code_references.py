@@ -5,17 +5,51 @@ The code is searched, not decoded. A stray match is harmless: only exact slot ad
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import struct
 from collections.abc import Callable
 
+from crashguard.report.types import NativeFrame
 from crashguard.symbols.source import CorruptError, Source
 
 MAX_CALLS = 512
+MAX_CALLEES = 64
+MAX_CODE_BYTES = 32 << 10
+
+_BYTES_BEFORE_UNKNOWN_START = 128
+_CALLEE_BYTES = 256
 _STUB_BYTES = 24
 
 Scan = Callable[[bytes, int], tuple[set[int], set[int]]]  # The slots that are read, and the places called.
+
+
+def code_before(frame: NativeFrame) -> tuple[int, int]:
+    """The offsets of the part of the frame's function that lies before its present place."""
+    end = int(frame["offset"] or "0", 16)
+    start = int(frame.get("function_offset") or hex(end - _BYTES_BEFORE_UNKNOWN_START), 16)
+    return max(min(start, end), end - MAX_CODE_BYTES, 0), end
+
+
+def slots_near(source: Source, start: int, end: int) -> set[int]:
+    """Those of the code, and of the first part of each function that it calls."""
+    slots = slots_used(source, start, end)
+    scan = _SCANS.get(os.uname().machine)
+    for callee in sorted(scan(source.read(start, end - start), start)[1])[:MAX_CALLEES] if scan else ():
+        with contextlib.suppress(CorruptError):
+            # A stub's neighbours are the stubs of other functions, so follow it no further.
+            if not _is_stub(source.read(callee, _STUB_BYTES)):
+                slots |= slots_used(source, callee, callee + _CALLEE_BYTES)
+    return slots
+
+
+def _is_stub(code: bytes) -> bool:
+    """Whether it starts as a PLT entry: jmp [rip+d] on x86-64, and adrp x16 on AArch64."""
+    return bool(re.match(rb"(\xf3\x0f\x1e\xfa)?\xf2?\xff\x25", code)) or (code[0] & 31, code[3] & 0x9F) == (
+        16,
+        0x90,
+    )
 
 
 def slots_used(source: Source, start: int, end: int, machine: str = os.uname().machine) -> set[int]:

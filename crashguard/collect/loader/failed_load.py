@@ -5,10 +5,13 @@ Healthy programs fail to load optional libraries all the time, so a failure with
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from os.path import basename
 
+from crashguard.collect.loader.bindings import symbol_slots
+from crashguard.collect.loader.code_references import code_before, slots_near
 from crashguard.collect.loader.failure import examine, subject_of
 from crashguard.collect.loader.flaws import flaw_of
 from crashguard.collect.loader.image import PF_W, PT_LOAD
@@ -16,10 +19,16 @@ from crashguard.collect.loader.search import Search
 from crashguard.collect.loader.trace import Load
 from crashguard.collect.scene import DlError, Scene
 from crashguard.facts.loader import FailedLoad, LoaderError, LoadFailure, library_stem, parse_loader_error
+from crashguard.report.roles import is_loader
+from crashguard.report.types import NativeFrame
 from crashguard.symbols.source import CorruptError
 
 MAX_CONSTANT_BYTES = 16 << 20
 MAX_NAMES = 24
+MAX_ABSENT_NAMES = 2  # A library that names more treats them as optional.
+MAX_OWN_FRAMES = 4
+
+_IMPORTING = r"PyInit_|PyModule_ExecDef|_PyImport_(LoadDynamic|RunModInit)"
 
 
 def from_dlerror(dlerror: DlError, suspects: list[str], search: Search, scene: Scene) -> FailedLoad | None:
@@ -57,8 +66,44 @@ def from_trace(
             got.add(library_stem(root.name))
         elif library_stem(root.name) not in got:
             failure = examine(_likely_error(root, loads), root.name, root.requester, search, scene)
-            return FailedLoad(failure, root.requester, "trace", False, now - root.time, bool(got))
+            return FailedLoad(failure, root.requester, "trace", False, False, now - root.time, bool(got))
     return None
+
+
+def from_names(library: str, search: Search, scene: Scene) -> FailedLoad | None:
+    """With the error erased: a library that this one names, and that lies out of the loader's reach."""
+    if not _imports("dlopen", library, search):
+        return None
+    constants = _constants(library, search)
+    caller = search.caller(library)
+    absent = [
+        name for name in _library_names(library, constants, search) if not search.find(name, caller).path
+    ]
+    if not 0 < len(absent) <= MAX_ABSENT_NAMES:
+        return None
+    error = LoaderError("not-found", absent[0], "it was not found", "")
+    failure = examine(error, absent[0], library, search, scene)
+    return FailedLoad(failure, library, "inferred", False) if failure.remedies else None
+
+
+def is_at_hand(load: FailedLoad, frames: list[NativeFrame], search: Search) -> bool:
+    """Whether the failure is part of the work that crashed, and not an old one that nothing erased."""
+    # Loading a library and looking up PyInit_NAME each erase the error before them.
+    if any(is_loader(frame["library"]) or re.match(_IMPORTING, frame["function"] or "") for frame in frames):
+        return True
+    image = search.loaded.image(load.library)
+    if image is None:
+        return False
+    wanted = "dlsym" if load.lookup else "dlopen"
+    with contextlib.suppress(CorruptError):
+        slots = {
+            slot
+            for slot, index in symbol_slots(image).items()
+            if image.string(image.symbol(index).name_offset) == wanted
+        }
+        own = [frame for frame in frames if frame["library"] == load.library][:MAX_OWN_FRAMES]
+        return any(slots & slots_near(image.source, *code_before(frame)) for frame in own if frame["offset"])
+    return False
 
 
 def _message(dlerror: DlError) -> str:

@@ -1,0 +1,97 @@
+"""What the findings about the dynamic loader share: the error, names for files, and settings to try."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from os.path import basename, dirname
+
+from crashguard.facts import Facts
+from crashguard.facts.loader import LoadFailure, parse_loader_error
+
+MAX_LISTED = 6
+MAX_COPIES = 3
+
+
+def load_failure(facts: Facts) -> LoadFailure | None:
+    """The error that ended the program. Of a log, nothing but its words is known."""
+    if facts.loader.failure or facts.report["kind"] != "loader-error":
+        return facts.loader.failure
+    error = parse_loader_error(facts.message)
+    return LoadFailure(error, needed_by=[error.needed_by] if error.needed_by else []) if error else None
+
+
+def owner(path: str, facts: Facts) -> str | None:
+    """The package that shipped the file, with its version."""
+    listed = (each["package"] for each in facts.report["libraries"] if each["path"] == path)
+    package = facts.loader.packages.get(path) or next(listed, None)
+    return f"{package['name']} {package['version'] or ''}".strip() if package else None
+
+
+def short(path: str, facts: Facts) -> str:
+    package = owner(path, facts)
+    return f"{basename(path)} ({package})" if package else basename(path)
+
+
+def full(path: str, facts: Facts) -> str:
+    package = owner(path, facts)
+    return f"{path} ({package})" if package else path
+
+
+def some(items: Iterable[str], limit: int = MAX_LISTED) -> str:
+    listed = list(items)
+    return ", ".join(listed[:limit]) + (f" and {len(listed) - limit} more" if len(listed) > limit else "")
+
+
+def chain(failure: LoadFailure, facts: Facts) -> str | None:
+    if not failure.needed_by:
+        return None
+    nearest, *outer = failure.needed_by
+    return (
+        ", which is needed by ".join(
+            [f"It is needed by {full(nearest, facts)}", *(short(path, facts) for path in outer[:MAX_LISTED])]
+        )
+        + "."
+    )
+
+
+def copies(lead: str, paths: list[str], facts: Facts) -> Iterator[str]:
+    return (f"{lead} {full(path, facts)}." for path in paths[:MAX_COPIES])
+
+
+def origin(failure: LoadFailure) -> str | None:
+    """How the loader came by the copy that fell short."""
+    if not failure.provider_source:
+        return None
+    if failure.provider_source == "already loaded":
+        return "That copy was loaded earlier, and the loader takes one copy of each name."
+    return f"The loader found that copy through {failure.provider_source}."
+
+
+def setting(name: str, value: str, facts: Facts) -> str:
+    """A shell assignment that puts the value before what the variable held."""
+    import shlex
+
+    earlier = re.findall(
+        r"[^:\s]+" if name == "LD_PRELOAD" else "[^:]+", facts.loader.variables.get(name, "")
+    )
+    entries = [value, *(each for each in earlier if each != value and "/libcrashguard_" not in each)]
+    return f"{name}={shlex.quote(':'.join(entries))}"
+
+
+def preload(path: str, facts: Facts) -> str:
+    if re.search(r"[\s:]", path):  # LD_PRELOAD splits at spaces, and has no way to quote them.
+        folder = setting("LD_LIBRARY_PATH", dirname(path), facts)
+        return f"{folder} {setting('LD_PRELOAD', basename(path), facts)}"
+    return setting("LD_PRELOAD", path, facts)
+
+
+def reinstall(path: str, facts: Facts) -> str:
+    package = owner(path, facts)
+    return f"Reinstall {package}" if package else f"Fetch or build {basename(path)} again"
+
+
+def look_closer(failure: LoadFailure) -> str:
+    """A last sentence for advice that rests on a log alone."""
+    command = "`crashguard doctor MODULE`"
+    return "" if failure.examined else f" On the machine that failed, {command} examines the files."
