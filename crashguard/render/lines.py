@@ -1,0 +1,106 @@
+"""Lines of styled text, and a stack as such lines. `written` is the one place where text is made safe."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator
+
+from crashguard.render.details import Table, clipped, local_text
+from crashguard.render.stack import Fold, Row, Stacks
+from crashguard.render.terminal import printable
+from crashguard.report.code import plain_name
+from crashguard.report.roles import is_users_own
+from crashguard.report.types import Local, NativeFrame, PythonFrame
+
+# Each is an ANSI code.
+PLAIN, BOLD, DIM, FAULT, ADVICE, WARNING, OWN = "", "1", "2", "1;31", "1;32", "33", "1;36"
+WIDTH = 100
+UNLIMITED = sys.maxsize
+NAME_COLUMN, LONGEST_NAME = 36, 70
+
+Line = list[tuple[str, str]]  # Pieces of text, each with its style.
+
+
+def written(line: Line, colour: bool = False, width: int = UNLIMITED) -> str:
+    pieces = []
+    for text, style in line:
+        safe = clipped(printable(text), width) if width > 3 else ""
+        width -= len(safe)
+        pieces.append(f"\x1b[{style}m{safe}\x1b[0m" if colour and style and safe else safe)
+    return "".join(pieces).rstrip(" ")
+
+
+def table_lines(table: Table, indent: str = "  ") -> Iterator[Line]:
+    width = max((len(name) for name, _ in table if len(name) <= NAME_COLUMN), default=0)
+    for name, value in table:
+        yield [(indent + name.ljust(width) + "  ", DIM), (value, PLAIN)]
+
+
+def stack_lines(
+    stacks: Stacks, rows: list[Row], *, full: bool = False, most_locals: int = UNLIMITED
+) -> Iterator[Line]:
+    """One line a frame. `>` marks the user's own code."""
+    frames = [row for row in rows if not isinstance(row, Fold)]
+    names = {id(frame): _fitted(stacks.name(frame), full) for frame in frames}
+    column = max((len(name) for name in names.values() if len(name) <= NAME_COLUMN), default=0)
+    shown_locals = _chosen_locals(frames, most_locals)
+    last_package = None
+    for row in rows:
+        if isinstance(row, Fold):
+            if not row.quiet:
+                yield [(f"  ... {row.label}", DIM)]
+            continue
+        is_own = row["kind"] == "python" and is_users_own(row)
+        style = OWN if is_own else BOLD if row is frames[0] else PLAIN
+        line = [(f"{'>' if is_own else ' '} {names[id(row)].ljust(column)}", style)]
+        line.append((f"  {stacks.place(row, full)}", PLAIN if is_own else DIM))
+        if (package := stacks.package(row)) and package != last_package:
+            line.append((f" ({package})", PLAIN))
+            last_package = package
+        line += [(f" [{mark}]", DIM if mark == "inlined" else WARNING) for mark in stacks.marks(row)]
+        if row["kind"] == "native":
+            yield line
+            continue
+        yield from _with_source(line, row, full or is_own, frames)
+        for local in row["locals"] or ():
+            if id(local) in shown_locals:
+                yield [(f"        {local['name']} = ", DIM), (local_text(local), PLAIN)]
+
+
+def _with_source(
+    line: Line, frame: PythonFrame, matters: bool, frames: Iterable[NativeFrame | PythonFrame]
+) -> Iterator[Line]:
+    """Source goes beside its frame if it fits there, and below only for a frame that matters."""
+    source = (frame["source"] or "").strip()
+    if len(written(line)) + len(source) + 2 <= WIDTH:
+        yield [*line, (f"  {source}", BOLD if is_users_own(frame) else PLAIN)]
+        return
+    yield line
+    if source and (matters or frame is next(other for other in frames if other["kind"] == "python")):
+        yield [(f"      {source}", BOLD if is_users_own(frame) else PLAIN)]
+
+
+def _fitted(name: str, full: bool) -> str:
+    if not full and len(name) > LONGEST_NAME:
+        name = plain_name(name)
+        name = name if len(name) <= LONGEST_NAME else f"...{name[3 - LONGEST_NAME :]}"
+    return printable(name)
+
+
+def _chosen_locals(frames: list[NativeFrame | PythonFrame], most: int) -> set[int]:
+    """With little room: arrays and what the failing line names, from the innermost frames."""
+    ranked: list[tuple[int, Local]] = []
+    for frame in frames:
+        if frame["kind"] != "python":
+            continue
+        for local in frame["locals"] or ():
+            is_used = local["name"].partition(".")[0].partition("[")[0] in _words(frame["source"])
+            is_array = local["shape"] is not None
+            is_telling = is_array or local["value"] is not None or "length" in local
+            if most == UNLIMITED or is_array or (is_used and is_telling):
+                ranked.append((2 - is_used - is_array, local))
+    return {id(local) for _, local in sorted(ranked, key=lambda item: item[0])[:most]}
+
+
+def _words(source: str | None) -> list[str]:
+    return "".join(char if char.isalnum() or char == "_" else " " for char in source or "").split()

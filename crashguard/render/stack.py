@@ -1,0 +1,249 @@
+"""Decide which frames a view shows and which it folds, and say where a frame is."""
+
+from __future__ import annotations
+
+from itertools import groupby
+from os.path import basename
+from typing import NamedTuple
+
+from crashguard.render.details import counted, package_label
+from crashguard.report import roles
+from crashguard.report.code import frame_key, layer_of, library_stem
+from crashguard.report.types import Frame, NativeFrame, PythonFrame, ReportData
+
+MAX_CYCLE = 60  # Frames in one turn of a recursion.
+MIN_TURNS = 3
+FAULTING_PLUMBING = 3  # Frames shown of a fault inside the interpreter.
+
+_DOUBTS = {"scan": "guessed from the stack", "frame-pointer": "by frame pointer"}
+_LANDMARKS = ("abort", "__cxa_throw", "exit")
+
+
+class Fold(NamedTuple):
+    """Frames that are not shown one by one."""
+
+    frames: list[Frame]
+    label: str
+    quiet: bool = False  # Plumbing that a short view need not even mention.
+
+
+Row = NativeFrame | PythonFrame | Fold
+
+
+class Stacks:
+    """Lays out the stacks of one report."""
+
+    def __init__(self, report: ReportData) -> None:
+        self.report = report
+        self._packages = {library["path"]: library["package"] for library in report["libraries"]}
+
+    def unfolded(self, frames: list[Frame]) -> list[Row]:
+        return [
+            frame
+            if frame["kind"] == "native" or frame["kind"] == "python"
+            else Fold([frame], f"{counted(_depth([frame]), 'frame')} not recorded")
+            for frame in frames
+        ]
+
+    def folded(self, frames: list[Frame]) -> list[Row]:
+        """With a recursion shown once, and the interpreter's and the runtimes' frames folded."""
+        rows = self._without_repeats(frames)
+        shown: list[Row] = []
+        for is_machinery, group in groupby(rows, self._is_machinery):
+            run = list(group)
+            if is_machinery:
+                natives = [row for row in run if not isinstance(row, Fold)]
+                shown += self._fold_run(natives, shown[-1] if shown else None, run[-1] is rows[-1])
+            else:
+                shown += run
+        return shown
+
+    def shortened(self, frames: list[Frame], most: int) -> list[Row]:
+        """The folded stack cut to its `most` telling frames, with a line for each stretch that was cut."""
+        rows = [row for row in self.folded(frames) if not (isinstance(row, Fold) and row.quiet)]
+        ranked = self._ranked(rows)
+        if len(ranked) <= most + 1:
+            return rows
+        kept, shown = set(ranked[:most]), list[Row]()
+        for is_kept, group in groupby(enumerate(rows), lambda item: item[0] in kept):
+            run = [row for _, row in group]
+            if is_kept or len(run) == 1:
+                shown += run
+            else:
+                cut = [frame for row in run for frame in (row.frames if isinstance(row, Fold) else [row])]
+                shown.append(Fold(cut, f"{counted(_depth(cut), 'more frame')}{self._whose(cut)}"))
+        return shown
+
+    def name(self, frame: NativeFrame | PythonFrame) -> str:
+        if frame["kind"] == "python":
+            qualified = (frame["qualname"] or "").rpartition("<locals>.")[2]
+            return qualified or frame["function"] or "??"
+        return frame["function"] or "??"
+
+    def place(self, frame: NativeFrame | PythonFrame, full: bool = False) -> str:
+        """The file and line, or the library and offset."""
+        path = frame["file"]
+        if path and not full:
+            path = self._short_path(path) if frame["kind"] == "python" else basename(path)
+        source = f"{path}:{frame['line']}" if path and frame["line"] else path
+        if frame["kind"] == "python":
+            return source or "??"
+        if not (library := frame["library"]):
+            outside = " (in no library)" if self.report["origin"] == "process" else ""
+            return source or f"{frame['address'] or '??'}{outside}"
+        name = basename(library)
+        if ".cpython-" in name and not full:
+            name = f"{library_stem(name)}.so"
+        if frame["offset"] and (full or not (source and frame["line"])):
+            name += f"+{frame['offset']}"
+        return f"{source} in {name}" if source and frame["line"] else name
+
+    def package(self, frame: NativeFrame | PythonFrame) -> str | None:
+        if frame["kind"] == "python" or layer_of(frame, self.report) != "code":
+            return None
+        package = self._packages.get(frame["library"] or "")
+        return package_label(package) if package else None
+
+    def marks(self, frame: NativeFrame | PythonFrame) -> list[str]:
+        if frame["kind"] == "python":
+            return []
+        return ["inlined"] if frame["inlined"] else [*filter(None, [_DOUBTS.get(frame["trust"] or "")])]
+
+    def whereabouts(self, frames: list[Frame]) -> str:
+        """A stack in one line: the innermost call, the innermost Python frame, and the user's own."""
+        rows = [row for row in self.folded(frames) if not isinstance(row, Fold)]
+        rows = [row for row in rows if row["kind"] == "python" or row["trust"] != "scan"]
+        python = [row for row in rows if row["kind"] == "python"]
+        inner = roles.innermost_native_run(list(rows))
+        code = [frame for frame in inner if layer_of(frame, self.report) == "code"]
+        own = [frame for frame in python if roles.is_users_own(frame)]
+        chain: list[NativeFrame | PythonFrame] = [*(code or (inner if not python else []))[:1], *python[:1]]
+        chain += [frame for frame in own[:1] if frame is not python[0]]
+        steps = [f"{self.name(frame)} ({self._brief_place(frame)})" for frame in chain]
+        return " from ".join(steps) or "no frames are known"
+
+    def _brief_place(self, frame: NativeFrame | PythonFrame) -> str:
+        if frame["kind"] == "native" and frame["library"] and frame["function"]:
+            return library_stem(frame["library"])
+        return basename(self.place(frame)) if frame["kind"] == "native" else self.place(frame)
+
+    def _short_path(self, path: str) -> str:
+        folder = self.report["process"].get("working_directory") or "/"
+        return roles.short_python_path(path).removeprefix(f"{folder}/").removeprefix("./")
+
+    def _without_repeats(self, frames: list[Frame]) -> list[Row]:
+        numbers: dict[object, int] = {}
+        keys = [numbers.setdefault(frame_key(frame), len(numbers)) for frame in frames]
+        rows: list[Row] = []
+        at = 0
+        while at < len(frames):
+            length, end = _recursion(keys, at) if frames[at]["kind"] != "gap" else (1, at + 1)
+            rows += self.unfolded(frames[at : at + length])
+            if end > at + length:
+                turn = set(keys[at : at + length])
+                # A recording leaves out the middle of a deep recursion, and then goes on inside it.
+                while end < len(frames) and (keys[end] in turn or frames[end]["kind"] == "gap"):
+                    end += 1
+                repeats = frames[at + length : end]
+                rows.append(Fold(repeats, f"{counted(_depth(repeats), 'more frame')} of this recursion"))
+            at = end
+        return rows
+
+    def _is_machinery(self, row: Row) -> bool:
+        if isinstance(row, Fold):
+            return False
+        if row["kind"] == "python":
+            return (row["file"] or "").startswith(("<frozen importlib", "<frozen runpy"))
+        return layer_of(row, self.report) != "code"
+
+    def _fold_run(self, run: list[NativeFrame | PythonFrame], inner: Row | None, is_last: bool) -> list[Row]:
+        """Of a run of machinery, show where it failed and the runtime's function that was called."""
+        layers = [layer_of(row, self.report) if row["kind"] == "native" else None for row in run]
+        shown = set()
+        if inner is None:
+            top = next((i for i, layer in enumerate(layers) if layer != "runtime"), len(run))
+            shown = self._failing(run, top)
+        if layers[-1] == "runtime" and not is_last:
+            shown.add(len(run) - 1)
+        rows: list[Row] = []
+        for is_shown, group in groupby(range(len(run)), shown.__contains__):
+            part = [run[index] for index in group]
+            if is_shown:
+                rows += part
+                continue
+            frames: list[Frame] = list(part)
+            quiet = inner is not None or bool(rows)
+            passed = next((f for f in part if f["function"] in _LANDMARKS and not quiet), None)
+            ending = f", through {passed['function']}" if passed else ""
+            rows.append(Fold(frames, f"{counted(len(part), 'frame')}{self._whose(frames)}{ending}", quiet))
+        return rows
+
+    def _failing(self, run: list[NativeFrame | PythonFrame], top: int) -> set[int]:
+        """The indexes to show at the very top of a stack, whose first `top` frames are a runtime's."""
+        named = [index for index in range(top) if run[index]["function"]]
+        entry = [top - 1, *(index for index in named[-1:] if index < top - 1 and top < len(run))]
+        shown = set(entry if top else ())
+        if top == len(run) and named:  # A thread of the runtime's own, or code whose callers are unknown.
+            shown.add(named[-1])
+        signal = self.report["signal"]
+        if not top or (signal and signal["name"] != "SIGABRT" and self.report["kind"] == "crash"):
+            shown.add(0)
+        for index in range(top, min(top + FAULTING_PLUMBING, len(run))):
+            frame = run[index]
+            if frame["kind"] == "python" or "libffi" in (frame["library"] or ""):
+                break
+            if (frame["function"] or "").startswith("_PyEval_EvalFrame"):
+                break
+            shown.add(index)
+        return shown
+
+    def _ranked(self, rows: list[Row]) -> list[int]:
+        """The rows' indexes, the most telling first."""
+        frames = [(index, row) for index, row in enumerate(rows) if not isinstance(row, Fold)]
+        python = [index for index, frame in frames if frame["kind"] == "python"]
+        own = [index for index, frame in frames if frame["kind"] == "python" and roles.is_users_own(frame)]
+        code = [
+            index for index, frame in frames if frame["kind"] == "native" and not self._is_machinery(frame)
+        ]
+        entry = [index for index in code if python and index < python[0]][-1:]
+        repeats = [
+            i for i, row in enumerate(rows) if isinstance(row, Fold) and row.label.endswith("recursion")
+        ]
+        top = [index for index, _ in frames[:4]]
+        order = [*code[:1], *own[:1], *top[:1], *python[:1], *repeats[:1], *top, *code[:3], *own[:2], *entry]
+        return list(dict.fromkeys([*order, *own[-1:], *own[:5], *range(len(rows))]))
+
+    def _whose(self, frames: list[Frame]) -> str:
+        owners = list(dict.fromkeys(filter(None, map(self._owner, frames))))
+        if len(owners) > 3:
+            owners[2:] = ["others"]
+        return f" in {' and '.join(filter(None, [', '.join(owners[:-1]), owners[-1]]))}" if owners else ""
+
+    def _owner(self, frame: Frame) -> str | None:
+        if frame["kind"] == "python" and (path := frame["file"]):
+            if path.startswith("<frozen "):
+                return "Python"
+            return (
+                basename(path) if roles.is_users_own(frame) else roles.short_python_path(path).split("/")[0]
+            )
+        if frame["kind"] != "native":
+            return None
+        layer, package = layer_of(frame, self.report), self._packages.get(frame["library"] or "")
+        if layer == "plumbing":
+            return "Python"
+        return package["name"] if package and layer == "code" else library_stem(frame["library"] or "")
+
+
+def _recursion(keys: list[int], start: int) -> tuple[int, int]:
+    """The length of the shortest turn that repeats from `start`, and where the repeats end."""
+    for length in range(1, min(MAX_CYCLE, (len(keys) - start) // MIN_TURNS) + 1):
+        end = start + length
+        while end < len(keys) and keys[end] == keys[end - length]:
+            end += 1
+        if end - start >= max(MIN_TURNS * length, 5):
+            return length, end
+    return 1, start + 1
+
+
+def _depth(frames: list[Frame]) -> int:
+    return sum(frame["omitted"] if frame["kind"] == "gap" else 1 for frame in frames)

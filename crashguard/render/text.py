@@ -1,0 +1,313 @@
+"""A report for a terminal or a log: a summary that fits one screen, or everything."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from os.path import basename
+from typing import NamedTuple
+
+from crashguard.render import details
+from crashguard.render.details import clipped, counted
+from crashguard.render.lines import (
+    ADVICE,
+    BOLD,
+    DIM,
+    FAULT,
+    PLAIN,
+    UNLIMITED,
+    WARNING,
+    WIDTH,
+    Line,
+    stack_lines,
+    table_lines,
+    written,
+)
+from crashguard.render.stack import Stacks
+from crashguard.render.threads import Group, group_title, other_groups, thread_name, thread_notes
+from crashguard.report.code import leading_thread
+from crashguard.report.roles import frames_of
+from crashguard.report.types import Finding, Frame, ReportData, Thread
+
+SCREEN_ROWS = 40  # On a terminal that is WIDTH columns wide.
+
+
+class _Room(NamedTuple):
+    """How many of each thing a view shows."""
+
+    frames: int
+    related_frames: int  # Of each stack but the leading thread's.
+    evidence: int
+    locals: int
+    groups: int
+    asides: int  # Lines of the message, annotations, further findings, problems.
+    line_width: int
+    prose_width: int
+
+
+_EVERYTHING = _Room(*[UNLIMITED] * 8)
+# The summary takes the first of these that fits. The last fits whatever the report holds.
+_ROOMS = (
+    _Room(14, 4, 12, 6, 4, 4, 2 * WIDTH, 8 * WIDTH),
+    _Room(10, 3, 8, 4, 3, 3, 2 * WIDTH, 6 * WIDTH),
+    _Room(7, 2, 6, 3, 2, 2, WIDTH + 40, 5 * WIDTH),
+    _Room(5, 2, 4, 2, 1, 2, WIDTH, 4 * WIDTH),
+    _Room(4, 2, 2, 1, 1, 1, WIDTH, 3 * WIDTH),
+    _Room(3, 0, 1, 0, 0, 1, WIDTH, 2 * WIDTH),
+    _Room(2, 0, 0, 0, 0, 0, WIDTH, WIDTH),
+)
+_MOST_DESCRIBED = 200  # Groups of threads that the summary looks into.
+_SENTENCE_END = re.compile(r"(?<=[a-z)][.?]) (?=[A-Z])")
+
+
+def render_text(report: ReportData, *, full: bool, colour: bool, path: str | None) -> str:
+    """The text, ending in a newline. `path` is where the report is stored, if it is."""
+    view = _View(report, path)
+    for room in (_EVERYTHING,) if full else _ROOMS:
+        lines = view.lines(room)
+        if full or sum(_rows(written(line, False, width)) for line, width in lines) <= SCREEN_ROWS:
+            break
+    return "".join(f"{written(line, colour, width)}\n" for line, width in lines)
+
+
+def _rows(text: str) -> int:
+    return max(-(-len(text) // WIDTH), 1)
+
+
+_Block = Iterator[tuple[Line, int]]  # Each line with the width at which it is cut.
+
+
+class _View:
+    def __init__(self, report: ReportData, path: str | None) -> None:
+        self._report, self._path = report, path
+        self._stacks = Stacks(report)
+        self._leader = leading_thread(report)
+        self._groups = other_groups(report, self._leader)
+        self._places: list[tuple[str, Group]] | None = None
+        self._room = _EVERYTHING
+        # Python has just printed the exception and its stack.
+        self._under_traceback = report["kind"] == "loader-error" and report["origin"] == "process"
+
+    def lines(self, room: _Room) -> list[tuple[Line, int]]:
+        self._room = room
+        if room is _EVERYTHING:
+            middle = [*self._every_finding(), self._context(), self._leading_stack(), *self._every_group()]
+            middle += self._appendices()
+        else:
+            middle = [self._cause(), self._context()]
+            if not self._under_traceback:
+                middle += [self._leading_stack(), *self._related_stacks(), self._other_threads()]
+        lines: list[tuple[Line, int]] = []
+        for block in map(list, (self._heading(), *middle, self._ending())):
+            lines += [([], 0), *block] if lines and block else block
+        return lines
+
+    def _line(self, *pieces: tuple[str, str]) -> tuple[Line, int]:
+        return list(pieces), self._room.line_width
+
+    def _prose(self, label: str, style: str, text: str, indent: str = "  ") -> _Block:
+        """Lines break only between sentences, so that a command or a path stays whole."""
+        rows: list[str] = []
+        for paragraph in clipped(text, self._room.prose_width).splitlines():
+            first, *sentences = _SENTENCE_END.split(paragraph)
+            rows.append(first)
+            for sentence in sentences:
+                if len(f"{indent}{label}{rows[-1]} {sentence}") <= WIDTH:
+                    rows[-1] += f" {sentence}"
+                else:
+                    rows.append(sentence)
+        most = max(self._room.prose_width // WIDTH, 1) + self._room.asides
+        for index, row in enumerate(rows[:most]):
+            lead = (indent + label, style) if index == 0 else (indent + " " * len(label), PLAIN)
+            yield [lead, (row, PLAIN)], self._room.prose_width
+
+    def _heading(self) -> _Block:
+        report, process = self._report, self._report["process"]
+        name = thread_name(self._leader) if self._leader and self._leader["crashed"] else ""
+        where = [f"pid {process['pid']}" if process.get("pid") else None, process.get("role")]
+        rest = (f" in thread {clipped(name, 60)}" if name else "") + "".join(f", {w}" for w in where if w)
+        yield self._line((f"crashguard: {details.event(report)}", FAULT), (rest, BOLD))
+        if self._under_traceback and self._room is not _EVERYTHING:
+            return
+        version, command = report["python"].get("version"), process.get("command") or []
+        program = " ".join([*map(basename, command[:1]), *command[1:]])
+        facts = [
+            *details.circumstances(report),
+            details.when(report["time"]) if report["origin"] == "process" else None,
+            version and f"Python {version}",
+            program,
+        ]
+        if any(facts):
+            yield [(f"  {', '.join(filter(None, facts))}", DIM)], WIDTH
+
+    def _cause(self) -> _Block:
+        findings = self._report["findings"]
+        if findings:
+            yield from self._finding(findings[0], details.cause_label(findings[0]))
+        for finding in [f for f in findings[1:] if f["confidence"] != "low"][: min(self._room.asides, 2)]:
+            yield [("Also: ", BOLD), (finding["summary"], PLAIN)], self._room.prose_width
+
+    def _finding(self, finding: Finding, label: str) -> _Block:
+        yield [(f"{label}: ", FAULT), (finding["summary"], BOLD)], self._room.prose_width
+        evidence = finding["evidence"]
+        most = self._room.evidence + (len(evidence) - 1 == self._room.evidence)
+        for text in evidence[:most]:
+            yield from self._prose("- ", DIM, text)
+        if len(evidence) > most > 0:
+            yield self._line((f"  - and {len(evidence) - most} more", DIM))
+        if finding["advice"]:
+            yield from self._prose("What to do: ", ADVICE, finding["advice"])
+
+    def _context(self) -> _Block:
+        """What the process said as it died, and what the program said that it was doing."""
+        report, most = self._report, self._room.asides
+        said = [line for line in (report["message"] or "").splitlines() if line.strip()]
+        if self._room is not _EVERYTHING:
+            told = " ".join(written(line, False, width) for line, width in self._cause())
+            said = [] if self._under_traceback or all(line.strip() in told for line in said) else said
+        for index, text in enumerate(said[: max(most, 1)]):
+            yield [("         " if index else "Message: ", BOLD), (text, PLAIN)], self._room.prose_width
+        notes = [
+            *(self._leader["annotations"] if self._leader else {}).items(),
+            *report["annotations"].items(),
+        ]
+        for name, value in notes[:most]:
+            yield self._line((f"{name}: ", BOLD), (value, PLAIN))
+        if len(notes) > most > 0:
+            yield self._line((f"... {counted(len(notes) - most, 'more annotation')}", DIM))
+        if report["breadcrumbs"] and 1 < most < UNLIMITED:
+            yield self._line(("Last breadcrumb: ", BOLD), (report["breadcrumbs"][-1]["text"], PLAIN))
+
+    def _stack(self, title: str, frames: list[Frame], most: int, most_locals: int = 0) -> _Block:
+        full = self._room is _EVERYTHING
+        rows = self._stacks.unfolded(frames) if full else self._stacks.shortened(frames, most)
+        yield [(title, BOLD)], self._room.line_width
+        for line in stack_lines(
+            self._stacks, rows, full=full, most_locals=UNLIMITED if full else most_locals
+        ):
+            yield line, self._room.line_width
+        if not frames:
+            yield self._line(("  no frames are known", DIM))
+
+    def _leading_stack(self) -> _Block:
+        if thread := self._leader:
+            notes = thread_notes(thread)
+            who = ", ".join(["Crashed thread", *notes]) if thread["crashed"] else group_title([thread], 1)
+            frames = frames_of(thread, self._report)
+            yield from self._stack(
+                f"{who}, innermost call first:", frames, self._room.frames, self._room.locals
+            )
+            yield from self._registers(thread)
+
+    def _related_stacks(self) -> Iterator[_Block]:
+        related = [stack for finding in self._report["findings"][:1] for stack in finding.get("stacks", ())]
+        for stack in related[: 3 if self._room.related_frames else 0]:
+            yield self._stack(f"{stack['title'].rstrip(':')}:", stack["frames"], self._room.related_frames)
+
+    def _other_threads(self) -> _Block:
+        places, most = self._merged_groups(), self._room.groups
+        total = sum(len(group.threads) for group in self._groups)
+        if not total:
+            return
+        if self._report["kind"] != "crash":  # In a hang, the other threads are the story.
+            most *= 2
+        crashed_too = sum("signal" in thread for group in self._groups for thread in group.threads)
+        title = counted(total, "other thread") + (
+            f", of which {crashed_too} crashed too" if crashed_too else ""
+        )
+        yield self._line((title + (":" if most else "."), BOLD))
+        for place, group in places[:most]:
+            total -= len(group.threads)
+            title = clipped(group_title(group.threads, 2), WIDTH - 4)
+            doing = [f"{k}: {v}" for thread in group.threads[:5] for k, v in thread["annotations"].items()]
+            if doing or len(title) + len(place) + 6 > WIDTH:
+                yield [(f"  {title}", PLAIN), (f" [{'; '.join(doing)}]" if doing else "", PLAIN)], WIDTH
+                yield self._line((f"      in {place}", DIM))
+            else:
+                yield self._line((f"  {title}", PLAIN), (f" in {place}", DIM))
+        if total and most:
+            yield self._line((f"  ... {counted(total, 'more thread')}", DIM))
+
+    def _merged_groups(self) -> list[tuple[str, Group]]:
+        """Groups that would read the same in one line are one."""
+        if self._places is None:
+            merged: dict[tuple[str, ...], Group] = {}
+            for group in self._groups[:_MOST_DESCRIBED]:
+                key = self._stacks.whereabouts(group.frames), *thread_notes(group.threads[0])
+                merged.setdefault(key, Group([], group.frames)).threads.extend(group.threads)
+            self._places = [(key[0], group) for key, group in merged.items()]
+        return self._places
+
+    def _ending(self) -> _Block:
+        report = self._report
+        problems = details.problem_table(report)
+        if self._room is not _EVERYTHING and (others := [p for p in problems if p[0] != "store"]):
+            more = f" (and {len(others) - 1} more)" if others[1:] else ""
+            yield self._line((f"Incomplete{more}: ", WARNING), (": ".join(others[0]), PLAIN))
+        if report["process"].get("stdout_buffered") and report["kind"] in ("crash", "killed"):
+            warning = (
+                "Standard output was buffered, so its last lines may be lost. PYTHONUNBUFFERED=1 keeps them."
+            )
+            yield [(warning, WARNING)], UNLIMITED
+        if self._path:
+            yield [("Report: ", BOLD), (self._path, PLAIN)], UNLIMITED
+            more = "" if self._room is _EVERYTHING else "`crashguard show --all` for everything, or to "
+            yield [(f"  Give it to {more}`crashguard issue` to file a bug.", DIM)], UNLIMITED
+        for reason in [reason for step, reason in problems if step == "store" and not self._path][:1]:
+            yield (
+                [("The report could not be stored: ", WARNING), (reason, PLAIN)],
+                max(self._room.prose_width, 300),
+            )
+        yield [(f"crashguard: {self._last_words()}", FAULT)], max(self._room.prose_width, 2 * WIDTH)
+
+    def _last_words(self) -> str:
+        """Often the only line that a job's status page shows."""
+        report = self._report
+        cause = next((f for f in report["findings"][:1] if f["confidence"] != "low"), None)
+        if cause and report["kind"] == "loader-error":
+            return cause["summary"]
+        if cause:
+            return f"{report['signature']}. {details.cause_label(cause)}: {cause['summary']}"
+        said = (report["message"] or "").strip().partition("\n")[0]
+        return (
+            f"{report['signature']}: {said}"
+            if said and ": " not in report["signature"]
+            else report["signature"]
+        )
+
+    def _every_finding(self) -> Iterator[_Block]:
+        for index, finding in enumerate(self._report["findings"]):
+            label = "Also" if index else details.cause_label(finding)
+            yield self._finding(finding, f"{label} ({finding['id']}, {finding['confidence']} confidence)")
+            for stack in finding.get("stacks", ()):
+                yield self._stack(f"{stack['title'].rstrip(':')}:", stack["frames"], UNLIMITED)
+
+    def _every_group(self) -> Iterator[_Block]:
+        for group in self._groups:
+            yield self._whole_group(group)
+
+    def _whole_group(self, group: Group) -> _Block:
+        yield from self._stack(f"{group_title(group.threads, UNLIMITED)}:", group.frames, UNLIMITED)
+        for thread in group.threads:
+            for name, value in thread["annotations"].items():
+                yield self._line((f"  Thread {thread_name(thread)}, {name}: ", BOLD), (value, PLAIN))
+        if len(group.threads) == 1:
+            yield from self._registers(group.threads[0])
+
+    def _registers(self, thread: Thread) -> _Block:
+        if self._room is _EVERYTHING and thread["registers"]:
+            cells = [f"{name:>6} {value:<18}" for name, value in thread["registers"].items()]
+            yield self._line(("  Registers:", BOLD))
+            for start in range(0, len(cells), 3):
+                yield self._line((f"  {'  '.join(cells[start : start + 3])}", DIM))
+
+    def _appendices(self) -> Iterator[_Block]:
+        from crashguard.render.appendices import appendices
+
+        for title, table in appendices(self._report):
+            yield (self._line(*line) for line in ([(f"{title}:", BOLD)], *table_lines(table)))
+        if self._report.get("loader_history"):
+            from crashguard.render.loader_history import history_lines
+
+            history = (self._line((f"  {text}", PLAIN)) for text in history_lines(self._report))
+            yield iter([self._line(("Loader history:", BOLD)), *history])

@@ -1,0 +1,68 @@
+"""Group the threads that have the same stack, and name them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from crashguard.report.code import frame_key, is_main
+from crashguard.report.types import Frame, ReportData, Thread
+
+
+class Group(NamedTuple):
+    threads: list[Thread]
+    frames: list[Frame]
+
+
+def thread_name(thread: Thread) -> str:
+    number = thread["native_id"] or (thread["ident"] and hex(thread["ident"]))
+    if number and thread["name"]:
+        return f"{number} ({thread['name']})"
+    return str(number or thread["name"] or "")
+
+
+def thread_notes(thread: Thread) -> list[str]:
+    notes = {
+        f"also crashed, with {thread.get('signal')}": "signal" in thread and not thread["crashed"],
+        "holds the GIL": thread["holds_gil"],
+        "not stopped, so its stack may be partial": thread.get("stopped") is False,
+    }
+    return [note for note, holds in notes.items() if holds]
+
+
+def group_title(threads: list[Thread], named: int) -> str:
+    """As in `Thread 41 (MainThread), holds the GIL` or `8 threads: 42 (pool), 43 (pool), ...`."""
+    notes = thread_notes(threads[0])
+    if len(threads) == 1:
+        return ", ".join([f"Thread {thread_name(threads[0])}".rstrip(), *notes])
+    names = [*map(thread_name, threads[:named]), *["..."] * (len(threads) > named)]
+    return f"{', '.join([f'{len(threads):,} threads', *notes])}: {', '.join(names)}"
+
+
+def other_groups(report: ReportData, leader: Thread | None) -> list[Group]:
+    """Every thread but the leader, the most telling groups first."""
+    stacks = {t["native_id"]: t["frames"] for t in report["threads"] if t["same_as"] is None}
+    keys: dict[int, int] = {}
+    numbers: dict[Hashable, int] = {}
+    groups: dict[Hashable, Group] = {}
+    for thread in report["threads"]:
+        if thread is not leader:
+            frames = thread["frames"] if thread["same_as"] is None else stacks.get(thread["same_as"], _NONE)
+            if id(frames) not in keys:
+                keys[id(frames)] = numbers.setdefault(tuple(map(frame_key, frames)), len(numbers))
+            key = keys[id(frames)], *thread_notes(thread)
+            groups.setdefault(key, Group([], frames)).threads.append(thread)
+
+    def interest(group: Group) -> tuple[bool, ...]:
+        return (
+            "signal" in group.threads[0],
+            bool(group.threads[0]["holds_gil"]),
+            any(is_main(thread, report) for thread in group.threads),
+            any(thread["annotations"] for thread in group.threads),
+            any(frame["kind"] == "python" for frame in group.frames),
+        )
+
+    return sorted(groups.values(), key=interest, reverse=True)
+
+
+_NONE: list[Frame] = []
