@@ -1,0 +1,85 @@
+"""What the commands share in finding and printing reports."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from crashguard.cli._arguments import Parser, chosen_report
+from crashguard.render.terminal import printable, wants_colour
+from crashguard.report.errors import InputError
+from crashguard.report.files import read_report
+from crashguard.report.folder import stored
+from crashguard.report.redaction import redacted
+from crashguard.report.types import ReportData
+
+
+def note(text: str) -> None:
+    """Tell the user something, outside the output that they may be piping."""
+    print(f"crashguard: {printable(text)}", file=sys.stderr)
+
+
+def finish_records(folder: Path) -> None:
+    """Turn the raw records that a reporter left unfinished into reports."""
+    if stored(folder, ".raw"):
+        from crashguard.reporter.pipeline import finish_pending
+
+        for complaint in finish_pending(folder):
+            note(complaint)
+
+
+def open_chosen(options: argparse.Namespace) -> tuple[Path, ReportData]:
+    if options.report is None:
+        finish_records(options.dir)
+    path = chosen_report(options)
+    if path.suffix == ".raw":
+        raise InputError(f"{path} is an unfinished record; finish it with: crashguard symbolize {path}")
+    return path, read_report(path)
+
+
+def readable_reports(folder: Path, unchecked: Collection[str] = ()) -> Iterator[tuple[Path, ReportData]]:
+    """The folder's reports, oldest first. A damaged file is named and passed over."""
+    finish_records(folder)
+    for path in stored(folder):
+        try:
+            yield path, read_report(path, unchecked)
+        except FileNotFoundError:  # Another process pruned it.
+            continue
+        except (InputError, OSError) as error:
+            note(f"passed over: {error}")
+
+
+def add_view_options(parser: Parser) -> None:
+    parser.add_argument(
+        "--format",
+        choices=("text", "markdown", "html", "json"),
+        default="text",
+        help="default: text. markdown and html are always redacted",
+    )
+    parser.add_argument("--all", action="store_true", help="every frame and thread, with nothing folded")
+    parser.add_argument(
+        "--redact", action="store_true", help="replace the home folder, the user name and the host name"
+    )
+
+
+def print_view(report: ReportData, path: Path | None, options: argparse.Namespace) -> None:
+    if options.redact:
+        report, path = redacted(report), None
+    if options.format == "json":
+        view = json.dumps(report, indent=2)
+    elif options.format == "html":
+        from crashguard.render.html import render_page
+
+        view = render_page(report, full=options.all)
+    elif options.format == "markdown":
+        from crashguard.render.markdown import render_markdown
+
+        view = render_markdown(report, full=options.all)
+    else:
+        from crashguard.render.text import render_text
+
+        view = render_text(report, full=options.all, colour=wants_colour(1), path=str(path) if path else None)
+    print(view.rstrip("\n"))
