@@ -1,0 +1,74 @@
+"""`crashguard send`: send reports to Sentry, once each."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+from collections.abc import Iterable, Iterator
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TextIO
+
+from crashguard.cli._arguments import Parser
+from crashguard.cli._reports import note, open_chosen, readable_reports
+from crashguard.render.terminal import printable
+from crashguard.report.errors import InputError
+from crashguard.report.types import ReportData
+
+LEDGER = ".sent"  # In the report folder: one line for each report that a server took.
+
+
+def main(arguments: list[str]) -> int:
+    parser = Parser("send", epilog="SENTRY_DSN names the server. What is sent is redacted.")
+    parser.add_report()
+    parser.add_argument("--all", action="store_true", help="every report in the folder that is not yet sent")
+    options = parser.parse_args(arguments)
+    if options.all and options.report:
+        parser.error("--all takes no REPORT (name a folder with --dir)")
+    if not (dsn := os.environ.get("SENTRY_DSN")):
+        raise InputError(
+            "SENTRY_DSN is not set; Sentry shows it in the project's settings, under Client Keys"
+        )
+    if not find_spec("sentry_sdk"):
+        raise InputError("send needs sentry-sdk: pip install 'crashguard[sentry]'")
+    return _send(readable_reports(options.dir) if options.all else [open_chosen(options)], dsn, options.dir)
+
+
+def _send(reports: Iterable[tuple[Path, ReportData]], dsn: str, folder: Path) -> int:
+    from crashguard.integrations.sentry import NotDelivered, Rejected, Server
+
+    server = Server(dsn)
+    status = delivered = skipped = 0
+    with _ledger(folder) as ledger:
+        sent = set(ledger)
+        for path, report in reports:
+            entry = f"{report['id']} {server.name}\n"
+            if entry in sent:
+                skipped += 1
+                continue
+            try:
+                server.send(report)
+            except NotDelivered as failure:
+                note(f"{path.name} was not sent: {failure}")
+                status = 1
+                if isinstance(failure, Rejected):
+                    continue
+                break
+            print(entry, end="", file=ledger, flush=True)
+            sent.add(entry)
+            delivered += 1
+            print(printable(f"Sent {path.name} to {server.name} as event {report['id'].replace('-', '')}"))
+    if not (status or delivered):
+        print(f"Nothing to send: {skipped} already sent to {server.name}." if skipped else "Nothing to send.")
+    return status
+
+
+@contextlib.contextmanager
+def _ledger(folder: Path) -> Iterator[TextIO]:
+    """Locked, so that two commands at once do not both send a report."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    with open(folder / LEDGER, "a+", encoding="utf-8", errors="replace") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        file.seek(0)
+        yield file

@@ -1,0 +1,111 @@
+"""Deliver a report to Sentry or a compatible server, and learn whether it arrived.
+
+sentry-sdk reads the DSN and builds the envelope. Its transport is not used, since that sends in the
+background and hides every failure.
+"""
+
+from __future__ import annotations
+
+import gzip
+import http.client
+import json
+import os
+import urllib.error
+import urllib.request
+from datetime import datetime, timezone
+from email.message import Message
+
+from sentry_sdk.envelope import Envelope, Item  # type: ignore[import-not-found, unused-ignore]
+from sentry_sdk.utils import Dsn  # type: ignore[import-not-found, unused-ignore]
+
+from crashguard._version import VERSION
+from crashguard.integrations.sentry_event import sentry_event
+from crashguard.report.errors import InputError
+from crashguard.report.files import encode_report
+from crashguard.report.redaction import redacted
+from crashguard.report.types import ReportData
+
+TIMEOUT = 20  # Seconds.
+MAX_REPLY = 300
+
+
+class NotDelivered(Exception):
+    """The server did not take the report, and would not take another now."""
+
+
+class Rejected(NotDelivered):
+    """The server did not take this report, but may take others."""
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """urllib would follow one with a GET, and a login page would then count as success."""
+
+    def redirect_request(self, *_: object) -> None:
+        return None
+
+
+class Server:
+    def __init__(self, dsn: str) -> None:
+        try:
+            parsed = Dsn(dsn.strip())
+        except ValueError:  # Its text may quote the key.
+            raise InputError("SENTRY_DSN is not of the form https://KEY@HOST/PROJECT") from None
+        self._auth = parsed.to_auth(f"crashguard/{VERSION}")
+        self.name = f"{parsed.netloc}{parsed.path}{parsed.project_id}"
+
+    def send(self, report: ReportData) -> None:
+        headers = {
+            "Content-Type": "application/x-sentry-envelope",
+            "Content-Encoding": "gzip",
+            "User-Agent": f"crashguard/{VERSION}",
+            "X-Sentry-Auth": self._auth.to_header(),
+        }
+        request = urllib.request.Request(self._auth.get_api_url(), gzip.compress(_envelope(report)), headers)
+        try:
+            try:
+                reply = urllib.request.build_opener(_NoRedirects).open(request, timeout=TIMEOUT)
+            except urllib.error.HTTPError as refusal:
+                reply = refusal
+            with reply:
+                status, body = reply.status, reply.read(MAX_REPLY).decode(errors="replace").strip()
+        except (OSError, http.client.HTTPException, ValueError) as error:
+            raise NotDelivered(f"{self.name} cannot be reached ({getattr(error, 'reason', error)})") from None
+        self._check(status, reply.headers, body)
+
+    def _check(self, status: int, headers: Message, body: str) -> None:
+        wait = _limit_on_errors(headers.get("X-Sentry-Rate-Limits", ""))
+        if wait or status == 429:
+            wait = wait or headers.get("Retry-After", "60")
+            when = f"in {wait} s" if wait.replace(".", "").isdigit() else f"after {wait}"
+            raise NotDelivered(f"{self.name} limits the rate; try again {when}")
+        is_page = body.startswith("<")
+        if not 200 <= status < 300:
+            detail = headers.get("X-Sentry-Error") or headers.get("Location") or ("" if is_page else body)
+            failure = Rejected if status in (400, 413) else NotDelivered
+            raise failure(f"{self.name} refused it (HTTP {status}{': ' if detail else ''}{detail})")
+        if is_page:
+            raise NotDelivered(f"{self.name} answered with a web page, so it is not a Sentry server")
+
+
+def _limit_on_errors(header: str) -> str | None:
+    """The seconds to wait, if a limit covers events. Any reply may carry one, even 200."""
+    for limit in header.split(","):
+        seconds, _, rest = limit.strip().partition(":")
+        if seconds and {"", "error", "default"} & set(rest.partition(":")[0].split(";")):
+            return seconds
+    return None
+
+
+def _envelope(report: ReportData) -> bytes:
+    shared = redacted(report)
+    event = sentry_event(shared)
+    for key in ("release", "environment"):
+        if value := os.environ.get(f"SENTRY_{key.upper()}"):
+            event[key] = value
+    envelope = Envelope({"event_id": event["event_id"], "sent_at": datetime.now(timezone.utc).isoformat()})
+    envelope.add_item(Item(json.dumps(event).encode(), type="event", content_type="application/json"))
+    attachment = encode_report(shared).encode()
+    envelope.add_item(
+        Item(attachment, type="attachment", content_type="application/json", filename="crashguard.json")
+    )
+    return bytes(envelope.serialize())

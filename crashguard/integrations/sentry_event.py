@@ -1,0 +1,167 @@
+"""A report as a Sentry event."""
+
+from __future__ import annotations
+
+import signal
+import uuid
+from os.path import basename
+from typing import Any
+
+from crashguard.render.terminal import printable
+from crashguard.report.roles import frames_of, is_significant, is_users_own, short_python_path
+from crashguard.report.types import Frame, Library, ReportData, Thread
+
+Json = dict[str, Any]
+
+MAX_THREADS = 100  # With the limits below, an event stays under Sentry's 1 MiB.
+MAX_FRAMES = 2_000
+MAX_IMAGES = 1_000
+MAX_TAG = 199
+
+
+def sentry_event(report: ReportData) -> Json:
+    threads = _threads(report)
+    event = {
+        "event_id": report["id"].replace("-", ""),
+        "timestamp": report["time"],
+        "platform": "native",
+        "level": {"snapshot": "info", "hang": "error"}.get(report["kind"], "fatal"),
+        "sdk": report["generator"],
+        "fingerprint": [report["fingerprint"]],
+        "exception": {"values": [_exception(report, next((t for t in threads if t["crashed"]), None))]},
+        "threads": {"values": threads},
+        "debug_meta": {"images": _images(report["libraries"])},
+        "breadcrumbs": {
+            "values": [{"timestamp": b["time"], "message": b["text"]} for b in report["breadcrumbs"]]
+        },
+        "tags": _tags(report),
+        "contexts": _contexts(report),
+        "extra": {
+            "findings": [
+                {key: f.get(key) for key in ("summary", "evidence", "advice")} for f in report["findings"]
+            ],
+            "command": report["process"].get("command"),
+            "environment": report["environment"],
+        },
+    }
+    cleaned: Json = _cleaned(event)
+    return cleaned
+
+
+def _cleaned(value: Any) -> Any:
+    """Without unknown values, and without control characters or lone surrogates, which servers refuse."""
+    if isinstance(value, dict):
+        return {printable(key): _cleaned(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list):
+        return [_cleaned(item) for item in value]
+    return "\n".join(map(printable, value.split("\n"))) if isinstance(value, str) else value
+
+
+def _exception(report: ReportData, crashed: Json | None) -> Json:
+    name = report["signal"]["name"] if report["signal"] else None
+    causes = [finding["summary"] for finding in report["findings"] if finding["confidence"] != "low"]
+    mechanism: Json = {"type": "signalhandler" if name else "crashguard", "synthetic": bool(name)}
+    mechanism["handled"] = report["kind"] in ("snapshot", "hang")
+    if report["signal"] and name and name in signal.Signals.__members__:
+        number = signal.Signals[name].value
+        mechanism["meta"] = {
+            "signal": {"number": number, "name": name, "code_name": report["signal"]["code"]}
+        }
+    return {
+        "type": name or report["kind"],
+        "value": "\n".join(filter(None, [*causes[:1], report["message"]])) or report["signature"],
+        "mechanism": mechanism,
+        "thread_id": crashed and crashed["id"],
+        "stacktrace": crashed and crashed.pop("stacktrace"),  # Sentry wants it in one place.
+    }
+
+
+def _threads(report: ReportData) -> list[Json]:
+    threads, room = [], MAX_FRAMES
+    for index, thread in enumerate(sorted(report["threads"], key=lambda t: not t["crashed"])[:MAX_THREADS]):
+        frames = frames_of(thread, report)
+        if len(frames) > room and index:
+            frames = []
+        room -= len(frames)
+        threads.append(
+            {
+                "id": thread["native_id"] or thread["ident"] or index,
+                "name": thread["name"],
+                "crashed": thread["crashed"],
+                "stacktrace": _stacktrace(thread, frames, report),
+            }
+        )
+    return threads
+
+
+def _stacktrace(thread: Thread, frames: list[Frame], report: ReportData) -> Json | None:
+    outermost_first = [_frame(frame, report) for frame in reversed(frames)]
+    return {"frames": outermost_first, "registers": thread["registers"]} if frames else None
+
+
+def _frame(frame: Frame, report: ReportData) -> Json:
+    if frame["kind"] == "native":
+        return {
+            "function": frame["function"],
+            "filename": frame["file"] and basename(frame["file"]),
+            "abs_path": frame["file"],
+            "lineno": frame["line"],
+            "package": frame["library"],
+            "instruction_addr": frame["address"],
+            "trust": "fp" if frame["trust"] == "frame-pointer" else frame["trust"],
+            "in_app": is_significant(frame, report),
+        }
+    if frame["kind"] == "python":
+        values = {local["name"]: local["value"] or f"<{local['type']}>" for local in frame["locals"] or ()}
+        return {
+            "platform": "python",
+            "function": frame["qualname"] or frame["function"],
+            "filename": frame["file"] and short_python_path(frame["file"]),
+            "abs_path": frame["file"],
+            "lineno": frame["line"],
+            "context_line": frame["source"],
+            "vars": values or None,
+            "in_app": is_users_own(frame),
+        }
+    return {"function": f"<{frame.get('omitted')} frames omitted>", "in_app": False}
+
+
+def _images(libraries: list[Library]) -> list[Json]:
+    """Sentry finds debug files by build id, so a library without one is of no use to it."""
+    return [
+        {
+            "type": "elf",
+            "code_file": library["path"],
+            "code_id": build_id,
+            "debug_id": str(uuid.UUID(bytes_le=bytes.fromhex(build_id.ljust(32, "0")[:32]))),
+            "image_addr": library["base"],
+            "image_size": library["size"],
+        }
+        for library in libraries
+        if (build_id := library["build_id"]) and library["base"] and library["size"]
+    ][:MAX_IMAGES]
+
+
+def _tags(report: ReportData) -> Json:
+    finding = report["findings"][0]["id"] if report["findings"] else None
+    tags = {
+        "kind": report["kind"],
+        "origin": report["origin"],
+        "finding": finding,
+        "signature": report["signature"],
+    }
+    return {f"crashguard.{name}": value and printable(value)[:MAX_TAG] for name, value in tags.items()}
+
+
+def _contexts(report: ReportData) -> Json:
+    system = report["system"]
+    annotations = dict(report["annotations"])
+    for thread in report["threads"]:
+        if thread["crashed"]:
+            annotations |= thread["annotations"]
+    return {
+        "os": {"name": system.get("os"), "kernel_version": system.get("kernel")},
+        "device": {"arch": system.get("architecture"), "cpu_description": system.get("cpu")},
+        "runtime": {"name": "CPython", "version": report["python"].get("version")},
+        "annotations": {**annotations, "type": "default"} if annotations else None,
+    }
