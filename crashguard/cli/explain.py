@@ -1,0 +1,60 @@
+"""`crashguard explain`: make a report from a pasted log."""
+
+from __future__ import annotations
+
+import sys
+import time
+from pathlib import Path
+
+from crashguard.cli._arguments import Parser
+from crashguard.cli._reports import add_view_options, note, print_view
+from crashguard.collect.log import Reading, read_log
+from crashguard.diagnosis import diagnose
+from crashguard.report.blank import iso_time
+from crashguard.report.files import write_report
+from crashguard.report.fingerprint import identify
+from crashguard.report.folder import save
+from crashguard.report.secrets import scrub_report
+from crashguard.report.types import ReportData
+
+
+def main(arguments: list[str]) -> int:
+    parser = Parser(
+        "explain",
+        epilog="It reads crashguard's JSON line, glibc and gdb backtraces, faulthandler dumps, "
+        "abort messages and loader errors. The report is stored, so `crashguard issue` works next.",
+    )
+    parser.add_argument("log", nargs="?", default="-", metavar="LOG", help="default: standard input")
+    add_view_options(parser)
+    parser.add_folder()
+    options = parser.parse_args(arguments)
+    reading = _read(options.log)
+    if reading.facts:
+        diagnose(reading.facts)
+    scrub_report(reading.report)
+    if reading.facts:
+        identify(reading.report)
+    if reading.complaint:
+        note(reading.complaint)
+    if reading.failures > 1:
+        note(f"the log holds {reading.failures:,} failures; this is the one on line {reading.line:,}")
+    print_view(reading.report, _store(reading.report, options.dir), options)
+    return 0
+
+
+def _read(log: str) -> Reading:
+    if log == "-" and sys.stdin and sys.stdin.isatty():
+        note("paste the log, then press Ctrl-D")
+    with open(0 if log == "-" else log, "rb") as stream:
+        return read_log(stream, "standard input" if log == "-" else log)
+
+
+def _store(report: ReportData, folder: Path) -> Path | None:
+    """Name the file by the present time, so that it is the newest even if the crash is an old one."""
+    try:
+        path = save({**report, "time": iso_time(time.time())}, folder)
+        write_report(report, path, path.stat().st_mode & 0o777)
+    except OSError as error:
+        note(f"the report could not be stored in {folder}: {error.strerror}")
+        return None
+    return path
