@@ -15,6 +15,7 @@ from crashguard.report.types import Frame, Library, NativeFrame, ReportData, Thr
 from crashguard.symbols.demangle import demangle, without_arguments
 
 MAX_HANDLER_FRAMES = 8
+FAULTHANDLER_FRAMES = 4
 _FIXED_EXECUTABLE_BASES = (0x10000, 0x400000, 0x8048000)  # Where linkers put code that is not relocated.
 
 _TRAMPOLINES = ("__restore_rt", "__kernel_rt_sigreturn")
@@ -91,6 +92,8 @@ def _without_handler(frames: list[Frame]) -> list[Frame]:
         if _returns_from_handler(natives[:index], natives[index:]):
             interrupted["trust"] = "context"
             return frames[frames.index(interrupted, index) :]
+    if natives and natives[0]["function"] == "_Py_DumpStack" and len(natives) <= FAULTHANDLER_FRAMES:
+        return []  # It could not unwind past its own handler, as after a call to nowhere.
     return frames
 
 

@@ -88,8 +88,12 @@ class GdbReader:
             self._stack = self._start_stack()
         elif number < self._stack.depth:  # `frame 3` or `up` prints a frame again.
             return
+        # gdb leaves the address out where the frame before was inlined into this one.
+        before = self._frame if number == self._stack.depth > 0 else None
         self._frame = blank_native_frame()
         self._frame["trust"] = "context" if number == 0 else None
+        if before and before["function"] != SIGNAL_FRAME and not _SURE_FRAME.match(text):
+            before["inlined"], self._frame["trust"] = True, before["trust"]
         self._stack.add(self._frame)
         self._describe_frame(text)
         incident = self._timeline.incident()

@@ -322,3 +322,15 @@ def test_damaged_logs_give_a_valid_report_or_one_line():
             assert read(text)["origin"] == "log"
         except InputError as error:
             assert "\n" not in str(error)
+
+
+def test_gdbs_inlined_frames_are_marked():
+    report = read(
+        "#0  at (n=0x0) at list.h:13\n#1  second () at grid.c:77\n#2  0x7f12 in outer () at grid.c:90"
+    )
+    assert [frame["inlined"] for frame in frames(report)] == [True, False, False]
+
+
+def test_faulthandlers_own_frames_are_never_the_fault():
+    cut = FAULTHANDLER[: FAULTHANDLER.index('  Binary file "/lib/libc.so.6", at abort')]
+    assert [frame["kind"] for frame in frames(read(cut))] == ["python", "python"]
