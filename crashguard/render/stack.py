@@ -53,9 +53,14 @@ class Stacks:
             run = list(group)
             if is_machinery:
                 natives = [row for row in run if not isinstance(row, Fold)]
-                shown += self._fold_run(natives, shown[-1] if shown else None, run[-1] is rows[-1])
+                shown += self._fold_run(natives, not shown, run[-1] is rows[-1])
             else:
                 shown += run
+        for index, row in enumerate(shown[:-1]):
+            # Silence here would hide the top of the stack, or make one function seem to call another.
+            neighbours = [shown[index - 1], shown[index + 1]]
+            if isinstance(row, Fold) and (not index or all(map(_is_native, neighbours))):
+                shown[index] = row._replace(quiet=False)
         return shown
 
     def shortened(self, frames: list[Frame], most: int) -> list[Row]:
@@ -78,7 +83,7 @@ class Stacks:
         if frame["kind"] == "python":
             qualified = (frame["qualname"] or "").rpartition("<locals>.")[2]
             return qualified or frame["function"] or "??"
-        return frame["function"] or "??"
+        return _bare(frame["function"]) or "??"
 
     def place(self, frame: NativeFrame | PythonFrame, full: bool = False) -> str:
         """The file and line, or the library and offset."""
@@ -156,14 +161,11 @@ class Stacks:
             return (row["file"] or "").startswith(("<frozen importlib", "<frozen runpy"))
         return layer_of(row, self.report) != "code"
 
-    def _fold_run(self, run: list[NativeFrame | PythonFrame], inner: Row | None, is_last: bool) -> list[Row]:
+    def _fold_run(self, run: list[NativeFrame | PythonFrame], is_top: bool, is_last: bool) -> list[Row]:
         """Of a run of machinery, show where it failed and the runtime's function that was called."""
-        layers = [layer_of(row, self.report) if row["kind"] == "native" else None for row in run]
-        shown = set()
-        if inner is None:
-            top = next((i for i, layer in enumerate(layers) if layer != "runtime"), len(run))
-            shown = self._failing(run, top)
-        if layers[-1] == "runtime" and not is_last:
+        runtime = [row["kind"] == "native" and layer_of(row, self.report) == "runtime" for row in run]
+        shown = self._failing(run, [*runtime, False].index(False)) if is_top else set()
+        if runtime[-1] and run[-1]["function"] and not is_last:
             shown.add(len(run) - 1)
         rows: list[Row] = []
         for is_shown, group in groupby(range(len(run)), shown.__contains__):
@@ -172,21 +174,20 @@ class Stacks:
                 rows += part
                 continue
             frames: list[Frame] = list(part)
-            quiet = inner is not None or bool(rows)
-            passed = next((f for f in part if f["function"] in _LANDMARKS and not quiet), None)
-            ending = f", through {passed['function']}" if passed else ""
-            rows.append(Fold(frames, f"{counted(len(part), 'frame')}{self._whose(frames)}{ending}", quiet))
+            passed = next((name for name in _LANDMARKS for f in part if _bare(f["function"]) == name), None)
+            ending = f", through {passed}" if passed else ""
+            rows.append(
+                Fold(frames, f"{counted(len(part), 'frame')}{self._whose(frames)}{ending}", not passed)
+            )
         return rows
 
     def _failing(self, run: list[NativeFrame | PythonFrame], top: int) -> set[int]:
         """The indexes to show at the very top of a stack, whose first `top` frames are a runtime's."""
         named = [index for index in range(top) if run[index]["function"]]
-        entry = [top - 1, *(index for index in named[-1:] if index < top - 1 and top < len(run))]
-        shown = set(entry if top else ())
-        if top == len(run) and named:  # A thread of the runtime's own, or code whose callers are unknown.
-            shown.add(named[-1])
+        # Where plumbing made the call, the last name is all that there is to go by, even if it is no entry.
+        shown = {index for index in named[-1:] if index == top - 1 or top < len(run)}
         signal = self.report["signal"]
-        if not top or (signal and signal["name"] != "SIGABRT" and self.report["kind"] == "crash"):
+        if not (top and named) or (signal and signal["name"] != "SIGABRT" and self.report["kind"] == "crash"):
             shown.add(0)
         for index in range(top, min(top + FAULTING_PLUMBING, len(run))):
             frame = run[index]
@@ -231,7 +232,9 @@ class Stacks:
         layer, package = layer_of(frame, self.report), self._packages.get(frame["library"] or "")
         if layer == "plumbing":
             return "Python"
-        return package["name"] if package and layer == "code" else library_stem(frame["library"] or "")
+        if package and layer == "code":
+            return package["name"]
+        return library_stem(frame["library"] or "") or ("the C runtime" if layer == "runtime" else None)
 
 
 def _recursion(keys: list[int], start: int) -> tuple[int, int]:
@@ -243,6 +246,14 @@ def _recursion(keys: list[int], start: int) -> tuple[int, int]:
         if end - start >= max(MIN_TURNS * length, 5):
             return length, end
     return 1, start + 1
+
+
+def _is_native(row: Row) -> bool:
+    return not isinstance(row, Fold) and row["kind"] == "native"
+
+
+def _bare(function: str | None) -> str:
+    return (function or "").removeprefix("__GI_")
 
 
 def _depth(frames: list[Frame]) -> int:

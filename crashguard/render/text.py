@@ -57,7 +57,7 @@ _ROOMS = (
     _Room(2, 0, 0, 0, 0, 0, WIDTH, WIDTH),
 )
 _MOST_DESCRIBED = 200  # Groups of threads that the summary looks into.
-_SENTENCE_END = re.compile(r"(?<=[a-z)][.?]) (?=[A-Z])")
+_SENTENCE_END = re.compile(r"(?<=[a-z\d)`][.?]) (?=[A-Z])")
 
 
 def render_text(report: ReportData, *, full: bool, colour: bool, path: str | None) -> str:
@@ -192,7 +192,8 @@ class _View:
     def _leading_stack(self) -> _Block:
         if thread := self._leader:
             notes = thread_notes(thread)
-            who = ", ".join(["Crashed thread", *notes]) if thread["crashed"] else group_title([thread], 1)
+            title = "Crashed thread" if self._report["kind"] == "crash" else "Stack"
+            who = ", ".join([title, *notes]) if thread["crashed"] else group_title([thread], 1)
             frames = frames_of(thread, self._report)
             yield from self._stack(
                 f"{who}, innermost call first:", frames, self._room.frames, self._room.locals
@@ -270,7 +271,7 @@ class _View:
             return f"{report['signature']}. {details.cause_label(cause)}: {cause['summary']}"
         said = (report["message"] or "").strip().partition("\n")[0]
         return (
-            f"{report['signature']}: {said}"
+            f"{report['signature']}. Message: {said}"
             if said and ": " not in report["signature"]
             else report["signature"]
         )

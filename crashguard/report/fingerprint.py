@@ -14,13 +14,14 @@ from typing import NamedTuple
 
 from crashguard.report import roles
 from crashguard.report.code import layer_of, leading_thread, library_stem, plain_name
-from crashguard.report.types import Frame, NativeFrame, PythonFrame, ReportData
+from crashguard.report.types import Frame, NativeFrame, PythonFrame, ReportData, Signal
 
 RULE = 1
 NATIVE_FRAMES = 3
 ABORT_FRAMES = 12  # A stripped library's way to abort() has no names to be known by, so look past it.
 CYCLE_WINDOW = 200  # Innermost frames in which a recursion is looked for.
 CYCLE_TURNS = 3
+FIRST_PAGES = 0x10000
 MAX_SIGNATURE = 200
 
 NameOf = Callable[[NativeFrame], str | None]
@@ -80,7 +81,7 @@ class _Stack:
             if parts and (frame["trust"] == "scan" or not room or len(parts) == ABORT_FRAMES):
                 break
             if not (frame["library"] or frame["function"]):
-                if parts or (signal and frame["address"] == signal["address"]):  # A call to nowhere.
+                if parts or _is_nowhere(frame, signal):
                     continue
                 return self.caller() or [_Part("?", "code outside any library")]
             if self._is_significant(frame) and not _WAY_TO_ABORT.match(name := self._name_of(frame) or ""):
@@ -146,6 +147,12 @@ class _Stack:
         own = self._name_of(frame) if frame["library"] else frame["function"]
         shown = plain_name(frame["function"]) + (f" ({stem})" if stem else "") if frame["function"] else place
         return _Part(plain_name(own) if own else place, shown)
+
+
+def _is_nowhere(frame: NativeFrame, signal: Signal | None) -> bool:
+    """Whether a bad call led here, as opposed to generated code that ran and then faulted."""
+    address = frame["address"] or "0x0"
+    return int(address, 16) < FIRST_PAGES or (signal is not None and address == signal["address"])
 
 
 def _is_stable(frame: PythonFrame) -> bool:

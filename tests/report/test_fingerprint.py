@@ -95,7 +95,7 @@ def test_generated_code_goes_by_the_python_line_and_a_null_call_by_its_caller():
             [native(None, None, address=address), native("dispatch", FAST), CALLER | {"source": source}]
         )
 
-    assert through("0x7f11", "a()") == through("0x7f22", "a()") != through("0x7f11", "b()")
+    assert through("0x7f110000", "a()") == through("0x7f220000", "a()") != through("0x7f110000", "b()")
     assert through("0x8", "a()") == through("0x8", "b()")
 
 
