@@ -1,0 +1,72 @@
+/* What differs between CPUs. Each has a header and a source file here; setup.py picks the file. */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#if defined(__x86_64__)
+#include "arch/x86_64.h"
+#else
+#error "crashguard does not support this CPU"
+#endif
+
+#define CG_REGISTER_BIT(number) (UINT64_C(1) << (number))
+
+/* By DWARF's numbers. */
+struct cg_registers {
+    uintptr_t value[CG_REGISTER_COUNT];
+    uint64_t known;
+};
+
+static inline bool cg_is_known(const struct cg_registers *registers, uint64_t number)
+{
+    return number < CG_REGISTER_COUNT && (registers->known & CG_REGISTER_BIT(number));
+}
+
+static inline void cg_set_register(struct cg_registers *registers, unsigned number, uintptr_t value)
+{
+    registers->value[number] = value;
+    registers->known |= CG_REGISTER_BIT(number);
+}
+
+/* The si_code of a hardware fault whose own code was not passed on. */
+enum { CG_UNKNOWN_FAULT = 127 };
+
+enum cg_access { CG_ACCESS_UNKNOWN, CG_ACCESS_READ, CG_ACCESS_WRITE, CG_ACCESS_EXECUTE };
+enum cg_call { CG_NO_CALL, CG_DIRECT_CALL, CG_INDIRECT_CALL };
+
+/* `context` is the address of a ucontext_t. These two read it directly, for any thread. */
+uintptr_t cg_arch_stack_pointer(uintptr_t context);
+enum cg_access cg_arch_access(uintptr_t context);
+
+/* The caller's registers, as they are when this returns. */
+void cg_arch_own_registers(struct cg_registers *registers);
+
+void cg_arch_call_on_stack(void (*function)(void), void *top);
+
+/* The rest use safe reads. */
+bool cg_arch_read_context(struct cg_registers *registers, uintptr_t context);
+
+/* If the frame is the trampoline that a signal handler returns to, the address of the interrupted
+ * context; else 0. */
+uintptr_t cg_arch_signal_context(const struct cg_registers *registers);
+
+/* The hardware fault that the kernel built this context for, if it was one. The kernel fills in
+ * siginfo only for handlers with SA_SIGINFO, so this may come from the saved CPU state. */
+bool cg_arch_fault_of(uintptr_t context, siginfo_t *info);
+
+/* Where siginfo lies in the signal frame of a handler with SA_SIGINFO. */
+uintptr_t cg_arch_siginfo_of(uintptr_t context);
+
+/* The instruction that ends at this return address. */
+enum cg_call cg_arch_call_before(uintptr_t return_address);
+
+/* Return to the caller from a function that has not yet run its first instruction. */
+bool cg_arch_undo_call(struct cg_registers *registers);
+
+/* The address that a saved return address stands for, less any signature or mode bit. */
+uintptr_t cg_arch_code_address(uintptr_t saved);
+
+/* What a member function returns if it only returns a field or a constant's address; else 0. */
+uintptr_t cg_arch_getter_result(uintptr_t function, uintptr_t object);

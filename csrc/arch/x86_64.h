@@ -1,0 +1,13 @@
+#pragma once
+
+enum { CG_FP = 6, CG_SP = 7, CG_PC = 16, CG_REGISTER_COUNT = 17 };
+
+#define CG_REGISTER_NAMES "rax rdx rcx rbx rsi rdi rbp rsp r8 r9 r10 r11 r12 r13 r14 r15 rip"
+#define CG_CALLEE_SAVED UINT64_C(0xf048) /* rbx, rbp, r12 to r15 */
+#define CG_SYSCALL_ARGUMENTS {5, 4, 1, 10, 8, 9}
+
+#define CG_RELOCATION_JUMP_SLOT R_X86_64_JUMP_SLOT
+#define CG_RELOCATION_GLOB_DAT R_X86_64_GLOB_DAT
+
+/* From the start of a __cxa_exception, which is its type, to its _Unwind_Exception. */
+#define CG_CXX_HEADER_BYTES 80

@@ -1,0 +1,34 @@
+/* All that cffi exposes. cffi parses this file, so it has no includes and no conditionals. */
+
+/* Lists are strings that each end in a NUL. Returns false if there is no memory for a copy. */
+_Bool cg_configure(const char *directory, _Bool is_private, int output, double timeout,
+                   const char *reporter_command, size_t command_size,
+                   const char *reporter_environment, size_t environment_size,
+                   const char *variable_prefixes, size_t prefixes_size, const char *facts,
+                   size_t facts_size);
+
+void cg_install(void);
+void cg_uninstall(void);
+void cg_rearm(void);
+_Bool cg_dump_on(int number);
+
+/* "crashguard", "default", "ignored", or the file that holds the signal's handler. */
+const char *cg_signal_owner(int number);
+
+#define CG_MAX_NOTES 32768
+
+/* Keep a copy of the text for any later report. A null pointer empties the slot. */
+void cg_set_note(size_t slot, const char *text);
+
+enum cg_kind { CG_CRASH, CG_LOADER_ERROR, CG_SNAPSHOT, CG_HANG };
+
+#define CG_PATH_BYTES 4352
+
+/* Report on the running process. `path` gets the report's or the raw record's, else "". */
+void cg_report_now(enum cg_kind kind, const char *details, char *path);
+
+/* Write a hang report after so long without a reset or, with `on_python_stall`, without any Python
+ * thread having moved. Returns a null pointer if no thread can be started. */
+struct cg_watchdog *cg_watchdog_start(double seconds, _Bool on_python_stall, const char *details);
+void cg_watchdog_reset(struct cg_watchdog *dog);
+void cg_watchdog_stop(struct cg_watchdog *dog);

@@ -1,0 +1,42 @@
+/* Thin, signal-safe access to clocks, futexes and signal masks. */
+#pragma once
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+#include <time.h>
+
+#define CG_COUNT(array) (sizeof(array) / sizeof *(array))
+#define CG_MILLISECOND INT64_C(1000000)
+#define CG_SECOND (1000 * CG_MILLISECOND)
+#define CG_SIGNAL_BIT(number) (UINT64_C(1) << ((number) - 1))
+
+/* What the original system calls take, whatever width the C library gives time_t. */
+struct cg_kernel_time {
+    long seconds, nanoseconds;
+};
+
+/* Times are nanoseconds; deadlines are on the monotonic clock. */
+int64_t cg_clock(clockid_t clock);
+int64_t cg_now(void);
+struct cg_kernel_time cg_kernel_time(int64_t duration);
+void cg_sleep(int64_t duration);
+
+/* Returns when woken, when the word no longer holds `expected`, or at the deadline. */
+void cg_wait(atomic_int *word, int expected, int64_t deadline);
+void cg_wake(atomic_int *word);
+
+pid_t cg_thread_id(void);
+
+/* Returns the old mask. It goes straight to the kernel, past the shim's filter. */
+uint64_t cg_set_signal_mask(uint64_t blocked);
+
+/* The C library's sigaction, even when the shim has taken that name. */
+extern int (*cg_real_sigaction)(int, const struct sigaction *, struct sigaction *);
+void cg_set_disposition(int number, void (*disposition)(int));
+
+/* Move a new descriptor above the standard three, which the program may have closed. */
+int cg_lift_descriptor(int descriptor);

@@ -1,0 +1,133 @@
+#include "unwind/modules.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+#include "support/safe_read.h"
+
+enum { MAX_HEADERS = 256, MAX_LINK_MAP_WORDS = 160 };
+
+static uintptr_t first_link_map;
+
+/* Where the loader's private part of a link_map keeps the program headers and their count, or 0.
+ * patchelf moves the headers, so the ELF header alone does not always lead to them. */
+static size_t headers_field, count_field;
+
+static struct cg_module modules[CG_MAX_MODULES];
+static size_t module_count;
+static bool listed;
+
+/* The first library that the loader shows is the executable, whose link_map we have. */
+static int find_header_fields(struct dl_phdr_info *info, size_t size, void *unused)
+{
+    (void)size, (void)unused;
+    const uintptr_t *words = (const uintptr_t *)first_link_map;
+    for (size_t at = 0; at < MAX_LINK_MAP_WORDS && cg_probe((uintptr_t)&words[at + 2]); at++) {
+        if (words[at] != (uintptr_t)info->dlpi_phdr)
+            continue;
+        /* musl has the count next; glibc has the entry point between. */
+        for (size_t count_at = at + 1; count_at <= at + 2; count_at++) {
+            if ((uint16_t)words[count_at] == info->dlpi_phnum) {
+                headers_field = at * sizeof *words;
+                count_field = count_at * sizeof *words;
+            }
+        }
+        break;
+    }
+    return 1;
+}
+
+void cg_modules_prepare(void)
+{
+    struct link_map *executable;
+    void *handle = dlopen(NULL, RTLD_LAZY);
+    if (handle && dlinfo(handle, RTLD_DI_LINKMAP, &executable) == 0) {
+        first_link_map = (uintptr_t)executable;
+        dl_iterate_phdr(find_header_fields, NULL);
+    }
+}
+
+bool cg_next_segment(const struct cg_module *module, uint32_t type, unsigned *index,
+                     ElfW(Phdr) * segment)
+{
+    while (*index < module->header_count && *index < MAX_HEADERS) {
+        if (!CG_READ(*segment, module->headers + (*index)++ * sizeof *segment))
+            return false;
+        if (segment->p_type == type)
+            return true;
+    }
+    return false;
+}
+
+static void find_headers(struct cg_module *module)
+{
+    ElfW(Ehdr) elf;
+    if (headers_field) {
+        module->headers = cg_word_at(module->link_map + headers_field);
+        module->header_count = (uint16_t)cg_word_at(module->link_map + count_field);
+    } else if (CG_READ(elf, module->bias) && memcmp(elf.e_ident, ELFMAG, SELFMAG) == 0) {
+        module->headers = module->bias + elf.e_phoff;
+        module->header_count = elf.e_phnum;
+    }
+}
+
+static void widen(uintptr_t *start, uintptr_t *end, uintptr_t from, size_t size)
+{
+    if (*end == 0 || from < *start)
+        *start = from;
+    if (from + size > *end)
+        *end = from + size;
+}
+
+static void measure(struct cg_module *module)
+{
+    ElfW(Phdr) segment;
+    for (unsigned index = 0; cg_next_segment(module, PT_LOAD, &index, &segment);) {
+        uintptr_t from = module->bias + segment.p_vaddr;
+        widen(&module->start, &module->end, from, segment.p_memsz);
+        if (segment.p_flags & PF_X)
+            widen(&module->code_start, &module->code_end, from, segment.p_memsz);
+    }
+}
+
+static void list_modules(void)
+{
+    struct link_map link;
+    uintptr_t at = first_link_map;
+    for (; module_count < CG_MAX_MODULES && CG_READ(link, at); at = (uintptr_t)link.l_next) {
+        struct cg_module module = {
+            .bias = link.l_addr,
+            .name = (uintptr_t)link.l_name,
+            .dynamic = (uintptr_t)link.l_ld,
+            .link_map = at,
+        };
+        find_headers(&module);
+        measure(&module);
+        modules[module_count++] = module;
+    }
+}
+
+void cg_forget_modules(void)
+{
+    listed = false;
+    module_count = 0;
+}
+
+const struct cg_module *cg_modules(size_t *count)
+{
+    if (!listed) {
+        listed = true; /* First, so that a fault on the way keeps the modules before it. */
+        list_modules();
+    }
+    *count = module_count;
+    return modules;
+}
+
+const struct cg_module *cg_module_with_code(uintptr_t address)
+{
+    size_t count;
+    for (const struct cg_module *module = cg_modules(&count); count--; module++)
+        if (module->code_start <= address && address < module->code_end)
+            return module;
+    return NULL;
+}

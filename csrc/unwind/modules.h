@@ -1,0 +1,30 @@
+/* The loaded libraries, read from the loader's list without its lock. */
+#pragma once
+
+#include <link.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { CG_MAX_MODULES = 8192 };
+
+struct cg_module {
+    uintptr_t bias, start, end;
+    uintptr_t code_start, code_end;
+    uintptr_t name, dynamic, link_map;
+    uintptr_t headers;
+    unsigned header_count;
+};
+
+/* At install time: it takes the loader's lock. */
+void cg_modules_prepare(void);
+
+/* The list is read on first use after this. */
+void cg_forget_modules(void);
+
+/* In load order. */
+const struct cg_module *cg_modules(size_t *count);
+const struct cg_module *cg_module_with_code(uintptr_t address);
+
+/* The next program header of this type from `*index` on. */
+bool cg_next_segment(const struct cg_module *module, uint32_t type, unsigned *index,
+                     ElfW(Phdr) * segment);

@@ -1,0 +1,21 @@
+/* Unwind one frame by its library's tables.
+ *
+ * libgcc's unwinder is not used: it starts only from the calling thread, follows pointers unchecked,
+ * aborts on bad data, and takes the loader's lock on musl and on glibc before 2.35. */
+#pragma once
+
+#include "arch/arch.h"
+
+enum cg_table_result {
+    CG_NO_TABLE,
+    CG_TABLE_FAILED, /* It needs a register that is not known, or memory that cannot be read. */
+    CG_OUTERMOST,
+    CG_UNWOUND,
+};
+
+void cg_forget_tables(void);
+
+/* Turn the registers into the caller's. `address` lies in the frame's current instruction.
+ * `*function` gets the function's start wherever there is a table. */
+enum cg_table_result cg_unwind_by_table(struct cg_registers *registers, uintptr_t address,
+                                        uintptr_t *function);
