@@ -1,6 +1,7 @@
 /* All that cffi exposes. cffi parses this file, so it has no includes and no conditionals. */
 
-/* Lists are strings that each end in a NUL. Returns false if there is no memory for a copy. */
+/* `output` is a descriptor, or -1 to print nothing. Lists are strings that each end in a NUL.
+ * Returns false if there is no memory for a copy. */
 _Bool cg_configure(const char *directory, _Bool is_private, int output, double timeout,
                    const char *reporter_command, size_t command_size,
                    const char *reporter_environment, size_t environment_size,
@@ -8,6 +9,10 @@ _Bool cg_configure(const char *directory, _Bool is_private, int output, double t
                    size_t facts_size);
 
 void cg_install(void);
+
+/* Check who owns the signals after each call by which this module, given by its id(), loads code. */
+void cg_watch_module(uintptr_t module);
+
 void cg_uninstall(void);
 void cg_rearm(void);
 _Bool cg_dump_on(int number);

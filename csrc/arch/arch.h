@@ -30,8 +30,8 @@ static inline void cg_set_register(struct cg_registers *registers, unsigned numb
     registers->known |= CG_REGISTER_BIT(number);
 }
 
-/* The si_code of a hardware fault whose own code was not passed on. */
-enum { CG_UNKNOWN_FAULT = 127 };
+/* The si_code of a hardware fault, and of any other signal, whose own code was not passed on. */
+enum { CG_UNKNOWN_FAULT = 127, CG_UNKNOWN_SOURCE = -127 };
 
 enum cg_access { CG_ACCESS_UNKNOWN, CG_ACCESS_READ, CG_ACCESS_WRITE, CG_ACCESS_EXECUTE };
 enum cg_call { CG_NO_CALL, CG_DIRECT_CALL, CG_INDIRECT_CALL };

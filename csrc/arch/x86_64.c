@@ -81,11 +81,25 @@ uintptr_t cg_arch_siginfo_of(uintptr_t context)
     return context + KERNEL_UCONTEXT_BYTES;
 }
 
+static bool is_division(uintptr_t instruction)
+{
+    uint8_t code[4];
+    if (!CG_READ(code, instruction))
+        return false;
+    const uint8_t *opcode = code + (code[0] == 0x66);
+    opcode += (*opcode & 0xf0) == 0x40; /* REX */
+    return (opcode[0] & 0xfe) == 0xf6 && (opcode[1] >> 3 & 7) >= 6;
+}
+
 bool cg_arch_fault_of(uintptr_t context, siginfo_t *info)
 {
     if (!cg_readable(context, KERNEL_UCONTEXT_BYTES))
         return false;
     const greg_t *saved = saved_registers(context);
+    /* A signal that was sent carries the thread's last trap, however old. Most arrive in a system
+     * call, which leaves the address after it in rcx. */
+    if ((uintptr_t)(saved[REG_RCX] - saved[REG_RIP]) <= 2 && saved[REG_RIP])
+        return false;
     switch (saved[REG_TRAPNO]) {
     case TRAP_PAGE:
         /* A page that is mapped but forbidden may not be present either, so the code is unknown
@@ -104,7 +118,7 @@ bool cg_arch_fault_of(uintptr_t context, siginfo_t *info)
     case TRAP_DIVIDE:
         info->si_code = FPE_INTDIV;
         info->si_addr = (void *)saved[REG_RIP];
-        return info->si_signo == SIGFPE;
+        return info->si_signo == SIGFPE && is_division(saved[REG_RIP]);
     default:
         return false;
     }

@@ -11,3 +11,4 @@ enum { CG_FP = 6, CG_SP = 7, CG_PC = 16, CG_REGISTER_COUNT = 17 };
 
 /* From the start of a __cxa_exception, which is its type, to its _Unwind_Exception. */
 #define CG_CXX_HEADER_BYTES 80
+#define CG_UNWIND_HEADER_BYTES 32

@@ -1,0 +1,20 @@
+/* The event that is being reported. It belongs to the thread whose turn it is. */
+#pragma once
+
+#include "arch/arch.h"
+#include "crashguard.h"
+
+struct cg_incident {
+    enum cg_kind kind;
+    pid_t pid, thread;
+    uintptr_t ident;
+    siginfo_t signal; /* si_signo is 0 if there was none. */
+    enum cg_access access;
+    struct cg_registers registers;
+    int error_number;
+    const char *details;
+    int64_t deadline;
+    char proc[32]; /* The process's folder in /proc. */
+};
+
+extern struct cg_incident cg_incident;

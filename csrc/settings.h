@@ -1,0 +1,32 @@
+/* What `install()` prepared, in read-only memory that a wild write cannot reach. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+/* Strings that each end in a NUL. */
+struct cg_strings {
+    const char *start;
+    size_t size;
+};
+
+#define CG_EACH_STRING(name, strings)                                                              \
+    for (const char *name = (strings).start; name < (strings).start + (strings).size;              \
+         name += strlen(name) + 1)
+
+struct cg_settings {
+    size_t mapped_bytes;
+    const char *directory;
+    bool is_private;
+    int output;
+    uint64_t output_device, output_inode;
+    int64_t timeout;
+    struct cg_strings reporter_command, reporter_environment, variable_prefixes, facts;
+};
+
+const struct cg_settings *cg_settings(void);
+
+/* The descriptor to print on, or -1. Signal-safe. */
+int cg_output_descriptor(void);
