@@ -1,0 +1,17 @@
+/* Stacks for the handler, so that it can run when a thread's own has overflowed. */
+#pragma once
+
+#include <pthread.h>
+
+typedef int cg_thread_creator(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+
+/* The C library's, even when the shim has taken that name. */
+extern cg_thread_creator *cg_real_pthread_create;
+
+void cg_alt_stacks_prepare(void);
+
+/* Does nothing if the calling thread has one. */
+void cg_give_alt_stack(void);
+
+/* pthread_create, for a thread that has one from its start. */
+cg_thread_creator cg_create_thread;

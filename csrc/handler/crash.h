@@ -1,0 +1,15 @@
+/* Report a crash once, and as it began, however many handlers it passes through. */
+#pragma once
+
+#include "arch/arch.h"
+
+struct cg_delivery {
+    siginfo_t info;
+    uintptr_t context;  /* 0 if there is none. */
+    bool may_be_nested; /* In a handler that we called. */
+};
+
+enum cg_condition { CG_ALWAYS, CG_IF_ABORTING, CG_IF_NESTED };
+
+/* Returns whether the condition held. Other threads then stand still for `linger` more. */
+bool cg_report_crash(const struct cg_delivery *delivery, enum cg_condition condition, int64_t linger);

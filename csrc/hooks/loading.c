@@ -1,0 +1,81 @@
+/* Notice when Python has loaded native code, which may have taken a signal.
+ *
+ * The C functions are swapped in their method tables, so every Python object stays as it is and
+ * tracebacks gain no frame. */
+#include "python/layout.h"
+
+#include "crashguard.h"
+#include "handler/arming.h"
+
+/* Wide enough for every calling convention of a module's function. */
+typedef PyObject *method(PyObject *, void *, void *, void *);
+
+static void after_loading(void *argument)
+{
+    (void)argument;
+    cg_reclaim_signals(false);
+}
+
+static void after_executing(void *module)
+{
+    cg_reclaim_signals(false);
+    cg_watch_module((uintptr_t)module);
+}
+
+/* A library that fails to load in a thread ends only that thread, so no exit hook sees it. */
+static void after_thread_error(void *arguments)
+{
+    if (PyErr_Occurred() || !cg_is_wanted(SIGSEGV))
+        return;
+    PyObject *package = PyImport_ImportModule("crashguard");
+    if (package)
+        Py_XDECREF(PyObject_CallMethod(package, "_report_thread_error", "(O)", arguments));
+    Py_XDECREF(package);
+    PyErr_Clear();
+}
+
+#define EACH_WATCHED(X)                                                                            \
+    X(_imp, create_dynamic, after_loading)                                                         \
+    X(_imp, exec_dynamic, after_executing)                                                         \
+    X(_imp, exec_builtin, after_executing)                                                         \
+    X(_ctypes, dlopen, after_loading)                                                              \
+    X(_cffi_backend, load_library, after_loading)                                                  \
+    X(_thread, _excepthook, after_thread_error)
+
+#define DEFINE_WRAPPER(module, name, afterwards)                                                   \
+    static method *original_##name;                                                                \
+    static PyObject *cg_watch_##name(PyObject *self, void *first, void *second, void *third)       \
+    {                                                                                              \
+        PyObject *result = original_##name(self, first, second, third);                            \
+        afterwards(first);                                                                         \
+        return result;                                                                             \
+    }
+EACH_WATCHED(DEFINE_WRAPPER)
+
+#define DESCRIBE(module, name, afterwards) {#module, #name, &original_##name, cg_watch_##name},
+static const struct watched {
+    const char *module, *name;
+    method **original, *wrapper;
+} watched[] = {EACH_WATCHED(DESCRIBE)};
+
+static void wrap(const struct watched *function, PyMethodDef *methods)
+{
+    for (; methods && methods->ml_name; methods++) {
+        method *present = (method *)(void (*)(void))methods->ml_meth;
+        if (strcmp(methods->ml_name, function->name) == 0 && !*function->original &&
+            present != function->wrapper) {
+            *function->original = present;
+            methods->ml_meth = (PyCFunction)(void (*)(void))function->wrapper;
+        }
+    }
+}
+
+/* It may be called without the GIL, so it only reads the module's definition. */
+void cg_watch_module(uintptr_t address)
+{
+    PyObject *module = (PyObject *)address;
+    const PyModuleDef *definition = PyModule_Check(module) ? PyModule_GetDef(module) : NULL;
+    for (size_t index = 0; definition && definition->m_name && index < CG_COUNT(watched); index++)
+        if (strcmp(definition->m_name, watched[index].module) == 0)
+            wrap(&watched[index], definition->m_methods);
+}

@@ -1,0 +1,80 @@
+#include "report/helper.h"
+
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "settings.h"
+#include "support/system.h"
+
+enum { CLOSE_RANGE = 436, MOST_CLOSED_ONE_BY_ONE = 4096 };
+
+static _Alignas(16) char stack[128 << 10];
+static int (*helpers_work)(void);
+static int64_t helpers_deadline;
+
+static void close_between(unsigned first, unsigned last)
+{
+    if (first > last || syscall(CLOSE_RANGE, first, last, 0) == 0)
+        return;
+    for (unsigned descriptor = first; descriptor <= last && descriptor < MOST_CLOSED_ONE_BY_ONE;)
+        close(descriptor++);
+}
+
+static void free_descriptors(void)
+{
+    int output = cg_output_descriptor();
+    unsigned kept = output > STDERR_FILENO ? output : STDERR_FILENO;
+    close_between(STDERR_FILENO + 1, kept - 1);
+    close_between(kept + 1, -1);
+}
+
+static void lift_limits(void)
+{
+    static const int lifted[] = {RLIMIT_NOFILE, RLIMIT_AS,  RLIMIT_DATA,      RLIMIT_FSIZE,
+                                 RLIMIT_NPROC,  RLIMIT_CPU, RLIMIT_SIGPENDING};
+    struct rlimit limit = {0};
+    setrlimit(RLIMIT_CORE, &limit);
+    for (size_t index = 0; index < CG_COUNT(lifted); index++) {
+        if (getrlimit(lifted[index], &limit) == 0) {
+            limit.rlim_cur = limit.rlim_max;
+            setrlimit(lifted[index], &limit);
+        }
+    }
+}
+
+static void die_at(int64_t deadline)
+{
+    int64_t left = deadline - cg_now();
+    struct cg_kernel_time first = cg_kernel_time(left > CG_MILLISECOND ? left : CG_MILLISECOND);
+    long interval_and_first[4] = {0, 0, first.seconds, first.nanoseconds / 1000};
+    cg_set_disposition(SIGALRM, SIG_DFL);
+    syscall(SYS_setitimer, 0 /* ITIMER_REAL */, interval_and_first, NULL);
+    cg_set_signal_mask(~CG_SIGNAL_BIT(SIGALRM));
+}
+
+static int start(void *unused)
+{
+    (void)unused;
+    die_at(helpers_deadline);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    free_descriptors();
+    lift_limits();
+    return helpers_work();
+}
+
+int cg_run_in_helper(int (*work)(void), int64_t deadline)
+{
+    int status;
+    helpers_work = work;
+    helpers_deadline = deadline;
+    /* With no exit signal, the program gets no SIGCHLD and its own wait() does not see the helper. */
+    pid_t helper = clone(start, stack + sizeof stack, CLONE_VM | CLONE_VFORK, NULL);
+    if (helper < 0)
+        return CG_NO_HELPER;
+    bool has_exited = waitpid(helper, &status, __WALL) == helper && WIFEXITED(status);
+    return has_exited ? WEXITSTATUS(status) : CG_HELPER_KILLED;
+}
