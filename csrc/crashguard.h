@@ -1,4 +1,8 @@
-/* All that cffi exposes. cffi parses this file, so it has no includes and no conditionals. */
+/* All that cffi exposes. cffi parses what follows the includes, so it has no conditionals. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
 
 /* `output` is a descriptor, or -1 to print nothing. Lists are strings that each end in a NUL.
  * Returns false if there is no memory for a copy. */
@@ -10,7 +14,8 @@ _Bool cg_configure(const char *directory, _Bool is_private, int output, double t
 
 void cg_install(void);
 
-/* Check who owns the signals after each call by which this module, given by its id(), loads code. */
+/* Check who owns the signals after each call by which this module, given by its id(), loads code.
+ */
 void cg_watch_module(uintptr_t module);
 
 void cg_uninstall(void);

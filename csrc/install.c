@@ -80,7 +80,8 @@ bool cg_dump_on(int number)
                               CG_SIGNAL_BIT(SIGTSTP) | CG_SIGNAL_BIT(SIGTTIN) |
                               CG_SIGNAL_BIT(SIGTTOU);
     struct sigaction current;
-    if (!cg_is_among(number, ~(stopping | CG_CRASH_SIGNALS)) || sigaction(number, NULL, &current) < 0)
+    if (!cg_is_among(number, ~(stopping | CG_CRASH_SIGNALS)) ||
+        sigaction(number, NULL, &current) < 0)
         return false;
     want(CG_SIGNAL_BIT(number));
     return true;

@@ -1,5 +1,5 @@
-/* __cxa_get_globals would give it, but may allocate, and a process often holds several copies of the
- * C++ runtime. So look on the stack for a pointer to an exception that is being handled. */
+/* __cxa_get_globals would give it, but may allocate, and a process often holds several copies of
+ * the C++ runtime. So look on the stack for a pointer to an exception that is being handled. */
 #include "capture/exception.h"
 
 #include <string.h>
@@ -33,7 +33,8 @@ static uintptr_t standard_part(uintptr_t type, uintptr_t object)
     uint32_t count = 0;
     if (strstr(family, "__vmi_class"))
         CG_READ(count, type + 2 * WORD + 4);
-    for (uintptr_t base = type + 2 * WORD + 8; count-- && bases_seen <= MAX_BASES; base += 2 * WORD) {
+    for (uintptr_t base = type + 2 * WORD + 8; count-- && bases_seen <= MAX_BASES;
+         base += 2 * WORD) {
         intptr_t flags = cg_word_at(base + WORD), offset = flags >> 8;
         if (flags & VIRTUAL_BASE)
             offset = cg_word_at(cg_word_at(object) + offset);
@@ -56,7 +57,8 @@ static bool record_if_handled(uintptr_t unwind_header)
         !CG_READ(handlers, header + HANDLER_COUNT_FIELD) || handlers <= 0)
         return false;
     bool is_rethrown_pointer = class[is_reversed ? 0 : 7] == 1;
-    uintptr_t object = is_rethrown_pointer ? cg_word_at(header) : unwind_header + CG_UNWIND_HEADER_BYTES;
+    uintptr_t object =
+        is_rethrown_pointer ? cg_word_at(header) : unwind_header + CG_UNWIND_HEADER_BYTES;
     uintptr_t type = cg_word_at(object - CG_UNWIND_HEADER_BYTES - CG_CXX_HEADER_BYTES);
     const char *name = name_of(type);
     if (!name[0])

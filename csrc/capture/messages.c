@@ -21,7 +21,8 @@ struct loader_result {
 
 static char text[2 * MAX_TEXT + STDERR_TAIL];
 
-/* Both are 0 on another C library. The second is thread-local, at one distance from any pthread_t. */
+/* Both are 0 on another C library. The second is thread-local, at one distance from any pthread_t.
+ */
 static uintptr_t abort_message_slot, loader_result_distance;
 
 void cg_messages_prepare(void)

@@ -77,8 +77,8 @@ void cg_capture_memory_map(void)
 static void capture_variables(void)
 {
     uintptr_t list = (uintptr_t)environ, entry;
-    for (size_t index = 0; index < MAX_VARIABLES && (entry = cg_word_at(list + index * sizeof entry));
-         index++) {
+    for (size_t index = 0;
+         index < MAX_VARIABLES && (entry = cg_word_at(list + index * sizeof entry)); index++) {
         cg_read_string(buffer, 64, entry);
         CG_EACH_STRING(prefix, cg_settings()->variable_prefixes)
         {

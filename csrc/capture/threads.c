@@ -82,8 +82,8 @@ size_t cg_read_thread_file(pid_t thread, const char *name, char *text, size_t ca
     return length;
 }
 
-/* The line is the call's number, its six arguments, the stack pointer and the program counter. Outside
- * a system call it is -1 and the last two. */
+/* The line is the call's number, its six arguments, the stack pointer and the program counter.
+ * Outside a system call it is -1 and the last two. */
 bool cg_registers_while_blocked(pid_t thread, struct cg_registers *registers)
 {
     static const unsigned arguments[] = CG_SYSCALL_ARGUMENTS;

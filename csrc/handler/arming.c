@@ -50,7 +50,8 @@ static bool acts_alike(const struct sigaction *one, const struct sigaction *othe
 
 static struct cg_arming *find_arming(int number, const struct sigaction *displaced)
 {
-    for (struct cg_arming *arming = armings[number]; arming < armings[number] + ENTRY_COUNT; arming++)
+    for (struct cg_arming *arming = armings[number]; arming < armings[number] + ENTRY_COUNT;
+         arming++)
         if (arming->is_ready && acts_alike(&arming->displaced, displaced))
             return arming;
     return NULL;
@@ -70,7 +71,8 @@ static struct cg_arming *add_arming(int number, const struct sigaction *displace
 }
 
 /* With no entry left, the program's action stands alone. */
-static int arm(int number, const struct sigaction *displaced, struct sigaction *old, bool at_run_time)
+static int arm(int number, const struct sigaction *displaced, struct sigaction *old,
+               bool at_run_time)
 {
     struct cg_arming *arming = find_arming(number, displaced);
     if (!arming && !(arming = add_arming(number, displaced, at_run_time)))
@@ -126,7 +128,8 @@ void cg_release_signals(void)
     }
 }
 
-static int change(int number, const struct sigaction *action, struct sigaction *old, bool any_handler)
+static int change(int number, const struct sigaction *action, struct sigaction *old,
+                  bool any_handler)
 {
     bool stays_behind = action && cg_is_wanted(number) && !cg_arming_of(number, action) &&
                         (any_handler || !may_recover(action) || find_arming(number, action));

@@ -50,7 +50,8 @@ static void search_stack(void)
     struct cg_unwinder unwinder = cg_unwinder_at(&origin.registers);
     struct cg_frame frame;
     bool passed_through_us = false, has_left_us = false;
-    for (unsigned depth = 0; depth < MAX_SEARCHED_FRAMES && cg_next_frame(&unwinder, &frame); depth++) {
+    for (unsigned depth = 0; depth < MAX_SEARCHED_FRAMES && cg_next_frame(&unwinder, &frame);
+         depth++) {
         siginfo_t signal;
         if (frame.trust > CG_TRUST_CFI && !frame.signal_context)
             continue;

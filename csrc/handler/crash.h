@@ -12,4 +12,5 @@ struct cg_delivery {
 enum cg_condition { CG_ALWAYS, CG_IF_ABORTING, CG_IF_NESTED };
 
 /* Returns whether the condition held. Other threads then stand still for `linger` more. */
-bool cg_report_crash(const struct cg_delivery *delivery, enum cg_condition condition, int64_t linger);
+bool cg_report_crash(const struct cg_delivery *delivery, enum cg_condition condition,
+                     int64_t linger);

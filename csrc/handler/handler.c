@@ -46,7 +46,8 @@ static void call(const struct sigaction *action, int number, siginfo_t *info, vo
 /* Without our stack, the kernel would have had no room to start this handler. */
 static bool has_no_room(const struct sigaction *action, const struct cg_delivery *delivery)
 {
-    if (delivery->info.si_signo != SIGSEGV || !is_fault(delivery) || (action->sa_flags & SA_ONSTACK))
+    if (delivery->info.si_signo != SIGSEGV || !is_fault(delivery) ||
+        (action->sa_flags & SA_ONSTACK))
         return false;
     return !cg_probe(cg_arch_stack_pointer(delivery->context) - LEAST_SIGNAL_FRAME);
 }
@@ -68,14 +69,16 @@ static bool was_given_up(const struct cg_delivery *delivery)
     sigset_t pending;
     if (cg_real_sigaction(number, NULL, &now) < 0 || now.sa_handler != SIG_DFL)
         return false; /* If we are still in front, it will come to us. */
-    return cg_repeats(&delivery->info) || (sigpending(&pending) == 0 && sigismember(&pending, number));
+    return cg_repeats(&delivery->info) ||
+           (sigpending(&pending) == 0 && sigismember(&pending, number));
 }
 
 static void pass_on(struct cg_arming *arming, const struct cg_delivery *delivery, siginfo_t *info,
                     void *context)
 {
     int number = delivery->info.si_signo;
-    bool is_aborting = number == SIGABRT && cg_report_crash(delivery, CG_IF_ABORTING, FOR_NEXT_HANDLER);
+    bool is_aborting =
+        number == SIGABRT && cg_report_crash(delivery, CG_IF_ABORTING, FOR_NEXT_HANDLER);
     if (is_fault(delivery) && is_last_word(arming, number) &&
         !atomic_exchange(&arming->has_reported, true))
         cg_report_crash(delivery, CG_ALWAYS, FOR_NEXT_HANDLER);
@@ -106,8 +109,8 @@ static void handle_crash(struct cg_arming *arming, const struct cg_delivery *del
     }
 }
 
-static void handle_dump_signal(const struct sigaction *displaced, const struct cg_delivery *delivery,
-                               siginfo_t *info, void *context)
+static void handle_dump_signal(const struct sigaction *displaced,
+                               const struct cg_delivery *delivery, siginfo_t *info, void *context)
 {
     const uint64_t ignored_by_default = CG_SIGNAL_BIT(SIGCHLD) | CG_SIGNAL_BIT(SIGCONT) |
                                         CG_SIGNAL_BIT(SIGURG) | CG_SIGNAL_BIT(SIGWINCH);
@@ -137,6 +140,7 @@ void cg_handle_signal(struct cg_arming *arming, int number, siginfo_t *info, voi
 void cg_before_exit(void)
 {
     if (handlers_running > 0)
-        cg_report_crash(&(struct cg_delivery){.may_be_nested = true}, CG_IF_NESTED, FOR_NEXT_HANDLER);
+        cg_report_crash(&(struct cg_delivery){.may_be_nested = true}, CG_IF_NESTED,
+                        FOR_NEXT_HANDLER);
     cg_wait_out_turn();
 }

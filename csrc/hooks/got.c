@@ -35,7 +35,8 @@ static uintptr_t table(const struct hook *hook, unsigned tag)
 static void overwrite(const struct hook *hook, uintptr_t slot)
 {
     uintptr_t page_size = sysconf(_SC_PAGESIZE), page = slot & -page_size;
-    bool is_sealed = page >= (hook->sealed_start & -page_size) && page < (hook->sealed_end & -page_size);
+    bool is_sealed =
+        page >= (hook->sealed_start & -page_size) && page < (hook->sealed_end & -page_size);
     if (is_sealed && mprotect((void *)page, page_size, PROT_READ | PROT_WRITE) < 0)
         return;
     *(void *volatile *)slot = hook->replacement;
@@ -54,7 +55,8 @@ static void patch(const struct hook *hook, unsigned tag, unsigned size_tag, size
         if (type == CG_RELOCATION_RELATIVE)
             break;
         if ((type == CG_RELOCATION_JUMP_SLOT || type == CG_RELOCATION_GLOB_DAT) &&
-            symbols[symbol].st_value == 0 && strcmp(names + symbols[symbol].st_name, hook->name) == 0)
+            symbols[symbol].st_value == 0 &&
+            strcmp(names + symbols[symbol].st_name, hook->name) == 0)
             overwrite(hook, hook->bias + relocation->r_offset);
     }
 }

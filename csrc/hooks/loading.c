@@ -27,10 +27,10 @@ static void after_thread_error(void *arguments)
 {
     if (PyErr_Occurred() || !cg_is_wanted(SIGSEGV))
         return;
-    PyObject *package = PyImport_ImportModule("crashguard");
-    if (package)
-        Py_XDECREF(PyObject_CallMethod(package, "_report_thread_error", "(O)", arguments));
-    Py_XDECREF(package);
+    PyObject *module = PyImport_ImportModule("crashguard._handler");
+    if (module)
+        Py_XDECREF(PyObject_CallMethod(module, "report_thread_error", "(O)", arguments));
+    Py_XDECREF(module);
     PyErr_Clear();
 }
 

@@ -1,6 +1,7 @@
 /* A native thread, so that it needs no GIL, that reports once for each stall. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "crashguard.h"
@@ -30,6 +31,7 @@ static uint64_t progress(struct cg_watchdog *dog)
 static void *watch(void *argument)
 {
     struct cg_watchdog *dog = argument;
+    prctl(PR_SET_NAME, "crashguard-dog"); /* Reports leave out threads of this name. */
     int64_t nap = dog->period / LOOKS_PER_PERIOD + CG_MILLISECOND, stalled = 0;
     nap = nap < LONGEST_NAP ? nap : LONGEST_NAP;
     bool has_reported = false;
@@ -65,7 +67,8 @@ struct cg_watchdog *cg_watchdog_start(double seconds, bool on_python_stall, cons
     if (on_python_stall)
         cg_watch_activity();
     pthread_t thread;
-    uint64_t mask = cg_set_signal_mask(-1); /* The thread must take none of the program's signals. */
+    uint64_t mask =
+        cg_set_signal_mask(-1); /* The thread must take none of the program's signals. */
     int error = cg_real_pthread_create(&thread, NULL, watch, dog);
     cg_set_signal_mask(mask);
     if (error) {

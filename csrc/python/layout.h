@@ -116,7 +116,8 @@ static inline uintptr_t cg_first_mark(const PyThreadState *thread)
 #endif
 }
 
-/* The mark for the frame at `caller`, given that of the frame that it called. 0 if not yet known. */
+/* The mark for the frame at `caller`, given that of the frame that it called. 0 if not yet known.
+ */
 static inline uintptr_t cg_callers_mark(uintptr_t mark, uintptr_t caller, cg_word_reader *word_at)
 {
 #if CG_HAS_ENTRY_FRAMES

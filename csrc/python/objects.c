@@ -1,10 +1,12 @@
 #include "python/layout.h"
 
+#include "hooks/got.h"
 #include "python/objects.h"
 #include "record/record.h"
 
 #define VALUES(X)                                                                                  \
     X(finalizing, cg_is_finalizing())                                                              \
+    X(interpreter_code, cg_interpreter_code())                                                     \
     X(object_type, offsetof(PyObject, ob_type))
 
 #define NAME(name, value) #name " "

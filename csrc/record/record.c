@@ -85,7 +85,8 @@ void cg_record_blob(const char *name, const void *content, size_t size)
 {
     for (size_t done = 0; done < size && done < MAX_RECORD_BYTES; done += CG_MAX_ENTRY_BYTES) {
         size_t part = size - done < CG_MAX_ENTRY_BYTES ? size - done : CG_MAX_ENTRY_BYTES;
-        append(CG_TAG_BLOB, name, 0, strnlen(name, MAX_NAME) + 1, (const char *)content + done, part);
+        append(CG_TAG_BLOB, name, 0, strnlen(name, MAX_NAME) + 1, (const char *)content + done,
+               part);
     }
 }
 

@@ -49,7 +49,8 @@ void cg_flush_record(void);
 /* Whether everything so far has reached this descriptor. */
 bool cg_record_is_whole(int descriptor);
 
-void cg_record(enum cg_tag tag, const uint64_t *words, size_t count, const void *bytes, size_t size);
+void cg_record(enum cg_tag tag, const uint64_t *words, size_t count, const void *bytes,
+               size_t size);
 #define CG_RECORD(tag, bytes, size, ...)                                                           \
     cg_record(tag, (uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}) / 8, bytes, size)
 

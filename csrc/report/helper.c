@@ -71,7 +71,8 @@ int cg_run_in_helper(int (*work)(void), int64_t deadline)
     int status;
     helpers_work = work;
     helpers_deadline = deadline;
-    /* With no exit signal, the program gets no SIGCHLD and its own wait() does not see the helper. */
+    /* With no exit signal, the program gets no SIGCHLD and its own wait() does not see the helper.
+     */
     pid_t helper = clone(start, stack + sizeof stack, CLONE_VM | CLONE_VFORK, NULL);
     if (helper < 0)
         return CG_NO_HELPER;

@@ -275,7 +275,8 @@ enum cg_table_result cg_unwind_by_table(struct cg_registers *registers, uintptr_
     if (!cg_is_known(&caller, entry->return_column))
         return CG_TABLE_FAILED;
     value = cg_arch_code_address(caller.value[entry->return_column]);
-    caller.known &= ~CG_REGISTER_BIT(entry->return_column); /* The call overwrote a link register. */
+    caller.known &=
+        ~CG_REGISTER_BIT(entry->return_column); /* The call overwrote a link register. */
     cg_set_register(&caller, CG_PC, value);
     *registers = caller;
     return CG_UNWOUND;

@@ -1,7 +1,7 @@
 /* Unwind one frame by its library's tables.
  *
- * libgcc's unwinder is not used: it starts only from the calling thread, follows pointers unchecked,
- * aborts on bad data, and takes the loader's lock on musl and on glibc before 2.35. */
+ * libgcc's unwinder is not used: it starts only from the calling thread, follows pointers
+ * unchecked, aborts on bad data, and takes the loader's lock on musl and on glibc before 2.35. */
 #pragma once
 
 #include "arch/arch.h"

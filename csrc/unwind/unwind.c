@@ -27,7 +27,8 @@ static bool step_to_caller(struct cg_unwinder *unwinder, struct cg_frame *frame)
 {
     bool is_exact = frame->trust == CG_TRUST_CONTEXT;
     struct cg_registers caller = unwinder->registers;
-    enum cg_table_result result = cg_unwind_by_table(&caller, frame->pc - !is_exact, &frame->function);
+    enum cg_table_result result =
+        cg_unwind_by_table(&caller, frame->pc - !is_exact, &frame->function);
     unwinder->trust = CG_TRUST_CFI;
     if (result == CG_OUTERMOST || (result == CG_UNWOUND && !is_exact && !caller.value[CG_PC]))
         return false;
