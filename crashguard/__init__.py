@@ -1,1 +1,167 @@
-"""A crash handler for Python programs that use native code."""
+"""A crash handler for Python programs that use native code.
+
+import crashguard
+crashguard.install()
+"""
+
+# Every program that uses crashguard pays for these imports, so `typing` and the rest wait.
+from crashguard._version import VERSION as __version__  # noqa: F401
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import os
+    from pathlib import Path
+    from typing import IO, Any, Literal
+
+    from crashguard._live import Watchdog
+    from crashguard.report.view import Report
+
+__all__ = [
+    "Report",
+    "annotate",
+    "breadcrumb",
+    "dump_on",
+    "install",
+    "is_installed",
+    "last",
+    "load",
+    "rearm",
+    "snapshot",
+    "status",
+    "uninstall",
+    "watchdog",
+]
+
+
+def install(
+    directory: "str | os.PathLike[str] | None" = None,
+    *,
+    locals: "Literal['types', 'values', 'none'] | None" = None,
+    children: "bool | None" = None,
+    output: "Literal['summary', 'full', 'json', 'none'] | None" = None,
+    file: "IO[Any] | int | None" = None,
+    report_timeout: "float | None" = None,
+) -> None:
+    """Report any crash of this process from now on. It may be called again, from any thread.
+
+    An option left as None keeps its current setting, else takes its variable, else its default.
+
+    directory: where reports are stored (CRASHGUARD_DIR; $XDG_STATE_HOME/crashguard).
+    locals: what is told of local variables (CRASHGUARD_LOCALS; "types").
+    children: whether to turn crashguard on in Python subprocesses too (False).
+    output: what is printed (CRASHGUARD_OUTPUT; "summary").
+    file: the file or descriptor to print on (standard error).
+    report_timeout: seconds for capture and report together (CRASHGUARD_REPORT_TIMEOUT; 10).
+    """
+    from crashguard import _handler, _settings
+
+    _settings.choose(
+        directory=directory,
+        locals=locals,
+        children=children,
+        output=output,
+        file=file,
+        report_timeout=report_timeout,
+    )
+    _handler.install()
+
+
+def uninstall() -> None:
+    """Give the signals back. A handler that was set after crashguard's stays in place."""
+    from crashguard import _handler
+
+    _handler.uninstall()
+
+
+def is_installed() -> bool:
+    """Whether `install()` is in effect."""
+    from crashguard import _handler
+
+    return _handler.mode != "off"
+
+
+def status() -> "dict[str, Any]":
+    """The settings, and who owns each signal now."""
+    from crashguard import _handler
+
+    return _handler.status()
+
+
+def rearm() -> None:
+    """Take the signals back from whoever has them. Their handlers are still called."""
+    from crashguard import _handler
+
+    _handler.rearm()
+
+
+def annotate(key: str, value: object, *, thread: bool = False) -> None:
+    """Put `str(value)` in any later report, for the process or for the calling thread. None removes it."""
+    from crashguard import _notes
+
+    _notes.annotate(key, value, thread)
+
+
+def breadcrumb(text: str) -> None:
+    """Put a timed line in any later report. The last 100 are kept."""
+    from crashguard import _notes
+
+    _notes.breadcrumb(text)
+
+
+def snapshot() -> "Path":
+    """Write a report of all threads, and carry on. Raises OSError if it cannot be stored."""
+    from crashguard import _live
+
+    return _live.snapshot()
+
+
+def dump_on(signal: int) -> None:
+    """Write a snapshot whenever this signal comes.
+
+    Its handler, or its usual effect, follows. SIGUSR1, SIGUSR2 and real-time signals leave the program running.
+    """
+    from crashguard import _live
+
+    _live.dump_on(signal)
+
+
+def watchdog(seconds: float) -> "Watchdog":
+    """A context manager that writes a `hang` report if its block goes so long without `reset()`."""
+    from crashguard import _live
+
+    return _live.Watchdog(seconds)
+
+
+def load(path: "str | os.PathLike[str]") -> "Report":
+    """Read a stored report. Raises ValueError for a file that is not one."""
+    from crashguard.report.view import load_report
+
+    return load_report(path)
+
+
+def last() -> "Report | None":
+    """The newest report in the report folder."""
+    from crashguard import _settings
+    from crashguard.report.view import last_report
+    from crashguard.reporter.unfinished import finish_pending
+
+    folder = _settings.current()["directory"]
+    finish_pending(folder)
+    return last_report(folder)
+
+
+def load_ipython_extension(shell: "Any") -> None:
+    """What `%load_ext crashguard` calls."""
+    from crashguard.integrations.ipython import load_extension
+
+    load_extension(shell)
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name != "Report":
+            raise AttributeError(f"module 'crashguard' has no attribute {name!r}")
+        from crashguard.report.view import Report
+
+        return Report

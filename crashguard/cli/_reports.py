@@ -15,6 +15,7 @@ from crashguard.report.files import read_report
 from crashguard.report.folder import stored
 from crashguard.report.redaction import redacted
 from crashguard.report.types import ReportData
+from crashguard.reporter.unfinished import finish_pending
 
 
 def note(text: str) -> None:
@@ -24,11 +25,8 @@ def note(text: str) -> None:
 
 def finish_records(folder: Path) -> None:
     """Turn the raw records that a reporter left unfinished into reports."""
-    if stored(folder, ".raw"):
-        from crashguard.reporter.pipeline import finish_pending
-
-        for complaint in finish_pending(folder):
-            note(complaint)
+    for complaint in finish_pending(folder):
+        note(complaint)
 
 
 def open_chosen(options: argparse.Namespace) -> tuple[Path, ReportData]:

@@ -11,22 +11,29 @@ from collections import Counter
 from pathlib import Path
 
 from crashguard.cli._arguments import Parser, chosen_report
+from crashguard.cli._reports import finish_records
 from crashguard.render.terminal import printable
 from crashguard.report import roles
 from crashguard.report.errors import InputError
 from crashguard.report.files import read_report, write_report
 from crashguard.report.types import NativeFrame, ReportData
 from crashguard.reporter.symbolize import Symbolizer
+from crashguard.reporter.unfinished import finish_record, is_record
 
 MAX_LISTED_LIBRARIES = 20
 
 
 def main(arguments: list[str]) -> int:
     options = _parse(arguments)
+    if options.report is None:
+        finish_records(options.dir)
     path = chosen_report(options)
     if not stat.S_ISREG(path.stat().st_mode):
         raise InputError(f"{path} is not a regular file, so it cannot be improved in place")
     sources = {"debug_dirs": options.debug_dir, "sysroot": options.sysroot, "debuginfod": options.debuginfod}
+    was_raw = is_record(path)
+    if was_raw:
+        path = finish_record(path, **sources)
     original = read_report(path)
     report = copy.deepcopy(original)
     symbolizer = Symbolizer(report, **sources)
@@ -36,7 +43,7 @@ def main(arguments: list[str]) -> int:
     report["problems"] = original["problems"]  # What this machine lacks is no fact about the crash.
     if report != original:
         _replace(report, path)
-    print(printable(f"{path}: {_gains(original, report)}."))
+    print(printable(f"{path}: {'finished from its raw record' if was_raw else _gains(original, report)}."))
     _print_what_is_missing(report, symbolizer, options)
     return 0
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from crashguard.collect.process_memory import ProcessMemory
+from crashguard.collect.record import Record
+from crashguard.report.types import PythonFrame, Thread
 
 
 class Module(NamedTuple):
@@ -29,8 +31,21 @@ class DlError(NamedTuple):
     text: str  # The whole message if `dlerror` has returned it, else the part after the object's name.
 
 
+class LiveFrame(NamedTuple):
+    """A Python frame of the report, and where the interpreter keeps it."""
+
+    frame: PythonFrame
+    thread: Thread
+    address: int
+    code: int
+
+
 @dataclass
 class Scene:
+    record: Record | None = None
+    python_frames: list[LiveFrame] = field(
+        default_factory=list
+    )  # The crashed thread's first; innermost first.
     modules: list[Module] = field(default_factory=list)  # In load order.
     memory: ProcessMemory | None = None  # None when a raw record is finished after the process has gone.
     dlerror: DlError | None = None

@@ -11,7 +11,7 @@ from crashguard.report.errors import InputError
 from crashguard.report.files import write_report
 from crashguard.report.types import ReportData
 
-# TIME-PID-ID. csrc/record_file.c names raw records in the same way.
+# TIME-PID-ID. csrc/record/file.c names raw records in the same way.
 OWN_NAME = re.compile(r"\d{8}T\d{6}-\d+-[0-9a-f]{8}")
 
 

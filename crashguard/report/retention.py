@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import sys
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -88,13 +89,15 @@ def remove(folder: Path, file: Stored) -> bool:
     if file.name.endswith(".tmp") and time.time() - file.modified < DRAFT_SECONDS:
         return False
     with contextlib.suppress(FileNotFoundError):
-        if file.name.endswith(".raw") and _is_locked(folder / file.name):
+        if file.name.endswith(".raw") and is_being_written(folder / file.name):
             return False
         os.unlink(folder / file.name)
     return True
 
 
-def _is_locked(record: Path) -> bool:
+def is_being_written(record: Path) -> bool:
+    if sys.platform == "win32":
+        return False
     import fcntl
 
     with open(record, "rb") as stream:

@@ -1,0 +1,88 @@
+"""Reports after which the program goes on."""
+
+import os
+
+from crashguard import _handler, _settings
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from pathlib import Path
+    from typing import Any
+
+
+def report(kind: str, details: "dict[str, object]") -> "str | None":
+    """Returns the path of the report, or of its raw record if no reporter could finish that."""
+    module = _handler.configured()
+    if module is None:
+        return None
+    path = module.ffi.new("char[]", module.lib.CG_PATH_BYTES)
+    number = module.lib.CG_LOADER_ERROR if kind == "loader-error" else module.lib.CG_SNAPSHOT
+    module.lib.cg_report_now(number, ascii(details).encode(), path)
+    return os.fsdecode(module.ffi.string(path)) or None
+
+
+def snapshot() -> "Path":
+    if _handler.native() is None:
+        from crashguard import _fallback
+
+        return _fallback.snapshot()
+    path = report("snapshot", {})
+    if path is None:
+        raise OSError(f"no snapshot could be stored in {_settings.current()['directory']}")
+    from pathlib import Path
+
+    return Path(path)
+
+
+def dump_on(number: int) -> None:
+    if isinstance(number, bool) or not isinstance(number, int):
+        raise TypeError(f"signal must be a signal's number, such as signal.SIGUSR1, not {number!r}")
+    if _settings.is_switched_off():
+        return
+    module = _handler.configured()
+    if module is None:
+        from crashguard import _fallback
+
+        _fallback.dump_on(number)
+    elif not 0 < number <= 64 or not module.lib.cg_dump_on(number):
+        raise ValueError(
+            f"signal {number} cannot be used: it is not a signal, or it stops or crashes a process"
+        )
+
+
+class Watchdog:
+    """Writes one `hang` report for each stall, and kills nothing."""
+
+    def __init__(self, seconds: float, on_python_stall: bool = False) -> None:
+        self._seconds = _settings.checked_seconds("seconds", seconds)
+        self._on_python_stall = on_python_stall
+        self._is_running = False
+        self._dog: Any = None
+
+    def __enter__(self) -> "Watchdog":
+        if self._is_running:
+            raise RuntimeError("this watchdog is already running")
+        self._is_running = not _settings.is_switched_off()
+        if self._is_running and (module := _handler.configured()):
+            details = ascii({"seconds": self._seconds, "on_python_stall": self._on_python_stall})
+            dog = module.lib.cg_watchdog_start(self._seconds, self._on_python_stall, details.encode())
+            # Freed with its last reference, so that a `reset` in another thread never finds it gone.
+            self._dog = module.ffi.gc(dog, module.lib.cg_watchdog_stop) if dog else None
+        self.reset()
+        return self
+
+    def reset(self) -> None:
+        """Start the time again. Any thread may call it."""
+        if dog := self._dog:
+            _handler.native().lib.cg_watchdog_reset(dog)
+        elif self._is_running and _handler.native() is None and not self._on_python_stall:
+            from crashguard import _fallback
+
+            _fallback.dump_after(self._seconds)
+
+    def __exit__(self, *error: object) -> None:
+        if self._is_running and _handler.native() is None:
+            from crashguard import _fallback
+
+            _fallback.dump_after(None)
+        self._is_running, self._dog = False, None

@@ -1,0 +1,22 @@
+"""The variables that a report may show."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from crashguard._variables import PREFIXES
+from crashguard.collect.record import path_of
+
+_PREFIXES = tuple(PREFIXES.split())
+_TOLD_IF_UNSET = ("LD_LIBRARY_PATH", "LD_PRELOAD")
+
+
+def relevant(variables: Mapping[str, str]) -> dict[str, str | None]:
+    kept = {name: value for name, value in variables.items() if f"{name}=".startswith(_PREFIXES)}
+    return dict.fromkeys(_TOLD_IF_UNSET) | dict(sorted(kept.items()))
+
+
+def parse_variables(block: bytes) -> dict[str, str]:
+    """Entries of NAME=VALUE that each end in a NUL."""
+    entries = (path_of(entry).partition("=") for entry in block.split(b"\0")[:-1])
+    return {name: value for name, equals, value in entries if equals and f"{name}=".startswith(_PREFIXES)}

@@ -1,0 +1,10 @@
+"""The local variables of Python frames."""
+
+from __future__ import annotations
+
+from crashguard.collect.scene import Scene
+from crashguard.facts import Facts
+
+
+def collect(facts: Facts, scene: Scene) -> None:
+    pass

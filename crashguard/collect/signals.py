@@ -1,0 +1,35 @@
+"""Signals by Linux's numbers, which a record keeps on any machine that reads it."""
+
+from __future__ import annotations
+
+from crashguard.collect.record import SignalInfo
+from crashguard.report.types import Signal
+
+_NAMES = """HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP TSTP
+TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS"""
+_FAULT_CODES = {
+    "SIGSEGV": "MAPERR ACCERR BNDERR PKUERR ACCADI ADIDERR ADIPERR MTEAERR MTESERR CPERR",
+    "SIGBUS": "ADRALN ADRERR OBJERR MCEERR_AR MCEERR_AO",
+    "SIGILL": "ILLOPC ILLOPN ILLADR ILLTRP PRVOPC PRVREG COPROC BADSTK BADIADDR",
+    "SIGFPE": "INTDIV INTOVF FLTDIV FLTOVF FLTUND FLTRES FLTINV FLTSUB",
+    "SIGTRAP": "BRKPT TRACE BRANCH HWBKPT UNK PERF",
+    "SIGSYS": "SECCOMP USER_DISPATCH",
+}
+_SOURCES = {0: "USER", -1: "QUEUE", -2: "TIMER", -3: "MESGQ", -4: "ASYNCIO", -5: "SIGIO", -6: "TKILL"}
+_SI_KERNEL = 0x80
+
+
+def signal_name(number: int) -> str:
+    names = _NAMES.split()
+    return f"SIG{names[number - 1]}" if 0 < number <= len(names) else f"SIG{number}"
+
+
+def describe_signal(info: SignalInfo) -> Signal:
+    name = signal_name(info.number)
+    codes = _FAULT_CODES.get(name, "").split()
+    # With SI_KERNEL, as for a general protection fault, the kernel gives 0 in place of an address.
+    address = hex(info.address) if codes and 0 < info.code < _SI_KERNEL else None
+    if 0 < info.code <= len(codes):
+        return {"name": name, "code": f"{name[3:]}_{codes[info.code - 1]}", "address": address}
+    source = "KERNEL" if info.code == _SI_KERNEL else _SOURCES.get(info.code)
+    return {"name": name, "code": source and f"SI_{source}", "address": address}

@@ -1,0 +1,71 @@
+"""What this machine is."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+
+from crashguard.report.types import System
+
+_MAX_READ = 16_384  # /proc/cpuinfo repeats itself for each CPU, and slowly.
+
+
+def read_text(path: str) -> str:
+    """The start of a small file that the system may lack."""
+    try:
+        with open(path, "rb") as file:
+            return file.read(_MAX_READ).decode(errors="backslashreplace")
+    except OSError:
+        return ""
+
+
+def describe_system() -> System:
+    if sys.platform != "linux":
+        import platform
+
+        return {"os": platform.platform(), "host": platform.node(), "architecture": platform.machine()}
+    machine, cpu = os.uname(), read_text("/proc/cpuinfo")
+    features = _found(r"^(?:flags|Features)\s*: (.*)", cpu)
+    return {
+        "os": _found(r'^PRETTY_NAME="?([^"\n]+)', read_text("/etc/os-release")) or "Linux",
+        "kernel": machine.release,
+        "host": machine.nodename,
+        "libc": _c_library(),
+        "architecture": machine.machine,
+        "cpu": _found(r"^(?:model name|Model)\s*: (.+)", cpu),
+        "cpu_features": features.split() if features else None,
+        "container": _container(),
+        "gpu_driver": _gpu_driver(),
+    }
+
+
+def _found(pattern: str, text: str) -> str | None:
+    match = re.search(pattern, text, re.MULTILINE)
+    return match[1] if match else None
+
+
+def _c_library() -> str | None:
+    try:
+        return os.confstr("CS_GNU_LIBC_VERSION")
+    except (OSError, ValueError):
+        return "musl" if "/ld-musl-" in read_text("/proc/self/maps") else None
+
+
+def _container() -> str | None:
+    signs = {
+        "kubernetes": "/run/secrets/kubernetes.io",
+        "docker": "/.dockerenv",
+        "podman": "/run/.containerenv",
+        "apptainer": "/.singularity.d",
+    }
+    by_file = next((name for name, path in signs.items() if os.path.exists(path)), None)
+    by_cgroup = _found(r"/(kubepods|docker|lxc)\b", read_text("/proc/self/cgroup"))
+    return "kubernetes" if by_cgroup == "kubepods" else by_file or by_cgroup
+
+
+def _gpu_driver() -> str | None:
+    if nvidia := _found(r"^NVRM version: .*?\s(\d+\.\d[\d.]*)\s", read_text("/proc/driver/nvidia/version")):
+        return f"NVIDIA {nvidia}"
+    amd = read_text("/sys/module/amdgpu/version").strip()
+    return f"amdgpu {amd}" if amd else None

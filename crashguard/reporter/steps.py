@@ -1,0 +1,52 @@
+"""Run work so that an error or a stall in it loses that work alone."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+
+from crashguard.report.types import ReportData
+
+SHARE = 0.7  # Of the time that is left, for each step.
+
+
+class OutOfTime(BaseException):
+    """Not an Exception, so that no step's own error handling can swallow it."""
+
+
+@contextlib.contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Only for the reporter's own process, whose SIGALRM it takes."""
+    import signal
+
+    def expire(number: int, frame: object) -> None:
+        raise OutOfTime
+
+    signal.signal(signal.SIGALRM, expire)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
+    signal.setitimer(signal.ITIMER_REAL, max(seconds, 0.001), 0.05)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+class Steps:
+    def __init__(self, report: ReportData, deadline: float | None) -> None:
+        """`deadline` is a value of `time.monotonic()`."""
+        self._report, self._deadline = report, deadline
+
+    def run(self, name: str, work: Callable[[], object], is_optional: bool = True) -> None:
+        try:
+            if self._deadline is None or not is_optional:
+                work()
+            elif (left := self._deadline - time.monotonic()) <= 0:
+                raise OutOfTime
+            else:
+                with time_limit(left * SHARE):
+                    work()
+        except OutOfTime:
+            self._report["problems"].append({"step": name, "reason": "it ran out of time"})
+        except Exception as error:
+            self._report["problems"].append({"step": name, "reason": f"it failed with {error!r}"[:300]})

@@ -1,0 +1,66 @@
+"""Finish the raw records that no reporter could."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+from collections.abc import Sequence
+from pathlib import Path
+
+from crashguard.collect.record import MAGIC, MAX_BYTES, Record
+from crashguard.report.blank import report_id
+from crashguard.report.errors import InputError
+from crashguard.report.files import read_report, write_report
+from crashguard.report.folder import OWN_NAME, stored
+from crashguard.report.retention import is_being_written
+
+
+def is_record(path: Path) -> bool:
+    with open(path, "rb") as file:
+        return path.suffix == ".raw" or file.read(len(MAGIC)) == MAGIC
+
+
+def finish_record(
+    path: Path, *, debug_dirs: Sequence[Path] = (), sysroot: Path | None = None, debuginfod: bool = False
+) -> Path:
+    """Put the report in the record's place, and return its path."""
+    from crashguard.reporter.pipeline import build_report
+
+    if is_being_written(path):
+        raise InputError(f"{path} is still being written: try again in a moment")
+    with open(path, "rb") as file:
+        record, mode = Record(file.read(MAX_BYTES + 1), str(path)), os.fstat(file.fileno()).st_mode
+    target = path.with_suffix(".json") if path.suffix == ".raw" else path.with_name(f"{path.name}.json")
+    if not target.exists():
+        report = build_report(record, debug_dirs=debug_dirs, sysroot=sysroot, debuginfod=debuginfod)
+        try:
+            write_report(report, target, stat.S_IMODE(mode) & 0o666 | 0o600)
+        except OSError as error:
+            raise InputError(
+                f"{path} stays unfinished, since {target} cannot be written: {error.strerror}"
+            ) from None
+    elif read_report(target)["id"] != report_id(record.id):
+        raise InputError(f"{path} stays unfinished, since {target} is another crash's report")
+    with contextlib.suppress(FileNotFoundError):  # Another process finished it too.
+        path.unlink()
+    return target
+
+
+def finish_pending(folder: str | os.PathLike[str]) -> list[str]:
+    """Finish the folder's records. Returns a line for each that cannot be."""
+    complaints = []
+    for path in stored(Path(folder), ".raw"):
+        try:
+            if (OWN_NAME.fullmatch(path.stem) or _starts_as_ours(path)) and not is_being_written(path):
+                finish_record(path)
+        except FileNotFoundError:
+            continue
+        except (InputError, OSError) as error:
+            complaints.append(f"passed over: {error}")
+    return complaints
+
+
+def _starts_as_ours(path: Path) -> bool:
+    with open(path, "rb") as file:
+        return file.read(len(MAGIC)) == MAGIC

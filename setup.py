@@ -1,0 +1,95 @@
+"""Build the C half where it is supported. Elsewhere the package installs without it."""
+
+import os
+import platform
+import sys
+import sysconfig
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.command.build_py import build_py
+
+SOURCE = Path("csrc")
+MODULE = "crashguard._crashguard_native"
+PRELOAD_PREFIX = "libcrashguard_"
+START_UP_FILE = "crashguard.pth"
+ARCHITECTURES = {"x86_64-linux": "x86_64", "aarch64-linux": "aarch64", "arm-linux": "arm"}
+
+COMPILE_FLAGS = [
+    *("-std=gnu11", "-O2", "-D_GNU_SOURCE", "-DNDEBUG", "-D_CFFI_NO_LIMITED_API", "-fvisibility=hidden"),
+    *("-ffunction-sections", "-fdata-sections", "-fasynchronous-unwind-tables"),
+    "-U_FORTIFY_SOURCE",  # Its checks abort, which a crash handler must not.
+]
+# Lazy binding would enter the loader from the handler, and hooks outlive the module.
+LINK_FLAGS = ["-pthread", "-Wl,-z,now", "-Wl,-z,nodelete", "-Wl,--gc-sections"]
+
+
+def architecture() -> str | None:
+    """The file in csrc/arch for the Python that is built for, if the C half supports it."""
+    triplet = sysconfig.get_config_var("MULTIARCH") or sysconfig.get_config_var("SOABI") or ""
+    oldest = (3, 14) if sysconfig.get_config_var("Py_GIL_DISABLED") else (3, 10)
+    if platform.python_implementation() != "CPython" or not oldest <= sys.version_info[:2] <= (3, 15):
+        return None
+    if triplet.endswith(("x32", "eabi")) or "android" in triplet:
+        return None
+    name = next((name for part, name in ARCHITECTURES.items() if part in triplet), None)
+    return name if name and (SOURCE / "arch" / f"{name}.c").exists() else None
+
+
+def extension(name: str, sources: list[Path]) -> Extension:
+    return Extension(
+        name,
+        sorted(map(str, sources)),
+        include_dirs=[str(SOURCE)],
+        depends=sorted(map(str, SOURCE.rglob("*.h"))),
+        extra_compile_args=COMPILE_FLAGS,
+        extra_link_args=LINK_FLAGS,
+        libraries=["dl"],
+    )
+
+
+def extensions() -> list[Extension]:
+    if (name := architecture()) is None:
+        return []
+    portable = [path for path in SOURCE.rglob("*.c") if path.parts[1] not in ("arch", "preload")]
+    built = [extension(MODULE, [*portable, *SOURCE.glob(f"arch/{name}.c"), *SOURCE.glob(f"arch/{name}_*.c")])]
+    for path in sorted((SOURCE / "preload").iterdir()):
+        if sources := [path] if path.suffix == ".c" else list(path.glob("*.c")):
+            built.append(extension(f"crashguard.{PRELOAD_PREFIX}{path.stem}", sources))
+    return built
+
+
+class BuildNative(build_ext):
+    def get_ext_filename(self, fullname: str) -> str:
+        if PRELOAD_PREFIX in fullname:  # A plain library, for any Python and any other program.
+            return os.path.join(*fullname.split(".")) + ".so"
+        return super().get_ext_filename(fullname)
+
+    def build_extension(self, ext: Extension) -> None:
+        if ext.name == MODULE:
+            ext.sources = [*ext.sources, self.write_bindings()]
+        super().build_extension(ext)
+
+    def write_bindings(self) -> str:
+        from cffi import FFI
+
+        ffi = FFI()
+        ffi.cdef((SOURCE / "crashguard.h").read_text().rpartition(".h>")[2])
+        ffi.set_source(MODULE, '#include "crashguard.h"')
+        path = Path(self.build_temp, "bindings.c")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        ffi.emit_c_code(str(path))
+        return str(path)
+
+
+class BuildPython(build_py):
+    def run(self) -> None:
+        super().run()
+        # An editable wheel takes nothing from the build folder.
+        folder = self.get_finalized_command("install").install_lib if self.editable_mode else self.build_lib
+        self.mkpath(folder)
+        self.copy_file(START_UP_FILE, os.path.join(folder, START_UP_FILE))
+
+
+setup(ext_modules=extensions(), cmdclass={"build_ext": BuildNative, "build_py": BuildPython})
