@@ -118,7 +118,7 @@ def snapshot() -> "Path":
 def dump_on(signal: int) -> None:
     """Write a snapshot whenever this signal comes.
 
-    Its handler, or its usual effect, follows. SIGUSR1, SIGUSR2 and real-time signals leave the program running.
+    Its handler or usual effect follows. SIGUSR1, SIGUSR2 and real-time signals leave the program running.
     """
     from crashguard import _live
 

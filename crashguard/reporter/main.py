@@ -83,7 +83,7 @@ def _view(report: ReportData, path: Path | None, form: str | None, output: int) 
     if form == "json":
         return f"{encode_report(report)}\n"
     return "\n" + render_text(
-        report, full=form == "full", colour=wants_colour(output), path=path and str(path)
+        report, full=form == "full", colour=wants_colour(output), path=str(path) if path else None
     )
 
 

@@ -73,8 +73,9 @@ def build_report(
     steps.run("lines", symbols.add_lines)
     steps.run("diagnosis", partial(_diagnose, facts))
     if any("stacks" in finding for finding in report["findings"]):
-        for work in (symbols.add_names, symbols.add_lines, partial(_collect, "sources", facts, scene)):
-            steps.run("related stacks", work)
+        steps.run("symbols", symbols.add_names)
+        steps.run("lines", symbols.add_lines)
+        steps.run("source lines", partial(_collect, "sources", facts, scene))
     steps.run("fingerprint", symbols.identify, is_optional=False)
     scrub_report(report)
     fit(report)
