@@ -4,6 +4,7 @@ import textwrap
 
 import harness
 import pytest
+from cases import runner
 
 resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
 
@@ -27,3 +28,9 @@ def python(tmp_path):
         return harness.run([*launcher, "app.py", *arguments], tmp_path, **options)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def case_libraries(tmp_path_factory):
+    """A folder with the libraries of tests/cases/native."""
+    return runner.build_libraries(tmp_path_factory.mktemp("libraries"))

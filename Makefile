@@ -1,0 +1,55 @@
+# `make demo` and `make test` do all the set-up. They need Python, a C and C++ compiler, and make.
+
+BASE_PYTHON ?= python3
+VENV ?= .venv
+PYTHON = $(VENV)/bin/python
+PIP = $(PYTHON) -m pip --quiet --disable-pip-version-check
+C_FILES = $(shell find csrc -name '*.[ch]')
+TEST_REQUIREMENTS = $(filter-out requirements/benchmarks.txt,$(wildcard requirements/*.txt))
+
+.PHONY: demo test test-crashes lint setup benchmarks clean
+
+demo: $(VENV)/.package
+	$(PIP) install numpy
+	@CRASHGUARD_DIR=$(abspath $(VENV))/reports sh -c 'ulimit -c 0; $(PYTHON) examples/numpy_crash.py'; \
+		status=$$?; echo "The example ended with status $$status, as it does without crashguard."; \
+		test $$status -gt 128
+
+test: setup lint
+	$(PYTHON) -m pytest -q -n auto
+
+# What differs between Pythons. For example: make test-crashes BASE_PYTHON=python3.10 VENV=.venv-3.10
+test-crashes: $(VENV)/.package
+	$(PIP) install -r requirements/crashes.txt
+	$(PYTHON) -m pytest -q -n auto tests/cases tests/handler tests/objects
+
+lint: setup
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m mypy
+	$(VENV)/bin/clang-format --dry-run --Werror $(C_FILES)
+	CFLAGS='-Wall -Wextra -Werror' $(PYTHON) setup.py --quiet build_ext --force \
+		--build-temp build/strict --build-lib build/strict
+
+setup: $(VENV)/.package $(VENV)/.tools
+
+$(PYTHON):
+	$(BASE_PYTHON) -m venv $(VENV)
+
+$(VENV)/.package: setup.py pyproject.toml crashguard.pth $(C_FILES) | $(PYTHON)
+	$(PIP) install --editable .
+	@touch $@
+
+$(VENV)/.tools: $(TEST_REQUIREMENTS) | $(PYTHON)
+	$(PIP) install $(TEST_REQUIREMENTS:%=-r %)
+	@touch $@
+
+# From an installed wheel, as users run it. docs/performance.md has the results.
+benchmarks:
+	$(BASE_PYTHON) -m venv .venv-benchmarks
+	.venv-benchmarks/bin/pip install --quiet . -r requirements/benchmarks.txt
+
+clean:
+	rm -rf .venv* .cache build dist crashguard.egg-info crashguard/*.so
+
+-include ports/ports.mk

@@ -1,0 +1,18 @@
+"""A program tries optional libraries, and does without them."""
+
+# /// case
+# status = 0
+# reports = 0
+# ///
+import contextlib
+import ctypes
+
+
+def main():
+    with contextlib.suppress(OSError):
+        ctypes.CDLL("./libplayer.so")
+    with contextlib.suppress(ImportError):
+        pass
+
+
+main()
