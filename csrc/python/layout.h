@@ -1,4 +1,4 @@
-/* Every difference between Python versions that the C half knows of. */
+/* How frames and thread states differ between Python versions. object_layout.h has the rest. */
 #pragma once
 
 #define Py_BUILD_CORE_MODULE 1
