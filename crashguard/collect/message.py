@@ -2,21 +2,90 @@
 
 from __future__ import annotations
 
-from crashguard.collect.record import text_of
+import re
+from itertools import dropwhile, takewhile
+from os.path import basename
+
+from crashguard.collect.record import Record, text_of
 from crashguard.collect.scene import Scene
 from crashguard.facts import Facts
-from crashguard.symbols.demangle import demangle
+from crashguard.report.roles import is_c_library, is_plumbing
+from crashguard.report.types import NativeFrame
+
+MAX_ABORTING_FRAMES = 24
+MAX_SEARCHED_BYTES = 64 << 20
+
+_GIVING_UP = r"(?i)\b(?:fatal|error|abort\w*|fail\w*|cannot|can't|unable|panic|assert\w*|out of memory)\b"
+
+
+def fatal_line(text: str) -> str | None:
+    """The fatal message with which this output ends, if a known runtime printed it. It may span lines."""
+    from crashguard.collect.stderr_tail import last_statement
+
+    statement = last_statement(text)
+    return statement.text if statement else None
 
 
 def collect(facts: Facts, scene: Scene) -> None:
     if isinstance(message := scene.details.get("message"), str):
         facts.report["message"] = message
-    if facts.signal_name != "SIGABRT" or not (record := scene.record):
+    record = scene.record
+    if not record or not record.signal or facts.signal_name not in ("SIGABRT", "SIGILL", "SIGTRAP"):
         return
-    if mangled := text_of(record.blob("exception type")):
-        facts.exception_type = demangle(f"_ZTS{mangled}").removeprefix("typeinfo name for ")
-        facts.report["message"] = ": ".join(
-            filter(None, (facts.exception_type, text_of(record.blob("exception text"))))
-        )
-    if text := text_of(record.blob("abort")).strip():
-        facts.report["message"] = text
+    if record.signal.code <= 0 and record.signal.sender_pid != record.incident.pid:
+        return  # Another process sent the signal, so nothing that this one said led to it.
+    exception = _exception(facts, record)
+    said = text_of(record.blob("abort")).strip() if facts.signal_name == "SIGABRT" else None
+    if not said and not (exception and text_of(record.blob("exception text"))):
+        said = _from_stderr(text_of(record.blob("stderr")), facts, scene)
+        if exception and said and "what(): " not in said:
+            said = exception if said.startswith("terminate called") else said
+    facts.report["message"] = said or exception or facts.report["message"]
+
+
+def _exception(facts: Facts, record: Record) -> str | None:
+    if not (mangled := text_of(record.blob("exception type"))):
+        return None
+    from crashguard.symbols.demangle import demangle
+
+    facts.exception_type = name = demangle(f"_ZTS{mangled}").removeprefix("typeinfo name for ")
+    text = text_of(record.blob("exception text"))
+    return f"{name}: {text}" if text and text != name else name
+
+
+def _from_stderr(text: str, facts: Facts, scene: Scene) -> str | None:
+    """The stack must bear the words out: a child, or a panic that was caught, may have printed them."""
+    if not text:
+        return None
+    from crashguard.collect.stderr_tail import closing_lines, last_statement
+
+    frames = facts.native_run[:MAX_ABORTING_FRAMES]
+    places = "\n".join(f"{basename(frame['library'] or '')} {frame['function'] or ''}" for frame in frames)
+    caller = next(dropwhile(lambda frame: is_c_library(frame["library"]), frames), None)
+    if statement := last_statement(text):
+        is_nameless = caller and not caller["function"] and not is_plumbing(caller["library"], facts.report)
+        if is_nameless or re.search(statement.speaker.code, places):
+            return statement.text
+    lines = list(dropwhile(lambda line: not line, reversed(closing_lines(text))))
+    if lines and "QMessageLogger::fatal" in places:
+        return None if statement else lines[0]
+    if lines and caller and scene.memory and facts.signal_name == "SIGABRT":
+        if statement and _holds_words_of(statement.text.partition("\n")[0], caller, facts, scene):
+            return statement.text
+        last = list(takewhile(lambda line: _holds_words_of(line, caller, facts, scene), lines[:3]))
+        if any(re.search(_GIVING_UP, line) for line in last):
+            return "\n".join(reversed(last))
+    return None
+
+
+def _holds_words_of(line: str, frame: NativeFrame, facts: Facts, scene: Scene) -> bool:
+    """Whether the line's longest phrase is a constant of the frame's library."""
+    phrases = re.findall(r"[A-Za-z']{2,}(?: [A-Za-z']+)+", line)
+    if not phrases or not scene.memory or is_plumbing(frame["library"], facts.report):
+        return False
+    phrase = " ".join(max(phrases, key=len).split()[:4]).encode()
+    regions = (r for r in facts.maps if r.path == frame["library"] and r.permissions[:2] == "r-")
+    return any(
+        phrase in scene.memory.read_up_to(region.start, min(region.end - region.start, MAX_SEARCHED_BYTES))
+        for region in regions
+    )

@@ -25,7 +25,7 @@ MAX_TEXT = 4_000  # Of a longer line, the two ends are read.
 _HINT = re.compile(
     r"0x|#|File |rror|ERROR|\.so|\(\): |\*\*\*|orrupt|ailed|ault|bort|ignal|hread|most recent|terminat"
     r"|Timeout \(|runtime|OMP: |si_addr|xp |-p |-s |xs |Backtrace|alloc|invalid|virtual|nstruction|xception"
-    r"|trap|system call|address|symbol"
+    r"|trap|system call|address|symbol|ASSERT|Qt library|^F\d{4}|: F "
 )
 _LOOKED_FOR = (
     "crashguard's JSON line, a glibc backtrace (lib.so(name+0x4c)[0x7f...]), "

@@ -6,30 +6,14 @@ import re
 from collections import deque
 
 from crashguard.collect.log.incident import INNER_FRAMES, SIGNAL_NAMES, SIGNAL_TEXT, Incident, Stack, Timeline
+from crashguard.facts import last_words
 from crashguard.facts.loader import parse_loader_error
 from crashguard.report.blank import blank_native_frame, python_frame
 from crashguard.report.types import PythonFrame
 
 MAX_MESSAGE_LINES = 12
 
-_ABORT = re.compile(
-    "|".join(
-        (
-            r"\*\*\* (?:Error in |glibc detected|stack smashing detected|buffer overflow detected)",
-            r"\b(?:free|malloc|realloc|calloc|munmap_chunk|mremap_chunk|malloc_consolidate"
-            r"|tcache_thread_shutdown|int_mallinfo|_int_memalign)\(\): (?:invalid|double|corrupt|unaligned"
-            r"|memory|unsorted|mismatch|smallbin|largebin|too many|chunks)",
-            r"double free or corruption|corrupted (?:size vs\. prev_size|double-linked list)",
-            r"invalid fastbin entry|Fatal glibc error: |<jemalloc>: |Attempt to free invalid pointer",
-            r"(?<!\S)(?:\S{1,200}: )?\S{1,300}:\d+: .{0,999}Assertion [`'].{0,999}' failed",
-            r"terminate called |pure virtual method called|libc\+\+abi(?:\.dylib)?: terminating",
-            r"(?:^|(?<!\S)\S{1,300}:\d+[:\]] +)Check failed: |Fatal Python error: |OMP: Error #\d+",
-            r"thread '.{0,99}' (?:\(\d+\) )?(?:panicked at|has overflowed)",
-            r"memory allocation of \d+ bytes failed",
-            r"fatal runtime error: |This application failed to start because|LLVM ERROR: ",
-        )
-    )
-)
+_ABORT = re.compile(last_words.ANY)
 _MORE = re.compile(r"what\(\): |OMP: Hint |terminate called |fatal runtime error: ")
 _SHELL = re.compile(
     rf"(?:^|\d |: )({SIGNAL_TEXT})(?: +\(core dumped\)|$| {{2,}}\S)"

@@ -1,0 +1,47 @@
+"""The lines with which runtimes and libraries announce that they will end the process.
+
+The patterns are text, so that a report pays only for compiling those that it uses.
+"""
+
+from __future__ import annotations
+
+import re
+
+ALLOCATOR = (
+    r"\*\*\* (?:Error in |glibc detected)"
+    r"|\b(?:free|malloc|realloc|calloc|munmap_chunk|mremap_chunk|malloc_consolidate|tcache_thread_shutdown"
+    r"|int_mallinfo|_int_memalign)\(\): (?:invalid|double|corrupt|unaligned|memory|unsorted|mismatch|smallbin"
+    r"|largebin|too many|chunks)"
+    r"|double free or corruption|corrupted (?:size vs\. prev_size|double-linked list)|invalid fastbin entry"
+    r"|Fatal glibc error: malloc|\bmalloc\.c:\d+: \w+: Assertion|break adjusted to free malloc space"
+    r"|<jemalloc>: (?:size mismatch|Invalid dealloc|Use-after|Write-after|Buffer overflow)"
+    r"|Attempt to (?:free|realloc) invalid pointer|mimalloc: error: (?:double free|corrupted|buffer overflow)"
+    r"|Fatal Python error: (?:\w+: )?bad (?:ID: |leading pad|trailing pad)"
+)
+FORTIFY = r"\*\*\* (?:stack smashing detected|buffer overflow detected|longjmp causes|bit out of range|%n in)"
+ASSERTION = (
+    r"(?<!\S)(?:\S{1,200}: )?\S{1,300}:\d+: .{0,999}Assertion [`'].{0,999}' failed|^Assertion failed: "
+    r"|Fatal glibc error: |\bERROR:\S{1,300}:\d+:\w*: (?:assertion failed|code should not be reached)"
+)
+CHECK = (
+    r"(?:^|(?<!\S)\S{1,300}:\d+[:\]] +)(?:Check|CHECK) failed: "
+    r"|^F\d{4,8} [\d:.]+ +\w+ \S+:\d+\] |: F \S+:\d+\] "
+)
+TERMINATE = r"terminate called |pure virtual method called|libc\+\+abi(?:\.dylib)?: terminating"
+PYTHON = r"Fatal Python error: "
+OPENMP = r"OMP: Error #\d+"
+PANIC = r"thread '.{0,99}' (?:\(\d+\) )?panicked at"
+RUST = (
+    r"thread '.{0,99}' (?:\(\d+\) )?has overflowed|memory allocation of \d+ bytes failed"
+    r"|fatal runtime error: "
+)
+QT = r"This application failed to start because|Cannot mix incompatible Qt library|^ASSERT(?::| failure in) "
+LLVM = r"LLVM ERROR: "
+
+ANY = "|".join(
+    (ALLOCATOR, FORTIFY, ASSERTION, CHECK, TERMINATE, PYTHON, OPENMP, PANIC, RUST, QT, LLVM, r"<jemalloc>: ")
+)
+
+
+def says(pattern: str, message: str) -> bool:
+    return bool(message and re.search(pattern, message, re.MULTILINE))
