@@ -1,0 +1,92 @@
+"""Turn a thread's raw frames into a report's: merged, and without crashguard's own."""
+
+from __future__ import annotations
+
+import os
+
+from crashguard.collect.address_space import ModuleIndex
+from crashguard.collect.merge import Item, merge
+from crashguard.collect.record import NativeStack, PythonStack, RawNativeFrame, RawPythonFrame, Record
+from crashguard.collect.scene import Scene
+from crashguard.report.blank import blank_native_frame, python_frame
+from crashguard.report.types import Frame, NativeFrame, PythonFrame, Trust
+
+SIGNAL_FRAME = "<signal handler called>"
+
+_TRUSTS: tuple[Trust, ...] = ("context", "cfi", "frame-pointer", "scan")
+_OWN_LIBRARIES = ("_crashguard_native.", "libcrashguard_shim.", "libcrashguard_guard.")
+_OWN_CALLERS = ("/crashguard/_live.py", "/crashguard/__init__.py")
+
+
+class Stacks:
+    """Turns raw frames into a report's."""
+
+    def __init__(self, record: Record, scene: Scene) -> None:
+        self._record = record
+        self._modules = ModuleIndex(scene.modules)
+        self._interpreter = self._modules.containing(record.interpreter.get("interpreter_code", 0))
+        self._library_names: dict[int, str] = {}
+
+    def merged(self, native: NativeStack, pythons: list[PythonStack]) -> list[Item]:
+        items = merge(native, pythons, self._is_in_interpreter)
+        return self._without_stale(self._without_own(items))
+
+    def frame(self, item: Item) -> Frame:
+        if isinstance(item, int):
+            return {"kind": "gap", "omitted": item}
+        return self._native(item) if isinstance(item, RawNativeFrame) else self._python(item)
+
+    def _native(self, raw: RawNativeFrame) -> NativeFrame:
+        frame = blank_native_frame()
+        frame["address"], frame["trust"] = hex(raw.address), _TRUSTS[raw.trust]
+        if raw.is_signal_frame:
+            frame["function"] = SIGNAL_FRAME
+        if (module := self._modules.containing(raw.address)) and raw.address >= module.bias:
+            frame["library"], frame["offset"] = module.path, hex(raw.address - module.bias)
+            if module.bias < raw.function <= raw.address:
+                frame["function_offset"] = hex(raw.function - module.bias)
+        return frame
+
+    def _python(self, raw: RawPythonFrame) -> PythonFrame:
+        place = self._record.places.get((raw.code, raw.offset))
+        if place is None:
+            return python_frame(None, None, None)
+        frame = python_frame(place.function, place.file, place.line)
+        frame["qualname"] = place.qualname
+        return frame
+
+    def _is_in_interpreter(self, address: int) -> bool:
+        return self._interpreter is None or self._modules.containing(address) is self._interpreter
+
+    def _library_name(self, item: Item) -> str:
+        if not isinstance(item, RawNativeFrame):
+            return ""
+        if item.address not in self._library_names:
+            module = self._modules.containing(item.address)
+            self._library_names[item.address] = os.path.basename(module.path) if module else ""
+        return self._library_names[item.address]
+
+    def _without_own(self, items: list[Item]) -> list[Item]:
+        """Leave out our hooks, and the way from `snapshot()` to the capture. A fault of our own stays."""
+        start = 0
+        if items and self._library_name(items[0]).startswith(_OWN_LIBRARIES) and not self._record.signal:
+            for index, item in enumerate(items):
+                if isinstance(item, RawPythonFrame):
+                    start = index
+                    if not (self._python(item)["file"] or "").endswith(_OWN_CALLERS):
+                        break
+        rest = items[start + 1 :]
+        return items[start : start + 1] + [
+            i for i in rest if not self._library_name(i).startswith(_OWN_LIBRARIES)
+        ]
+
+    def _without_stale(self, items: list[Item]) -> list[Item]:
+        """Beyond a greenlet's start lie frames of its parent, which may have returned long ago."""
+        is_in_greenlet = False
+        last_python = max((i for i, item in enumerate(items) if isinstance(item, RawPythonFrame)), default=0)
+        for index in range(last_python, len(items)):
+            if self._library_name(items[index]).startswith("_greenlet."):
+                is_in_greenlet = True
+            elif is_in_greenlet:
+                return items[:index]
+        return items
