@@ -50,6 +50,8 @@ def main(arguments: list[str]) -> int:
         watcher = [sys.executable, "-m", "crashguard", "run", "--watch", "--"] if "--watch" in options else []
         return repeat([*watcher, *command], env, times)
     if "--watch" in options and not _settings.is_switched_off():
+        if sys.platform != "linux":
+            raise InputError("--watch needs Linux")
         from crashguard.cli._watch import watch
 
         return watch(command, env)

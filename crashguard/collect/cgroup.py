@@ -30,3 +30,12 @@ def memory_limit(membership: str) -> int | None:
         for name in ("memory.max", "memory.limit_in_bytes")
     )
     return min((int(text) for text in texts if text.isdigit() and int(text) < _UNLIMITED), default=None)
+
+
+def oom_kills(membership: str) -> int | None:
+    """How many processes of the group the kernel has killed for lack of memory. Counted since Linux 4.13."""
+    for folder in memory_folders(membership):
+        for name in ("memory.events", "memory.oom_control"):
+            if match := re.search(r"^oom_kill (\d+)$", read_text(f"{folder}/{name}"), re.MULTILINE):
+                return int(match[1])
+    return None

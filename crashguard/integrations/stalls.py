@@ -29,6 +29,11 @@ def watch_as_variables_say() -> None:
             _settings.warn(f"{error}, so it is ignored")
 
 
+def stop() -> None:
+    """For a process whose job is to wait."""
+    _dogs.clear()
+
+
 def _dump_on(text: str) -> None:
     for number in _signals_in(_DUMP_ON, text):
         _live.dump_on(number)
@@ -42,7 +47,7 @@ def _watch_for_hangs(text: str) -> None:
 
     start()
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=start)
+        os.register_at_fork(after_in_child=lambda: start() if _dogs else None)
 
 
 def _signals_in(option: str, text: str) -> list[int]:

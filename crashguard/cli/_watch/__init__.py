@@ -1,0 +1,127 @@
+"""crashguard run --watch: stay as the program's parent, to see a death that no handler can."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import itertools
+import os
+import re
+import signal
+import sys
+import time
+from resource import struct_rusage
+
+import crashguard
+from crashguard import _settings
+from crashguard.cli._watch.forwarding import FORWARDED, Forwarder
+from crashguard.cli._watch.oom import OomCounter
+from crashguard.cli._watch.relay import Relay
+from crashguard.integrations import launch, stalls
+
+_PR_SET_PDEATHSIG, _PR_SET_DUMPABLE = 1, 4
+_SHORTEST_NAP, _LONGEST_NAP = 0.01, 0.25
+_AWAITED = FORWARDED | {signal.SIGCHLD}
+
+
+def watch(command: list[str], env: dict[str, str]) -> int:
+    """Run the command and end as it does."""
+    stalls.stop()  # CRASHGUARD=1 may have reached this process too.
+    crashguard.uninstall()
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
+    on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If ignored, there is no status to wait for.
+    inherited, is_buffered = _inherited_descriptors(), _is_stdout_buffered(command, env)
+    relay, counter, watcher, start = Relay(), OomCounter(), os.getpid(), time.monotonic()
+    if (child := os.fork()) == 0:
+        try:
+            _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # The one signal that cannot be forwarded.
+            if os.getppid() == watcher:
+                relay.connect(env)
+                signal.signal(signal.SIGCHLD, on_child)
+                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+                os._exit(launch.execute(command, env))
+        finally:
+            os._exit(126)
+    _let_go_of(inherited)
+    relay.start()
+    with contextlib.closing(Forwarder(child)) as forwarder:
+        status, usage = _wait(child, forwarder, counter, relay)
+    uptime, oom_kills = time.monotonic() - start, counter.rise_at_death()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    _discard_pending_signals()
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    relay.finish()
+    # A shell or a launcher tells of its own child's SIGKILL by this status.
+    if status == -signal.SIGKILL or (status == 128 + signal.SIGKILL and oom_kills):
+        from crashguard.cli._watch.killed import Death, report_death
+
+        pid = child if status < 0 else None
+        peak = usage.ru_maxrss * 1024
+        said = relay.last_words()
+        report_death(Death(pid, command, env, uptime, peak, counter.limit, oom_kills, said, is_buffered))
+    elif status and (count := counter.rise_in_all()):
+        _settings.warn(f"while the program ran, its cgroup counted {count} OOM kill{'s' * (count > 1)}")
+    return _end_with(status)
+
+
+def _wait(child: int, forwarder: Forwarder, counter: OomCounter, relay: Relay) -> tuple[int, struct_rusage]:
+    start = time.monotonic()
+    while True:
+        # Often at first, when a launcher may move the program to a cgroup of its own.
+        nap = min(_SHORTEST_NAP + (time.monotonic() - start) / 10, _LONGEST_NAP)
+        info = signal.sigtimedwait(_AWAITED, nap)
+        relay.follow_terminal()
+        if info is None:
+            forwarder.forget_stray_signals()
+        elif info.si_signo in FORWARDED:
+            forwarder.forward(info.si_signo)
+        # Any child, as the first process of a container inherits the orphans.
+        while (ended := os.wait4(-1, os.WNOHANG))[0]:
+            if ended[0] == child:
+                return os.waitstatus_to_exitcode(ended[1]), ended[2]
+        counter.look(child)
+
+
+def _is_stdout_buffered(command: list[str], env: dict[str, str]) -> bool | None:
+    if command[0] != sys.executable:
+        return None
+    options = itertools.takewhile(lambda word: word.startswith("-"), command[1:])
+    is_unbuffered = env.get("PYTHONUNBUFFERED") or any(re.match(r"-[^-cmWX]*u", word) for word in options)
+    return not (is_unbuffered or os.isatty(1))
+
+
+def _inherited_descriptors() -> list[int]:
+    descriptors = []
+    with contextlib.suppress(FileNotFoundError):
+        for descriptor in map(int, os.listdir("/proc/self/fd")):
+            with contextlib.suppress(OSError):  # The listing's own.
+                descriptors += [descriptor] if descriptor != 2 and os.get_inheritable(descriptor) else []
+    return descriptors
+
+
+def _let_go_of(descriptors: list[int]) -> None:
+    """So that the other end of a pipe notices when the program closes its own."""
+    with open(os.devnull, "r+b") as nothing:
+        for descriptor in descriptors:
+            os.dup2(nothing.fileno(), descriptor, inheritable=False)
+
+
+def _discard_pending_signals() -> None:
+    """They were meant for the program, whose status must stand."""
+    for number in signal.sigpending() & _AWAITED:
+        signal.signal(number, signal.signal(number, signal.SIG_IGN) or signal.SIG_DFL)
+
+
+def _end_with(status: int) -> int:
+    if status >= 0:
+        return status
+    _prctl(_PR_SET_DUMPABLE, 0)  # A core file of this process would replace the program's.
+    with contextlib.suppress(OSError, ValueError):
+        signal.signal(-status, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [-status])
+    os.kill(os.getpid(), -status)
+    return 128 - status  # The first process of a container outlives its own signals.
+
+
+def _prctl(option: int, value: int) -> None:
+    ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))

@@ -1,0 +1,108 @@
+"""The report of a process that SIGKILL ended, from what its parent saw."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from crashguard import _settings
+from crashguard.collect import message
+from crashguard.collect.environment import relevant
+from crashguard.collect.role import role_of
+from crashguard.collect.scene import Scene
+from crashguard.collect.system import describe_system
+from crashguard.diagnosis import diagnose
+from crashguard.facts import Facts, Kill
+from crashguard.render.terminal import wants_colour
+from crashguard.render.text import render_text
+from crashguard.report.blank import blank_report
+from crashguard.report.files import encode_report
+from crashguard.report.fingerprint import identify
+from crashguard.report.folder import save
+from crashguard.report.retention import enforce_cap
+from crashguard.report.secrets import scrub_report
+from crashguard.report.size import fit
+from crashguard.report.types import ReportData
+from crashguard.reporter.steps import OutOfTime, time_limit
+
+
+class Death(NamedTuple):
+    pid: int | None  # None: the victim was a process that the command started.
+    command: list[str]
+    env: dict[str, str]
+    uptime: float
+    peak_memory: int
+    memory_limit: int | None
+    oom_kills: int | None
+    stderr: str
+    is_stdout_buffered: bool | None
+
+
+def report_death(death: Death) -> None:
+    """Store and print the report. No failure here may change how the watcher ends."""
+    settings = _settings.current()
+    try:
+        with time_limit(settings["report_timeout"]):
+            report = _build(death)
+            path = _store(report, Path(settings["directory"]))
+            _print(report, path, settings["output"])
+    except OutOfTime:
+        pass  # Standard error may be what is stuck.
+    except Exception as error:
+        _settings.warn(f"the program was killed by SIGKILL, and its report failed with {error!r}")
+
+
+def _build(death: Death) -> ReportData:
+    report = blank_report("killed")
+    report["signal"] = {"name": "SIGKILL", "code": None, "address": None}
+    report["message"] = message.fatal_line(death.stderr) or None
+    report["process"] = {
+        "pid": death.pid,
+        "parent": {"pid": os.getpid(), "command": sys.orig_argv} if death.pid else None,
+        "command": death.command,
+        "role": role_of(death.command, Scene(variables=death.env)),
+        "user": death.env.get("USER") or death.env.get("LOGNAME"),
+        "home": death.env.get("HOME"),
+        "uptime": round(death.uptime, 2),
+        "memory": {"peak": death.peak_memory, "cgroup_limit": death.memory_limit},
+        "stdout_buffered": death.is_stdout_buffered,
+    }
+    with contextlib.suppress(OSError):
+        report["process"]["working_directory"] = os.getcwd()
+    if death.command[0] == sys.executable:
+        report["python"] = {"version": sys.version.split()[0], "executable": sys.executable}
+    report["system"], report["environment"] = describe_system(), relevant(death.env)
+    if death.pid is None:
+        reason = "the command ended with status 137, so the victim was a process that it started"
+        report["problems"].append({"step": "process", "reason": reason})
+    diagnose(Facts(report, kill=Kill(death.oom_kills)))
+    identify(report)
+    scrub_report(report)
+    fit(report)
+    return report
+
+
+def _store(report: ReportData, folder: Path) -> Path | None:
+    try:
+        path = save(report, folder)
+    except OSError as error:
+        report["problems"].append({"step": "store", "reason": f"{folder}: {error.strerror}"})
+        return None
+    with contextlib.suppress(OSError):
+        enforce_cap(folder, path)
+    return path
+
+
+def _print(report: ReportData, path: Path | None, form: str) -> None:
+    if form == "none" or sys.stderr is None:
+        return
+    if form == "json":
+        text = f"{encode_report(report)}\n"
+    else:
+        where = str(path) if path else None
+        text = "\n" + render_text(report, full=form == "full", colour=wants_colour(2), path=where)
+    with contextlib.suppress(OSError), open(2, "w", errors="backslashreplace", closefd=False) as stream:
+        stream.write(text)

@@ -1,0 +1,50 @@
+"""The evidence for an OOM kill: the counter of the program's cgroup, just before its death and after."""
+
+from __future__ import annotations
+
+import signal
+from collections import deque
+
+from crashguard.cli._watch.forwarding import pending_signals
+from crashguard.collect import cgroup
+from crashguard.collect.system import read_text
+
+
+class OomCounter:
+    def __init__(self) -> None:
+        self._follow(read_text("/proc/self/cgroup"))
+
+    def _follow(self, membership: str) -> None:
+        self._membership, self._first = membership, cgroup.oom_kills(membership)
+        # The kernel counts before it sends the signal, so the newest count may include the program.
+        self._counts = deque([self._first], maxlen=2)
+
+    def look(self, pid: int) -> None:
+        """Move the starting point up, so that an earlier kill of another process is no evidence."""
+        membership, count = read_text(f"/proc/{pid}/cgroup"), cgroup.oom_kills(self._membership)
+        # Freeing a large heap takes seconds, in which the process is already in no group.
+        if not membership or signal.SIGKILL in pending_signals(pid) or _is_exiting(pid):
+            return
+        if membership == self._membership:
+            self._counts.append(count)
+        else:
+            self._follow(membership)
+
+    @property
+    def limit(self) -> int | None:
+        return cgroup.memory_limit(self._membership)
+
+    def rise_at_death(self) -> int | None:
+        return self._rise_since(self._counts[0])
+
+    def rise_in_all(self) -> int | None:
+        return self._rise_since(self._first)
+
+    def _rise_since(self, count: int | None) -> int | None:
+        now = cgroup.oom_kills(self._membership)
+        return None if now is None or count is None else max(now - count, 0)
+
+
+def _is_exiting(pid: int) -> bool:
+    fields = read_text(f"/proc/{pid}/stat").rpartition(") ")[2].split()
+    return len(fields) < 7 or bool(int(fields[6]) & 0x4)  # PF_EXITING, in the flags.

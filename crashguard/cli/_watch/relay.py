@@ -1,0 +1,148 @@
+"""Stand between the program and a standard error that cannot be read back, and keep its last lines.
+
+The program still sees a pipe where it had one, and a terminal where it had one.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import select
+import stat
+import termios
+import threading
+
+from crashguard.collect.watched_stderr import TAIL_BYTES, VARIABLE, read_tail
+
+_CHUNK_BYTES = 65_536
+_MOST_LEFT_BEHIND = 1 << 20  # The largest pipe that an ordinary user can ask for.
+_OUTPUT_MODES = 1  # In the list of a terminal's attributes.
+
+
+class Relay:
+    def __init__(self) -> None:
+        self._tail = b""
+        self._is_terminal = os.isatty(2)
+        self._is_used = self._is_open = False
+        with contextlib.suppress(OSError, termios.error):  # The program then keeps its own streams.
+            status = os.fstat(2)
+            if self._is_terminal or stat.S_ISFIFO(status.st_mode) or stat.S_ISSOCK(status.st_mode):
+                # Where both streams go to one place, both are relayed, which keeps their order.
+                self._streams = [2, 1] if _is_same_file(1, status) else [2]
+                self._source, self._entry = self._open_terminal() if self._is_terminal else _lifted(os.pipe())
+                self._stop_reader, self._stop_writer = _lifted(os.pipe())
+                [self._tail_file] = _lifted([os.memfd_create("stderr")])
+                self._place = f"{os.fstat(self._entry).st_ino}:/proc/{os.getpid()}/fd/{self._tail_file}"
+                self._is_used = self._is_open = True
+
+    def _open_terminal(self) -> list[int]:
+        master, slave = _lifted(os.openpty())
+        modes = termios.tcgetattr(2)
+        self._real_output_modes = modes[_OUTPUT_MODES]
+        modes[_OUTPUT_MODES] &= ~termios.OPOST  # The real terminal does that.
+        termios.tcsetattr(slave, termios.TCSANOW, modes)
+        self._modes = termios.tcgetattr(master)
+        _copy_window_size(master)
+        return [master, slave]
+
+    def connect(self, env: dict[str, str]) -> None:
+        """In the child, before it becomes the program."""
+        if self._is_used:
+            env[VARIABLE] = self._place
+            for stream in self._streams:
+                os.dup2(self._entry, stream)
+
+    def start(self) -> None:
+        if self._is_used:
+            os.close(self._entry)
+            # A thread, so that a reader who has stopped holds up no signal.
+            self._thread = threading.Thread(target=self._copy_until_stopped, daemon=True)
+            self._thread.start()
+
+    def follow_terminal(self) -> None:
+        """Programs ask their output for its size, and set on it how keys are to be read."""
+        if self._is_terminal and self._is_open:
+            with contextlib.suppress(OSError, termios.error):
+                _copy_window_size(self._source)
+                if (modes := termios.tcgetattr(self._source)) != self._modes:
+                    self._modes = modes.copy()
+                    modes[_OUTPUT_MODES] |= self._real_output_modes & termios.OPOST
+                    termios.tcsetattr(2, termios.TCSANOW, modes)
+
+    def finish(self) -> None:
+        """Pass on all that the program wrote. Processes that it left behind keep a relay of their own."""
+        if not self._is_used:
+            return
+        os.close(self._stop_writer)
+        self._thread.join()
+        self.follow_terminal()
+        with contextlib.suppress(OSError):
+            if self._is_open and os.fork() == 0:
+                try:
+                    os.setsid()
+                    while self._is_open:
+                        self._copy()
+                finally:
+                    os._exit(0)
+
+    def last_words(self) -> str:
+        return self._tail.decode(errors="replace") if self._is_used else read_tail("/proc/self/fd/2")
+
+    def _copy_until_stopped(self) -> None:
+        while self._is_open and self._stop_reader not in _readable(self._source, self._stop_reader):
+            self._copy()
+        left = _MOST_LEFT_BEHIND
+        while self._is_open and left > 0 and _readable(self._source, timeout=0):
+            left -= self._copy()
+
+    def _copy(self) -> int:
+        try:
+            chunk = os.read(self._source, _CHUNK_BYTES)
+        except OSError:  # How a terminal tells that its last writer has gone.
+            chunk = b""
+        self.follow_terminal()
+        self._tail = (self._tail + chunk)[-TAIL_BYTES:]
+        with contextlib.suppress(OSError):
+            os.pwrite(self._tail_file, self._tail, 0)
+        if not chunk or not _write(chunk):
+            self._is_open = False
+            os.close(self._source)  # The program's next write fails, as it would have.
+        return len(chunk)
+
+
+def _lifted(descriptors: list[int] | tuple[int, int]) -> list[int]:
+    """Clear of the standard streams, one of which may be closed."""
+    copies = [fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 3) for descriptor in descriptors]
+    for descriptor in descriptors:
+        os.close(descriptor)
+    return copies
+
+
+def _is_same_file(descriptor: int, status: os.stat_result) -> bool:
+    try:
+        return os.path.samestat(os.fstat(descriptor), status)
+    except OSError:
+        return False
+
+
+def _copy_window_size(terminal: int) -> None:
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, fcntl.ioctl(2, termios.TIOCGWINSZ, bytes(8)))
+
+
+def _readable(*descriptors: int, timeout: int | None = None) -> list[int]:
+    poller = select.poll()
+    for descriptor in descriptors:
+        poller.register(descriptor, select.POLLIN)
+    return [descriptor for descriptor, _ in poller.poll(timeout)]
+
+
+def _write(content: bytes) -> bool:
+    while content:
+        try:
+            content = content[os.write(2, content) :]
+        except BlockingIOError:
+            select.select([], [2], [])
+        except OSError:
+            return False
+    return True
