@@ -1,0 +1,84 @@
+"""Turn crashguard on in a Dask cluster's workers, and bring their reports back to the client.
+
+client.register_plugin(CrashguardPlugin())
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from distributed import WorkerPlugin
+
+import crashguard
+from crashguard.integrations.recent import claim, recent_crashes, report_folder
+from crashguard.report.files import encode_report, parse_report
+from crashguard.report.types import ReportData
+from crashguard.report.view import Report
+
+__all__ = ["CrashguardPlugin", "reports"]
+
+_TOPIC = "crashguard"
+_CLUSTER = "Dask scheduler"
+_SECONDS_BETWEEN_LOOKS = 2
+_LONGEST_RESTART = 3_600  # Seconds from a crash to the start of the worker that tells of it.
+
+
+class CrashguardPlugin(WorkerPlugin):
+    """Takes the options of `crashguard.install`, which apply on each worker.
+
+    A dead worker cannot send its report. Its replacement does, or any worker that sees the same folder.
+    """
+
+    name = "crashguard"
+
+    def __init__(self, directory: str | os.PathLike[str] | None = None, **options: Any) -> None:
+        self._options = {"directory": directory, "children": True, **options}
+        self._cluster = os.urandom(4).hex()  # A scheduler's address is used again by the next one.
+
+    def setup(self, worker: Any) -> None:
+        crashguard.install(**self._options)
+        self._worker, self._running = worker, set[str]()
+        self._label = f"{worker.scheduler.address} ({self._cluster})"
+        crashguard.annotate(_CLUSTER, self._label)
+        crashguard.annotate("Dask worker", str(worker.name))
+        self._lookout = asyncio.ensure_future(self._look_out())
+
+    def teardown(self, worker: Any) -> None:
+        self._lookout.cancel()
+
+    def transition(self, key: Any, start: str, finish: str, **details: Any) -> None:
+        if "executing" in (start, finish) or start == "long-running" or str(key) in self._running:
+            is_running = finish in ("executing", "long-running", "cancelled", "resumed")
+            (self._running.add if is_running else self._running.discard)(str(key))
+            crashguard.annotate("Dask tasks", ", ".join(sorted(self._running)) or None)
+
+    async def _look_out(self) -> None:
+        since, seen = time.time() - _LONGEST_RESTART, None
+        while True:
+            with contextlib.suppress(OSError):
+                # The folder may be on a slow server, so the event loop does not touch it.
+                changed = await asyncio.to_thread(os.path.getmtime, report_folder())
+                if changed != seen or time.time() - changed < 2 * _SECONDS_BETWEEN_LOOKS:
+                    seen = changed
+                    for path, report in await asyncio.to_thread(self._claim_news, since):
+                        self._send(path, report)
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+
+    def _claim_news(self, since: float) -> list[tuple[Path, ReportData]]:
+        ours = (each for each in recent_crashes(since) if each[1]["annotations"].get(_CLUSTER) == self._label)
+        return [(path, report) for path, report in ours if claim(path)][::-1]
+
+    def _send(self, path: Path, report: ReportData) -> None:
+        self._worker.log_event(_TOPIC, encode_report(report))
+        summary = Report(report, f"{report['system'].get('host')}:{path}")
+        self._worker.log_event("print", {"args": (f"\n{summary}",), "file": 2, "flush": True})
+
+
+def reports(client: Any) -> list[Report]:
+    """The reports that have reached the scheduler, oldest first."""
+    return [Report(parse_report(text, "a worker's report")) for _, text in client.get_events(_TOPIC)]
