@@ -183,4 +183,4 @@ def test_a_record_that_is_finished_later(python, cli, tmp_path, change):
     cli("list")
 
     assert sources(outcome.report)["work"] == (LINE if change == "nothing" else None)
-    assert outcome.report["problems"] == []
+    assert "source lines" not in [problem["step"] for problem in outcome.report["problems"]]

@@ -16,11 +16,12 @@ class RunningFrame:
         layout = self._code.expect("code")
         # A thread that was not stopped may have returned from it since.
         require(self._word(layout.frame_code) & ~layout.frame_tag_bits == live.code, "the recorded frame")
+        self._slots = slot_names(self._code)
 
     def variables(self) -> dict[str, int]:
         """The addresses of the arguments, locals and closure variables that are bound."""
         heap, layout = self._heap, self._heap.layout
-        slots, tag_bits = slot_names(self._code), layout.frame_tag_bits
+        slots, tag_bits = self._slots, layout.frame_tag_bits
         found: dict[str, int] = {}
         references = heap.memory.words(self._address + layout.frame_slots, len(slots))
         for (name, is_cell), reference in zip(slots, references, strict=True):
@@ -44,6 +45,11 @@ class RunningFrame:
 
     def globals(self) -> Object:
         return self._heap.object_at(self._word(self._heap.layout.frame_globals))
+
+    def global_names(self) -> list[str]:
+        """The names in its code that may be globals: those that are not its own variables."""
+        own = {name for name, _ in self._slots}
+        return [name for name in _names(self._code.field(self._heap.layout.code_names)) if name not in own]
 
     def _word(self, offset: int) -> int:
         return self._heap.memory.integer(self._address + offset)
