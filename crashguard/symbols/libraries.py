@@ -62,7 +62,11 @@ class Libraries:
         if "/" not in path:
             return None
         path = os.path.join(self._report["process"].get("working_directory") or "", path)
-        return _under(self._sysroot, path) if self._sysroot else path
+        if not self._sysroot:
+            return path
+        # qemu-user shows a process this machine's own paths. The build id vouches for such a file.
+        copy = _under(self._sysroot, path)
+        return path if library["build_id"] and not os.path.lexists(copy) and os.path.exists(path) else copy
 
     def file(self, library: Library) -> Found | None:
         path = self.local_path(library)

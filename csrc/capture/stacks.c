@@ -3,6 +3,7 @@
 #include "capture/threads.h"
 #include "incident.h"
 #include "record/record.h"
+#include "report/helper.h"
 #include "support/system.h"
 #include "unwind/unwind.h"
 
@@ -56,7 +57,7 @@ void cg_capture_other_stacks(void)
     for (const struct cg_thread *thread = cg_other_threads(&count); count--; thread++) {
         struct cg_registers registers = {0};
         bool is_still = cg_arch_read_context(&registers, thread->context);
-        if (!is_still)
+        if (!is_still && !cg_is_emulated()) /* /proc would give the emulator's own registers. */
             cg_registers_while_blocked(thread->id, &registers);
         record_thread(thread, is_still, &registers);
         record_frames(thread->id, &registers, &list);

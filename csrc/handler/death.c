@@ -5,6 +5,7 @@
 
 #include "arch/arch.h"
 #include "handler/arming.h"
+#include "report/helper.h"
 
 bool cg_repeats(const siginfo_t *info)
 {
@@ -28,7 +29,8 @@ void cg_die_on_return(const siginfo_t *info)
         syscall(SYS_exit_group, 128 + number);
     cg_set_signal_mask(cg_set_signal_mask(-1) | CG_SIGNAL_BIT(number));
     cg_set_disposition(number, SIG_DFL);
-    if (info->si_code == CG_UNKNOWN_SOURCE ||
+    /* qemu-user takes a queued fault for one of its own, and ends in another way. */
+    if (info->si_code == CG_UNKNOWN_SOURCE || cg_is_emulated() ||
         syscall(SYS_rt_tgsigqueueinfo, process, thread, number, info) < 0)
         syscall(SYS_tgkill, process, thread, number);
 }

@@ -1,5 +1,6 @@
 #include "report/helper.h"
 
+#include <errno.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -15,6 +16,7 @@ enum { CLOSE_RANGE = 436, MOST_CLOSED_ONE_BY_ONE = 4096 };
 static _Alignas(16) char stack[128 << 10];
 static int (*helpers_work)(void);
 static int64_t helpers_deadline;
+static bool is_emulated;
 
 static void close_between(unsigned first, unsigned last)
 {
@@ -66,6 +68,11 @@ static int start(void *unused)
     return helpers_work();
 }
 
+bool cg_is_emulated(void)
+{
+    return is_emulated;
+}
+
 int cg_run_in_helper(int (*work)(void), int64_t deadline)
 {
     int status;
@@ -74,8 +81,10 @@ int cg_run_in_helper(int (*work)(void), int64_t deadline)
     /* With no exit signal, the program gets no SIGCHLD and its own wait() does not see the helper.
      */
     pid_t helper = clone(start, stack + sizeof stack, CLONE_VM | CLONE_VFORK, NULL);
-    if (helper < 0)
+    if (helper < 0) {
+        is_emulated = errno == EINVAL;
         return CG_NO_HELPER;
+    }
     bool has_exited = waitpid(helper, &status, __WALL) == helper && WIFEXITED(status);
     return has_exited ? WEXITSTATUS(status) : CG_HELPER_KILLED;
 }

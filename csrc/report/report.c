@@ -96,7 +96,8 @@ static const char *explain(int result)
 {
     switch (result) {
     case CG_NO_HELPER:
-        return "No process could be started to write the report.";
+        return cg_is_emulated() ? "An emulated process cannot start the reporter."
+                                : "No process could be started to write the report.";
     case CG_NO_REPORTER:
         return "A frozen or embedded Python cannot start the reporter.";
     case CG_REPORTER_FAILED:
