@@ -7,6 +7,10 @@
 
 #if defined(__x86_64__)
 #include "arch/x86_64.h"
+#elif defined(__aarch64__)
+#include "arch/aarch64.h"
+#elif defined(__arm__)
+#include "arch/arm.h"
 #else
 #error "crashguard does not support this CPU"
 #endif
@@ -17,6 +21,7 @@
 struct cg_registers {
     uintptr_t value[CG_REGISTER_COUNT];
     uint64_t known;
+    uintptr_t mode; /* The program counter's CG_MODE_BITS, which choose an instruction set. */
 };
 
 static inline bool cg_is_known(const struct cg_registers *registers, uint64_t number)
@@ -59,14 +64,25 @@ bool cg_arch_fault_of(uintptr_t context, siginfo_t *info);
 /* Where siginfo lies in the signal frame of a handler with SA_SIGINFO. */
 uintptr_t cg_arch_siginfo_of(uintptr_t context);
 
-/* The instruction that ends at this return address. */
-enum cg_call cg_arch_call_before(uintptr_t return_address);
-
-/* Return to the caller from a function that has not yet run its first instruction. */
-bool cg_arch_undo_call(struct cg_registers *registers);
+/* The instruction that ends at this return address, which has its mode bits. For a direct call,
+ * `*target` gets the address that it calls. */
+enum cg_call cg_arch_call_before(uintptr_t return_address, uintptr_t *target);
 
 /* The address that a saved return address stands for, less any signature or mode bit. */
 uintptr_t cg_arch_code_address(uintptr_t saved);
+
+static inline void cg_return_to(struct cg_registers *registers, uintptr_t saved)
+{
+    cg_set_register(registers, CG_PC, cg_arch_code_address(saved));
+    registers->mode = saved & CG_MODE_BITS;
+}
+
+/* The call that a frame is to return behind. */
+static inline enum cg_call cg_call_of(const struct cg_registers *frame)
+{
+    uintptr_t target;
+    return cg_arch_call_before(frame->value[CG_PC] | frame->mode, &target);
+}
 
 /* What a member function returns if it only returns a field or a constant's address; else 0. */
 uintptr_t cg_arch_getter_result(uintptr_t function, uintptr_t object);

@@ -135,7 +135,7 @@ static unsigned indirect_call_length(uint8_t modrm, uint8_t sib)
     return 2 + has_sib + (mode == 2 || absolute ? 4 : mode);
 }
 
-enum cg_call cg_arch_call_before(uintptr_t return_address)
+enum cg_call cg_arch_call_before(uintptr_t return_address, uintptr_t *target)
 {
     enum { LONGEST = 7 };
     uint8_t code[LONGEST + 1] = {0};
@@ -143,7 +143,8 @@ enum cg_call cg_arch_call_before(uintptr_t return_address)
         return CG_NO_CALL;
     int32_t distance;
     memcpy(&distance, code + LONGEST - 4, sizeof distance);
-    if (code[LONGEST - 5] == 0xe8 && cg_readable(return_address + distance, 1))
+    *target = return_address + distance;
+    if (code[LONGEST - 5] == 0xe8 && cg_readable(*target, 1))
         return CG_DIRECT_CALL;
     for (unsigned length = 2; length <= LONGEST; length++) {
         const uint8_t *call = code + LONGEST - length;
@@ -152,13 +153,6 @@ enum cg_call cg_arch_call_before(uintptr_t return_address)
             return CG_INDIRECT_CALL;
     }
     return CG_NO_CALL;
-}
-
-bool cg_arch_undo_call(struct cg_registers *registers)
-{
-    registers->value[CG_PC] = cg_word_at(registers->value[CG_SP]);
-    registers->value[CG_SP] += sizeof(uintptr_t);
-    return registers->value[CG_PC] != 0;
 }
 
 uintptr_t cg_arch_code_address(uintptr_t saved)

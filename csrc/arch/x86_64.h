@@ -1,6 +1,11 @@
 #pragma once
 
 enum { CG_FP = 6, CG_SP = 7, CG_PC = 16, CG_REGISTER_COUNT = 17 };
+enum { CG_LINK = CG_REGISTER_COUNT }; /* There is no link register. */
+
+#define CG_MODE_BITS 0
+#define CG_STACK_ALIGNMENT 8          /* At a call. */
+#define CG_MAX_ABOVE_RETURN_ADDRESS 0 /* The bytes of a frame that may lie there. */
 
 #define CG_REGISTER_NAMES "rax rdx rcx rbx rsi rdi rbp rsp r8 r9 r10 r11 r12 r13 r14 r15 rip"
 #define CG_CALLEE_SAVED UINT64_C(0xf048) /* rbx, rbp, r12 to r15 */

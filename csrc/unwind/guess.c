@@ -13,9 +13,9 @@ enum {
     CONVINCING_CHAIN = 24,
 };
 
-static bool is_return_address(uintptr_t address)
+static bool is_after_call(const struct cg_registers *frame)
 {
-    return cg_module_with_code(address) && cg_arch_call_before(address) != CG_NO_CALL;
+    return cg_module_with_code(frame->value[CG_PC]) && cg_call_of(frame) != CG_NO_CALL;
 }
 
 /* With a `target`, the chain must arrive exactly at that frame. */
@@ -23,18 +23,36 @@ static bool chain_holds(struct cg_registers registers, const struct cg_registers
 {
     for (unsigned length = 0; length < CONVINCING_CHAIN; length++) {
         uintptr_t function, sp = registers.value[CG_SP];
-        enum cg_table_result result =
-            cg_unwind_by_table(&registers, registers.value[CG_PC] - 1, &function);
-        if (result != CG_UNWOUND) /* musl's start-up code has no tables. */
+        enum cg_table_result result = cg_unwind_by_table(&registers, false, &function);
+        if (result < CG_UNWOUND) /* musl's start-up code has no tables. */
             return !target && length > 0 && (result == CG_OUTERMOST || result == CG_NO_TABLE);
         if (registers.value[CG_SP] <= sp)
             return false;
         if (target && registers.value[CG_SP] >= target->value[CG_SP])
             return registers.value[CG_PC] == target->value[CG_PC];
-        if (!is_return_address(registers.value[CG_PC]))
+        if (!is_after_call(&registers))
             return !target && cg_arch_signal_context(&registers);
     }
     return !target;
+}
+
+/* The same for a caller whose stack pointer is only the least that it can be: on AArch64 a callee's
+ * variables lie above its return address. Corrects the stack pointer if the chain holds. */
+static bool can_be_placed(struct cg_registers *caller, const struct cg_registers *target)
+{
+    struct cg_registers placed = *caller;
+    uintptr_t least = caller->value[CG_SP];
+    bool holds = CG_MAX_ABOVE_RETURN_ADDRESS && cg_place_by_record(&placed) &&
+                 placed.value[CG_SP] - least < MAX_FRAME_BYTES && chain_holds(placed, target);
+    for (int above = -least % CG_STACK_ALIGNMENT;
+         !holds && above <= CG_MAX_ABOVE_RETURN_ADDRESS + CG_STACK_ALIGNMENT - WORD;
+         above += CG_STACK_ALIGNMENT) {
+        placed.value[CG_SP] = least + above;
+        holds = chain_holds(placed, target);
+    }
+    if (holds)
+        *caller = placed;
+    return holds;
 }
 
 /* The frame record is the caller's frame pointer and then the return address. */
@@ -42,7 +60,7 @@ static struct cg_registers caller_by_record(uintptr_t record)
 {
     struct cg_registers caller = {0};
     cg_set_register(&caller, CG_FP, cg_word_at(record));
-    cg_set_register(&caller, CG_PC, cg_arch_code_address(cg_word_at(record + WORD)));
+    cg_return_to(&caller, cg_word_at(record + WORD));
     cg_set_register(&caller, CG_SP, record + 2 * WORD);
     return caller;
 }
@@ -54,7 +72,17 @@ static bool follow_frame_pointer(const struct cg_registers *callee, struct cg_re
         record - callee->value[CG_SP] > MAX_FRAME_BYTES)
         return false;
     *caller = caller_by_record(record);
-    return cg_arch_call_before(caller->value[CG_PC]) != CG_NO_CALL;
+    return cg_call_of(caller) != CG_NO_CALL;
+}
+
+bool cg_follow_link(struct cg_registers *registers)
+{
+    unsigned link = CG_LINK;
+    if (!cg_is_known(registers, link))
+        return false;
+    cg_return_to(registers, registers->value[link]);
+    registers->known &= CG_CALLEE_SAVED | CG_REGISTER_BIT(CG_SP) | CG_REGISTER_BIT(CG_PC);
+    return true;
 }
 
 static bool scan(const struct cg_registers *callee, const struct cg_registers *target,
@@ -64,16 +92,19 @@ static bool scan(const struct cg_registers *callee, const struct cg_registers *t
     bool needs_indirect_call = !cg_module_with_code(callee->value[CG_PC]);
     uintptr_t start = callee->value[CG_SP] & -(uintptr_t)WORD;
     uintptr_t end = target ? target->value[CG_SP] - WORD : start + MAX_SCANNED_BYTES;
+    *caller = *callee;
+    if (cg_follow_link(caller) && is_after_call(caller) &&
+        !(target && target->value[CG_PC] == caller->value[CG_PC]) && can_be_placed(caller, NULL))
+        return true;
     for (uintptr_t slot = start; slot < end && cg_readable(slot, WORD); slot += WORD) {
         *caller = caller_by_record(slot - WORD);
-        uintptr_t address = caller->value[CG_PC];
-        if (!is_return_address(address) ||
-            (needs_indirect_call && cg_arch_call_before(address) != CG_INDIRECT_CALL))
+        if (!is_after_call(caller) ||
+            (needs_indirect_call && cg_call_of(caller) != CG_INDIRECT_CALL))
             continue;
-        if (chain_holds(*caller, target))
+        if (can_be_placed(caller, target))
             return true;
         caller->value[CG_FP] = callee->value[CG_FP]; /* The callee may have left it alone. */
-        if (cg_is_known(callee, CG_FP) && chain_holds(*caller, target))
+        if (cg_is_known(callee, CG_FP) && can_be_placed(caller, target))
             return true;
     }
     return false;
@@ -90,6 +121,7 @@ bool cg_guess_caller(struct cg_registers *registers, enum cg_trust *trust)
         return true;
     }
     if (is_linked) {
+        can_be_placed(&linked, NULL);
         *registers = linked;
         *trust = CG_TRUST_FRAME_POINTER;
     }

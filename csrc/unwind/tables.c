@@ -3,6 +3,7 @@
 
 #include "unwind/eh_frame.h"
 #include "unwind/expression.h"
+#include "unwind/row.h"
 
 enum { MAX_REMEMBERED = 4, CACHED_ROWS = 256 };
 
@@ -28,6 +29,7 @@ enum {
     CFA_VAL_OFFSET = 0x14,
     CFA_VAL_OFFSET_SF = 0x15,
     CFA_VAL_EXPRESSION = 0x16,
+    CFA_NEGATE_RA_STATE_WITH_PC = 0x2c,
     CFA_NEGATE_RA_STATE = 0x2d,
     CFA_GNU_ARGS_SIZE = 0x2e,
     /* These three carry an operand in their low six bits. */
@@ -36,34 +38,23 @@ enum {
     CFA_RESTORE = 0xc0,
 };
 
-enum rule { UNCHANGED, UNDEFINED, AT_OFFSET, IS_OFFSET, IN_REGISTER, AT_EXPRESSION, IS_EXPRESSION };
-
-/* How to find the caller's registers at one address. The CFA is the caller's stack pointer. */
-struct row {
-    uintptr_t cfa_expression;
-    intptr_t cfa_offset;
-    uintptr_t cfa_register;
-    intptr_t operands[CG_REGISTER_COUNT];
-    uint8_t rules[CG_REGISTER_COUNT];
-};
-
 struct machine {
     const struct cg_frame_description *description;
     struct cg_cursor code;
-    struct row row, initial, remembered[MAX_REMEMBERED];
+    struct cg_row row, initial, remembered[MAX_REMEMBERED];
     unsigned depth;
 };
 
 /* Deep recursions and crowds of threads ask for the same few rows. */
 static struct cached_row {
-    uintptr_t address, function, return_column;
+    uintptr_t address;
     unsigned generation;
-    bool found;
-    struct row row;
+    bool is_exact, found;
+    struct cg_row row;
 } cache[CACHED_ROWS];
 static unsigned generation = 1;
 
-static void set_rule(struct machine *machine, uint64_t number, enum rule rule, intptr_t operand)
+static void set_rule(struct machine *machine, uint64_t number, enum cg_rule rule, intptr_t operand)
 {
     if (number < CG_REGISTER_COUNT) {
         machine->row.rules[number] = rule;
@@ -92,11 +83,11 @@ static bool run_register_instruction(struct machine *machine, uint8_t op, uint64
     switch (op) {
     case CFA_OFFSET_EXTENDED:
     case CFA_OFFSET_EXTENDED_SF:
-        set_rule(machine, number, AT_OFFSET, take_offset(machine, is_signed));
+        set_rule(machine, number, CG_AT_OFFSET, take_offset(machine, is_signed));
         return true;
     case CFA_VAL_OFFSET:
     case CFA_VAL_OFFSET_SF:
-        set_rule(machine, number, IS_OFFSET, take_offset(machine, is_signed));
+        set_rule(machine, number, CG_IS_OFFSET, take_offset(machine, is_signed));
         return true;
     case CFA_RESTORE_EXTENDED:
         if (number < CG_REGISTER_COUNT)
@@ -105,14 +96,14 @@ static bool run_register_instruction(struct machine *machine, uint8_t op, uint64
         return true;
     case CFA_UNDEFINED:
     case CFA_SAME_VALUE:
-        set_rule(machine, number, op == CFA_UNDEFINED ? UNDEFINED : UNCHANGED, 0);
+        set_rule(machine, number, op == CFA_UNDEFINED ? CG_UNDEFINED : CG_UNCHANGED, 0);
         return true;
     case CFA_REGISTER:
-        set_rule(machine, number, IN_REGISTER, cg_take_uleb(code));
+        set_rule(machine, number, CG_IN_REGISTER, cg_take_uleb(code));
         return true;
     case CFA_EXPRESSION:
     case CFA_VAL_EXPRESSION:
-        set_rule(machine, number, op == CFA_EXPRESSION ? AT_EXPRESSION : IS_EXPRESSION,
+        set_rule(machine, number, op == CFA_EXPRESSION ? CG_AT_EXPRESSION : CG_IS_EXPRESSION,
                  take_block(code));
         return true;
     default:
@@ -123,7 +114,7 @@ static bool run_register_instruction(struct machine *machine, uint8_t op, uint64
 static bool run_instruction(struct machine *machine, uint8_t op)
 {
     struct cg_cursor *code = &machine->code;
-    struct row *row = &machine->row;
+    struct cg_row *row = &machine->row;
     if (op >= CFA_OFFSET)
         return run_register_instruction(
             machine, op >= CFA_RESTORE ? CFA_RESTORE_EXTENDED : CFA_OFFSET_EXTENDED, op & 0x3f);
@@ -134,6 +125,7 @@ static bool run_instruction(struct machine *machine, uint8_t op)
     switch (op) {
     case CFA_NOP:
     case CFA_DEF_CFA_REGISTER:
+    case CFA_NEGATE_RA_STATE_WITH_PC:
     case CFA_NEGATE_RA_STATE: /* Signatures are stripped from every return address. */
         return true;
     case CFA_GNU_ARGS_SIZE:
@@ -181,7 +173,7 @@ static bool run_program(struct machine *machine, struct cg_cursor program, uintp
     return !machine->code.failed;
 }
 
-static bool compute_row(uintptr_t address, struct cached_row *entry)
+static bool compute_row(uintptr_t address, struct cg_row *row)
 {
     struct cg_frame_description description;
     struct machine machine = {.description = &description};
@@ -193,54 +185,59 @@ static bool compute_row(uintptr_t address, struct cached_row *entry)
     machine.initial = machine.row;
     if (!run_program(&machine, description.program, address))
         return false;
-    entry->row = machine.row;
-    entry->function = description.function;
-    entry->return_column = description.return_column;
+    *row = machine.row;
+    row->function = description.function;
+    row->return_column = description.return_column;
     return true;
 }
 
-static const struct cached_row *row_at(uintptr_t address)
+/* A return address may be the first byte after its function. */
+static const struct cg_row *row_of(const struct cg_registers *frame, bool is_exact)
 {
+    uintptr_t address = frame->value[CG_PC] | frame->mode;
     struct cached_row *entry = &cache[(address ^ address >> 8) % CACHED_ROWS];
-    if (entry->generation != generation || entry->address != address) {
+    if (entry->generation != generation || entry->address != address ||
+        entry->is_exact != is_exact) {
         entry->generation = 0;
-        entry->found = compute_row(address, entry);
+        entry->found = compute_row(frame->value[CG_PC] - !is_exact, &entry->row) ||
+                       cg_arch_row(address, is_exact, &entry->row);
+        entry->is_exact = is_exact;
         entry->address = address;
         entry->generation = generation;
     }
-    return entry->found ? entry : NULL;
+    return entry->found ? &entry->row : NULL;
 }
 
-static bool recover(const struct cached_row *entry, unsigned number, uintptr_t cfa,
+static bool recover(const struct cg_row *row, unsigned number, uintptr_t cfa,
                     const struct cg_registers *callee, uintptr_t *value)
 {
-    intptr_t operand = entry->row.operands[number];
+    intptr_t operand = row->operands[number];
     *value = cfa;
-    switch (entry->row.rules[number]) {
-    case UNCHANGED:
+    switch (row->rules[number]) {
+    case CG_UNCHANGED:
         *value = callee->value[number];
         return cg_is_known(callee, number) &&
-               (CG_CALLEE_SAVED & CG_REGISTER_BIT(number) || number == entry->return_column);
-    case AT_OFFSET:
+               (CG_CALLEE_SAVED & CG_REGISTER_BIT(number) || number == row->return_column);
+    case CG_AT_OFFSET:
         return CG_READ(*value, cfa + operand);
-    case IS_OFFSET:
+    case CG_IS_OFFSET:
         *value += operand;
         return true;
-    case IN_REGISTER:
+    case CG_IN_REGISTER:
         if (!cg_is_known(callee, operand))
             return false;
         *value = callee->value[operand];
         return true;
-    case AT_EXPRESSION:
+    case CG_AT_EXPRESSION:
         return cg_evaluate(operand, callee, value) && CG_READ(*value, *value);
-    case IS_EXPRESSION:
+    case CG_IS_EXPRESSION:
         return cg_evaluate(operand, callee, value);
     default:
         return false;
     }
 }
 
-static bool find_cfa(const struct row *row, const struct cg_registers *registers, uintptr_t *cfa)
+static bool find_cfa(const struct cg_row *row, const struct cg_registers *registers, uintptr_t *cfa)
 {
     if (row->cfa_expression)
         return cg_evaluate(row->cfa_expression, registers, cfa);
@@ -255,29 +252,45 @@ void cg_forget_tables(void)
     generation++;
 }
 
-enum cg_table_result cg_unwind_by_table(struct cg_registers *registers, uintptr_t address,
+__attribute__((weak)) bool cg_arch_row(uintptr_t address, bool is_exact, struct cg_row *row)
+{
+    (void)address, (void)is_exact, (void)row;
+    return false;
+}
+
+enum cg_table_result cg_unwind_by_table(struct cg_registers *registers, bool is_exact,
                                         uintptr_t *function)
 {
-    const struct cached_row *entry = row_at(address);
+    const struct cg_row *row = row_of(registers, is_exact);
     struct cg_registers caller = {0};
     uintptr_t cfa = 0, value;
-    if (!entry)
+    if (!row)
         return CG_NO_TABLE;
-    *function = entry->function;
-    if (entry->row.rules[entry->return_column] == UNDEFINED)
+    *function = row->function;
+    if (row->rules[row->return_column] == CG_UNDEFINED)
         return CG_OUTERMOST;
-    if (!find_cfa(&entry->row, registers, &cfa))
+    if (!find_cfa(row, registers, &cfa))
         return CG_TABLE_FAILED;
     cg_set_register(&caller, CG_SP, cfa);
     for (unsigned number = 0; number < CG_REGISTER_COUNT; number++)
-        if (recover(entry, number, cfa, registers, &value))
+        if (recover(row, number, cfa, registers, &value))
             cg_set_register(&caller, number, value);
-    if (!cg_is_known(&caller, entry->return_column))
+    if (!cg_is_known(&caller, row->return_column))
         return CG_TABLE_FAILED;
-    value = cg_arch_code_address(caller.value[entry->return_column]);
-    caller.known &=
-        ~CG_REGISTER_BIT(entry->return_column); /* The call overwrote a link register. */
-    cg_set_register(&caller, CG_PC, value);
+    caller.known &= ~CG_REGISTER_BIT(row->return_column); /* The call overwrote a link register. */
+    cg_return_to(&caller, caller.value[row->return_column]);
+    if (row->is_from_code && cg_call_of(&caller) == CG_NO_CALL && !cg_arch_signal_context(&caller))
+        return CG_TABLE_FAILED;
     *registers = caller;
-    return CG_UNWOUND;
+    return row->is_from_code ? CG_UNWOUND_BY_CODE : CG_UNWOUND;
+}
+
+bool cg_place_by_record(struct cg_registers *registers)
+{
+    const struct cg_row *row = row_of(registers, false);
+    if (!row || row->cfa_expression || row->cfa_register != CG_SP ||
+        row->rules[CG_FP] != CG_AT_OFFSET || !cg_is_known(registers, CG_FP))
+        return false;
+    registers->value[CG_SP] = registers->value[CG_FP] - row->operands[CG_FP] - row->cfa_offset;
+    return true;
 }

@@ -11,11 +11,15 @@ enum cg_table_result {
     CG_TABLE_FAILED, /* It needs a register that is not known, or memory that cannot be read. */
     CG_OUTERMOST,
     CG_UNWOUND,
+    CG_UNWOUND_BY_CODE, /* There is no table, and the function's instructions stood in for one. */
 };
 
 void cg_forget_tables(void);
 
-/* Turn the registers into the caller's. `address` lies in the frame's current instruction.
+/* Turn the registers into the caller's. With `is_exact` they are those of an interrupted frame.
  * `*function` gets the function's start wherever there is a table. */
-enum cg_table_result cg_unwind_by_table(struct cg_registers *registers, uintptr_t address,
+enum cg_table_result cg_unwind_by_table(struct cg_registers *registers, bool is_exact,
                                         uintptr_t *function);
+
+/* Set a calling frame's stack pointer as if its frame pointer led to its own frame record. */
+bool cg_place_by_record(struct cg_registers *registers);

@@ -13,12 +13,13 @@ struct cg_frame {
     uintptr_t signal_context; /* Not 0 in the trampoline that a signal handler returns to. */
     enum cg_trust trust;
     bool is_smashed; /* Its return address, where the table puts it, points at nothing. */
+    bool is_by_code; /* With CG_TRUST_CFI: its callee's instructions stood in for a table. */
 };
 
 struct cg_unwinder {
     struct cg_registers registers;
     enum cg_trust trust;
-    bool finished;
+    bool finished, is_by_code;
 };
 
 /* Drop what was learnt of pages, libraries and tables: the process has run since. */
@@ -26,7 +27,8 @@ void cg_unwind_afresh(void);
 
 static inline struct cg_unwinder cg_unwinder_at(const struct cg_registers *registers)
 {
-    return (struct cg_unwinder){*registers, CG_TRUST_CONTEXT, !cg_is_known(registers, CG_PC)};
+    return (struct cg_unwinder){.registers = *registers,
+                                .finished = !cg_is_known(registers, CG_PC)};
 }
 
 /* The next frame outwards. The caller bounds the walk. */

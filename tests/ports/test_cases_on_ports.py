@@ -1,0 +1,58 @@
+import dataclasses
+from functools import cache
+
+import pytest
+from cases import runner
+
+from ports import built
+
+CASES = {case.name: case for case in runner.cases_in("everyday", "hostile")}
+SMOKE = ("null_read", "abort", "null_call", "loader_lock_held")
+
+NOT_UNDER_EMULATION = {
+    "no_address_space": "qemu-user ignores the limit on memory",
+    "no_file_descriptors": "qemu-user refuses the helper process, which has descriptors of its own",
+    "stderr_full_pipe": "qemu-user blocks for ever as it prints its own last line",
+}
+
+# The frames that a case asks for, and what stands in their place.
+ON_AARCH64 = {
+    "native:ffi_call": "library:libffi",  # It ends in a jump, so it has no frame.
+    "native:smash_return_address@stacks.c": "library:libffi",  # The buffer lies below its caller's frame.
+}
+WITHOUT_MEMORY = {"native:null_read": "library:libfaults.so"}  # A deleted file's names are only there.
+
+
+def adapted(case, port):
+    if port.is_emulated and case.name in NOT_UNDER_EMULATION:
+        pytest.skip(NOT_UNDER_EMULATION[case.name])
+    changes = (ON_AARCH64 if "aarch64" in port.name else {}) | (WITHOUT_MEMORY if port.is_emulated else {})
+    stack = (
+        {"stack": [changes.get(frame, frame) for frame in case.want["stack"]]} if "stack" in case.want else {}
+    )
+    return dataclasses.replace(case, want=case.want | stack)
+
+
+@pytest.fixture(scope="session")
+def libraries_for(tmp_path_factory):
+    @cache
+    def build(port):
+        return runner.build_libraries(
+            tmp_path_factory.mktemp(port.name), f"CC={port.folder / 'cc'}", f"CXX={port.folder / 'c++'}"
+        )
+
+    return build
+
+
+@pytest.mark.parametrize("name", CASES, ids=lambda name: f"smoke-{name}" if name in SMOKE else name)
+@pytest.mark.parametrize("port", built.tested(), ids=lambda port: port.name)
+def test_case(port, name, libraries_for, tmp_path):
+    case = adapted(CASES[name], port)
+    way = "install" if case.holds_under("install") else "run"
+    outcome = port.run_case(case, way, libraries_for(port), tmp_path)
+    assert outcome.returncode == case.status, outcome.stderr
+    reports = outcome.reports
+    assert len(reports) == case.want.get("reports", 1), outcome.stderr
+    if reports:
+        runner.assert_ending(case, reports[0])
+        runner.assert_stacks(case, reports[0])
