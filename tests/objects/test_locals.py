@@ -85,7 +85,8 @@ def work():
         setattr(grown, f"extra{number}", number)
     slotted, mixed, rows = Slotted(), Mixed(), Rows([0, grid(8)])
     slotted.data, mixed.data, mixed.more, rows.header = grid(5), grid(6), grid(7), grid(9)
-    batch = {"image": grid(10, 784), 3: grid(11), "ann@example.org": grid(12), "deeper": [grid(13)]}
+    batch = {"image": grid(10, 784), 3: grid(11), "ann@example.org": grid(12), "deeper": {1: grid(13)}}
+    iterator = Plain([("data", grid(14, 2))])
     many = (grid(1),) * 1000
     os.abort()
 
@@ -97,6 +98,7 @@ work()
         **{"plain.data": [1, 2], "opened.data": [2, 2], "replaced.other": [3, 3], "grown.data": [4, 2]},
         **{"slotted.data": [5], "mixed.data": [6], "mixed.more": [7], "rows[1]": [8], "rows.header": [9]},
         **{"batch['image']": [10, 784], "batch[3]": [11], "batch[...]": [12]},
+        "iterator.data[0][1]": [14, 2],
         **{f"many[{index}]": [1] for index in range(4)},
     }
     assert "plain.count" not in found
@@ -158,8 +160,8 @@ def test_which_frames_have_locals(python):
 
 def test_short_values(frames_after):
     shown = [0, -1, 2**30, -(10**30), True, False, None, 2.5, float("inf"), "", "it's", "žluť🧵", "\ud800"]
-    shown += [b"GET /", (), (1,), [1, "a", None], {"a": 1, 2: 3.0}]
-    hidden = ["x" * 81, b"\x00\xff", 10**700, list(range(9)), [[1]], {1}, ["y" * 70] * 2]
+    shown += [b"GET /", (), (1,), [1, "a", None], {"a": 1, 2: 3.0}, {"data": (10, 784)}]
+    hidden = ["x" * 81, b"\x00\xff", 10**700, list(range(9)), [[[1]]], {1}, ["y" * 70] * 2]
     names = ", ".join(f"v{index}" for index in range(len(shown + hidden)))
     script = f"inf = float('inf')\ndef work({names}): os.abort()\nwork(*{shown + hidden!a})"
 
@@ -273,3 +275,16 @@ def test_a_tensor_with_sizes_of_its_own_has_no_shape(frames_after, needs):
         ("Tensor", None),
         ("NestedTensor", None),
     ]
+
+
+def test_a_live_report_has_the_callers_locals(python):
+    outcome = python("""
+        import crashguard
+        crashguard.install()
+        def work(rows):
+            crashguard.snapshot()
+        work([1, 2])
+    """)
+
+    [frame] = [frame for frame in outcome.report["threads"][0]["frames"] if frame.get("function") == "work"]
+    assert [(local["name"], local["length"]) for local in frame["locals"]] == [("rows", 2)]

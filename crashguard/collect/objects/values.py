@@ -14,6 +14,7 @@ from crashguard.report.secrets import REMOVED, looks_secret
 
 MAX_TEXT = 80  # Longer text is left out whole: a secret that was cut would no longer be recognised.
 MAX_ITEMS = 8
+MAX_NESTING = 2
 MAX_VALUE = 120
 MAX_SECRET = 4096
 MAX_VARIABLES = 1000
@@ -65,14 +66,16 @@ class Values:
         return any(secret in text for secret in self._secrets)
 
     def short(self, value: Object) -> str | None:
-        """As `repr` would write a scalar, or a small list, tuple or dict of scalars."""
+        """As `repr` would write a scalar, or small lists, tuples and dicts of them."""
         try:
-            text = self._container(value) if value.is_a(*_BRACKETS) else _scalar(value)
+            text = self._written(value, MAX_NESTING)
         except UnreadableError:
             return None
         return text if len(text) <= MAX_VALUE else None
 
-    def _container(self, value: Object) -> str:
+    def _written(self, value: Object, depth: int) -> str:
+        if not (depth and value.is_a(*_BRACKETS)):
+            return _scalar(value)
         # A subclass, such as a named tuple, may keep names that are not seen here.
         require(value.type.name in _BRACKETS and value.type.name in value.type.layouts, "a plain container")
         require((containers.length(value) or 0) <= MAX_ITEMS, "a small container")
@@ -80,19 +83,19 @@ class Values:
         if value.is_a("dict"):
             pairs = [(_scalar(at(key)), at(item)) for key, item in containers.entries(value, 4 * MAX_ITEMS)]
             require(len(pairs) == containers.length(value), "a whole dict")
-            parts = [f"{key}: {self._under(key, item)}" for key, item in pairs]
+            parts = [f"{key}: {self._under(key, item, depth)}" for key, item in pairs]
         else:
             parts = []
             for item in containers.items(value, MAX_ITEMS):  # As in ("password", ...) and ["--token", ...].
-                parts.append(self._under(parts[-1] if parts else "", at(item)))
+                parts.append(self._under(parts[-1] if parts else "", at(item), depth))
         opening, closing = _BRACKETS[value.type.name]
         return f"{opening}{', '.join(parts)}{',' if len(parts) == 1 and closing == ')' else ''}{closing}"
 
-    def _under(self, name: str, item: Object) -> str:
-        if suggests_secret(name):
+    def _under(self, name: str, item: Object, depth: int) -> str:
+        if name.endswith(("'", '"')) and suggests_secret(name):
             self.withhold(item)
             return REMOVED
-        return _scalar(item)
+        return self._written(item, depth - 1)
 
 
 def _scalar(value: Object) -> str:

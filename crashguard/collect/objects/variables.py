@@ -16,8 +16,11 @@ from crashguard.report.types import Local
 
 MAX_ITEMS_SEARCHED = 16  # In a list or tuple.
 MAX_MEMBERS_SEARCHED = 64  # In a dict or an object.
+MAX_SEARCHED = 4000  # For one report.
 MAX_ITEMS_SHOWN = 4
 MAX_MEMBERS_SHOWN = 8
+MAX_NESTING = 2  # Of lists and tuples in a member.
+MAX_NESTED_ITEMS = 2
 MAX_NAME = 100
 MAX_KEY = 40
 MAX_NUMBER_KEY = 999
@@ -34,6 +37,7 @@ _Kind = Literal["index", "key", "attribute"]
 class Variables:
     def __init__(self, heap: Heap, values: Values | None) -> None:
         self._heap, self._values = heap, values
+        self._searched = 0
 
     def describe(self, name: str, value: Object | None, is_secret: bool = False) -> Local:
         local: Local = {"name": name[:MAX_NAME], "type": None, "shape": None, "value": None}
@@ -58,19 +62,22 @@ class Variables:
 
     def inside(self, name: str, owner: Object, line: str) -> list[Local]:
         """The members that the source line names, then the arrays."""
-        if owner.is_a(*CODE_LAYOUTS, *scalars.SCALAR_LAYOUTS):
+        if self._searched >= MAX_SEARCHED or owner.is_a(*CODE_LAYOUTS, *scalars.SCALAR_LAYOUTS):
             return []
         is_secret = suggests_secret(name)
         named = {path.replace('"', "'") for root, path in _PATH.findall(line) if root == name}
         if owner.is_a("tuple") and owner.type.name != "tuple":
             named.clear()  # The items of a named tuple have names that are not seen here.
+        most = MAX_ITEMS_SHOWN if owner.is_a("list", "tuple") else MAX_MEMBERS_SHOWN
         found: list[tuple[str, Object, bool]] = []
         with contextlib.suppress(UnreadableError):
             for kind, key, address in _members(owner):
+                self._searched += 1
                 if (member := self._heap.object_or_none(address)) is None or member.is_a(*CODE_LAYOUTS):
                     continue
                 is_array = member.is_a(*arrays.LAYOUTS)
-                if is_array or named or self._values:
+                below = list(_arrays_in(member, MAX_NESTING)) if len(found) < most else []
+                if is_array or below or named or self._values:
                     text = key if isinstance(key, str) else containers.key_text(self._heap, key)
                     is_hidden = is_secret or suggests_secret(text or "")
                     if is_hidden and self._values:
@@ -78,8 +85,8 @@ class Variables:
                     step = self._step(kind, key, None if is_secret and kind == "key" else text)
                     if is_array or step in named:
                         found.append((step, member, is_hidden))
+                    found += [(step + indexes, array, is_hidden) for indexes, array in below]
         found.sort(key=lambda entry: entry[0] not in named)
-        most = MAX_ITEMS_SHOWN if owner.is_a("list", "tuple") else MAX_MEMBERS_SHOWN
         return [self.describe(name + step, member, is_hidden) for step, member, is_hidden in found[:most]]
 
     def _step(self, kind: _Kind, key: str | int, text: str | None) -> str:
@@ -95,6 +102,17 @@ class Variables:
             if abs(number := scalars.integer(self._heap.object_at(int(key)))) <= MAX_NUMBER_KEY:
                 return f"[{number}]"
         return "[...]"
+
+
+def _arrays_in(value: Object, depth: int) -> Iterator[tuple[str, Object]]:
+    """Iterators and batches wrap their arrays, as in `self.data = [("image", array)]`."""
+    if depth and value.is_a("list", "tuple"):
+        with contextlib.suppress(UnreadableError):
+            for index, address in enumerate(containers.items(value, MAX_NESTED_ITEMS)):
+                item = value.heap.object_at(address)
+                if item.is_a(*arrays.LAYOUTS):
+                    yield f"[{index}]", item
+                yield from ((f"[{index}]{rest}", array) for rest, array in _arrays_in(item, depth - 1))
 
 
 def _members(owner: Object) -> Iterator[tuple[_Kind, str | int, int]]:
