@@ -53,9 +53,13 @@ def extensions() -> list[Extension]:
     if (name := architecture()) is None:
         return []
     portable = [path for path in SOURCE.rglob("*.c") if path.parts[1] not in ("arch", "preload")]
-    built = [extension(MODULE, [*portable, *SOURCE.glob(f"arch/{name}.c"), *SOURCE.glob(f"arch/{name}_*.c")])]
+    cpu = [*SOURCE.glob(f"arch/{name}.c"), *SOURCE.glob(f"arch/{name}_*.c")]
+    built = [extension(MODULE, [*portable, *cpu])]
+    # The guarded heap takes stacks while the program runs, so it needs an unwinder of its own.
+    unwinder = [*SOURCE.glob("unwind/*.c"), *cpu, SOURCE / "support/safe_read.c", SOURCE / "support/text.c"]
     for path in sorted((SOURCE / "preload").iterdir()):
         if sources := [path] if path.suffix == ".c" else list(path.glob("*.c")):
+            sources += unwinder if path.stem == "guard" else []
             built.append(extension(f"crashguard.{PRELOAD_PREFIX}{path.stem}", sources))
     return built
 

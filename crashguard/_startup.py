@@ -18,6 +18,10 @@ def _start() -> None:
         from crashguard.integrations.stalls import watch_as_variables_say
 
         watch_as_variables_say()
+    if os.environ.get("CRASHGUARD_GUARD_HEAP"):
+        from crashguard.integrations import guard_heap
+
+        guard_heap.start()
 
 
 try:

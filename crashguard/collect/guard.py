@@ -7,4 +7,10 @@ from crashguard.facts import Facts
 
 
 def collect(facts: Facts, scene: Scene) -> None:
-    pass
+    if facts.report["kind"] != "crash":
+        return
+    for module in scene.modules:
+        if module.path.endswith("/libcrashguard_guard.so"):
+            from crashguard.collect.guard_state import examine
+
+            return examine(facts, scene, module)

@@ -2,9 +2,29 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from crashguard.report.types import Frame
 
 
-@dataclass
-class GuardFacts:
-    pass
+class Call(NamedTuple):
+    """A call of malloc or free."""
+
+    thread: int
+    frames: list[Frame]
+
+
+class Block(NamedTuple):
+    start: int
+    size: int
+    allocated: Call
+    freed: Call | None
+
+
+class GuardFacts(NamedTuple):
+    # An access faulted; `free` was given a bad pointer; or padding had changed, at `free` or at exit.
+    event: Literal["access", "bad-free", "damage-at-free", "damage-at-exit"]
+    address: int  # The first bad byte, or the pointer.
+    end: int  # Past the last byte that is known to be bad.
+    block: Block  # The one that the address is in, or else the nearest.
+    guards_before: bool

@@ -1,0 +1,142 @@
+"""Read the guarded heap in the stopped process. csrc/preload/guard/state.h gives the layout."""
+
+from __future__ import annotations
+
+import struct
+from bisect import bisect_right
+from typing import Literal, NamedTuple
+
+from crashguard._own_allocators import OWN_ALLOCATORS
+from crashguard.collect.process_memory import ProcessMemory, UnreadableError
+from crashguard.collect.record import NativeStack, Place, PythonStack, RawNativeFrame, RawPythonFrame, Record
+from crashguard.collect.scene import Module, Scene
+from crashguard.collect.stacks import Stacks
+from crashguard.facts import Facts
+from crashguard.facts.guard import Block, Call, GuardFacts
+from crashguard.report.types import Frame
+
+MAGIC = b"crashguard heap1"
+NATIVE_FRAMES, PYTHON_FRAMES = 32, 24
+DATA_BYTES = 16_384  # The library's variables follow its dynamic section.
+MAX_PLACE_BYTES = 8_192
+
+_STATE = struct.Struct("<13Q")
+_SLOT = struct.Struct("<4QI12x")
+_STACK = struct.Struct(f"<{NATIVE_FRAMES}Q{NATIVE_FRAMES}I{2 * PYTHON_FRAMES}IIHH")
+_FREED = 2
+_BY_UNWIND_TABLE = 1
+_MISUSES: dict[int, Literal["bad-free", "damage-at-free", "damage-at-exit"]] = {
+    1: "bad-free",
+    2: "damage-at-free",
+    3: "damage-at-exit",
+}
+
+
+class _State(NamedTuple):
+    is_on: int
+    is_before: int
+    slots: int
+    slot_count: int
+    places: int
+    buffers: int
+    objects: int
+    guarded_buffers: int
+    guarded_objects: int
+    misuse: int
+    misuse_thread: int
+    misuse_start: int
+    misuse_end: int
+
+
+class _Slot(NamedTuple):
+    address: int  # Of this description.
+    first: int
+    span: int
+    start: int
+    size: int
+    status: int
+
+    def distance_to(self, address: int) -> int:
+        return max(self.start - address, address - self.start - self.size, 0)
+
+
+def examine(facts: Facts, scene: Scene, library: Module) -> None:
+    """Set `facts.guard` if the guarded heap stopped the program; else say how much it could see."""
+    if not (scene.memory and scene.record):
+        return _say(facts, "its blocks cannot be read once the process has ended")
+    _, found, rest = scene.memory.read_up_to(library.dynamic, DATA_BYTES).partition(MAGIC)
+    if not found or not (state := _State._make(_STATE.unpack_from(rest))).is_on:
+        return _say(facts, "it was not started in this process")
+    heap = _Heap(state, scene, scene.memory, scene.record)
+    if facts.signal_name == "SIGABRT" and state.misuse_thread == scene.record.incident.thread:
+        if block := heap.block_near(state.misuse_start):
+            event = _MISUSES[state.misuse]
+            facts.guard = GuardFacts(
+                event, state.misuse_start, state.misuse_end, block, bool(state.is_before)
+            )
+    elif facts.signal_code == "SEGV_ACCERR" and (address := facts.fault_address):
+        region = facts.maps.containing(address)
+        # Where the pages can be read, the program has protected its own block, or tried to run it.
+        if (not region or region.permissions.startswith("---")) and (block := heap.block_near(address)):
+            facts.guard = GuardFacts("access", address, address + 1, block, bool(state.is_before))
+    if not facts.guard:
+        _say(facts, _coverage(state, scene))
+
+
+def _say(facts: Facts, reason: str) -> None:
+    facts.report["problems"].append({"step": "guarded heap", "reason": reason})
+
+
+def _coverage(state: _State, scene: Scene) -> str:
+    unseen = (words for part, words in OWN_ALLOCATORS.items() if any(part in m.path for m in scene.modules))
+    shares = (
+        f"it saw no bad access in the {state.guarded_buffers:,} of {state.buffers:,} buffers "
+        f"and {state.guarded_objects:,} of {state.objects:,} small Python objects that it guarded."
+    )
+    return " ".join([shares, *unseen])
+
+
+class _Heap:
+    def __init__(self, state: _State, scene: Scene, memory: ProcessMemory, record: Record) -> None:
+        self._state, self._memory, self._record = state, memory, record
+        self._stacks = Stacks(record, scene)
+
+    def block_near(self, address: int) -> Block | None:
+        """None for an address outside the guarded heap."""
+        indices = range(self._state.slot_count)
+        index = bisect_right(indices, address, key=lambda index: self._slot(index).first) - 1
+        if index < 0 or address >= (slot := self._slot(index)).first + slot.span:
+            return None
+        near = [each for each in map(self._slot, indices[max(index - 1, 0) : index + 2]) if each.status]
+        if not near:
+            return None
+        slot = min(near, key=lambda each: each.distance_to(address))
+        calls = slot.address + _SLOT.size
+        freed = self._call(calls + _STACK.size) if slot.status == _FREED else None
+        return Block(slot.start, slot.size, self._call(calls), freed)
+
+    def _slot(self, index: int) -> _Slot:
+        address = self._state.slots + index * (_SLOT.size + 2 * _STACK.size)
+        return _Slot(address, *_SLOT.unpack(self._memory.read(address, _SLOT.size)))
+
+    def _call(self, address: int) -> Call:
+        *words, thread, native_count, python_count = _STACK.unpack(self._memory.read(address, _STACK.size))
+        natives = zip(words[:NATIVE_FRAMES][:native_count], words[NATIVE_FRAMES:], strict=False)
+        words = words[2 * NATIVE_FRAMES :]
+        pythons = zip(words[:PYTHON_FRAMES][:python_count], words[PYTHON_FRAMES:], strict=False)
+        native = NativeStack([RawNativeFrame(*pair, 0, _BY_UNWIND_TABLE) for pair in natives], 0, 0)
+        python = PythonStack([self._python_frame(*pair) for pair in pythons], 0, 0, 0, thread, False, 0)
+        frames: list[Frame] = [self._stacks.frame(item) for item in self._stacks.merged(native, [python])]
+        return Call(thread, frames)
+
+    def _python_frame(self, place: int, mark: int) -> RawPythonFrame:
+        """The place's own address stands in for that of its code object, which may be long gone."""
+        address = self._state.places + place
+        try:
+            line, size = struct.unpack("<II", self._memory.read(address, 8))
+            strings = self._memory.read(address + 8, min(size, MAX_PLACE_BYTES)).split(b"\0")
+            function, qualname, file = (each.decode(errors="surrogatepass") or None for each in strings)
+            self._record.places[address, 0] = Place(function, qualname, file, line or None)
+        except (UnreadableError, ValueError):
+            pass  # The frame is then shown as unknown.
+        return RawPythonFrame(0, mark, address, 0)

@@ -1,0 +1,208 @@
+"""What the guarded heap caught: an access outside a block or to a freed one, or a bad `free`."""
+
+from __future__ import annotations
+
+from os.path import basename
+
+from crashguard.diagnosis.rule import finding
+from crashguard.facts import Facts
+from crashguard.facts.guard import Block, Call, GuardFacts
+from crashguard.report import roles
+from crashguard.report.types import Confidence, Finding, Frame, ReportData
+
+NEAR = 4_096  # Further from a block than this, an access may have been meant for another.
+ALIGNMENT = 16
+
+
+def heap_overflow(facts: Facts) -> Finding | None:
+    guard = facts.guard
+    if not guard or guard.event == "bad-free" or _is_inside(guard) or _is_stale_access(guard):
+        return None
+    if guard.event != "access":
+        return _damaged_padding(facts, guard)
+    block, is_near = guard.block, _distance(guard) < NEAR
+    return _with_stacks(
+        facts,
+        "heap-overflow",
+        "high" if is_near else "medium",
+        f"{_access(facts)} was {_position(guard)} {_described(block)}.",
+        [
+            _origin("The block was allocated", block.allocated, facts),
+            block.freed and _origin("It was freed", block.freed, facts),
+            _unwatched(guard),
+            None
+            if is_near
+            else "That is only the nearest block: the access may have been meant for another.",
+        ],
+        "Check the index, length or shape that this call is given against the size of the block. "
+        "If they are right, the bug is in the function that made the access.",
+    )
+
+
+def _unwatched(guard: GuardFacts) -> str | None:
+    padding = -guard.block.size % ALIGNMENT
+    if padding and guard.address - guard.block.start - guard.block.size == padding:
+        return (
+            f"Aligning the block leaves {_bytes(padding)} before the guard, so the overrun may start earlier."
+        )
+    return None
+
+
+def _damaged_padding(facts: Facts, guard: GuardFacts) -> Finding:
+    block = guard.block
+    when = "the block was freed" if guard.event == "damage-at-free" else "the program ended"
+    if guard.address < block.start:
+        advice = "To stop at the write itself, run again with: crashguard run --guard-heap=before"
+    elif guard.guards_before and guard.end - block.start > block.size + -block.size % ALIGNMENT:
+        advice = "To stop at the write itself, run again with: crashguard run --guard-heap"
+    else:
+        advice = (
+            "The write stayed within the padding that aligns the block, where no guard can stand. "
+            "Look for an off-by-one error in the code that fills this block."
+        )
+    found = _with_stacks(
+        facts,
+        "heap-overflow",
+        "high",
+        f"A write was made {_position(guard)} {_described(block)}.",
+        [
+            f"{_bytes(guard.end - guard.address)} had changed when {when}. The write itself came earlier.",
+            _origin("The block was allocated", block.allocated, facts),
+        ],
+        advice,
+    )
+    found["libraries"] = []  # Whoever freed the block may be only the victim.
+    return found
+
+
+def use_after_free(facts: Facts) -> Finding | None:
+    guard = facts.guard
+    if not (guard and guard.block.freed and _is_stale_access(guard)):
+        return None
+    return _with_stacks(
+        facts,
+        "use-after-free",
+        "high",
+        f"{_access(facts)} was {_position(guard)} {_described(guard.block)} that had been freed.",
+        [
+            _origin("The block was freed", guard.block.freed, facts),
+            _origin("It was allocated", guard.block.allocated, facts),
+        ],
+        "Keep the block's owner alive for as long as the pointer is in use. "
+        "In Python, hold a reference to the array or buffer, and do not resize it.",
+    )
+
+
+def invalid_free(facts: Facts) -> Finding | None:
+    guard = facts.guard
+    if not guard or guard.event != "bad-free":
+        return None
+    block = guard.block
+    if guard.address == block.start:
+        summary = f"{_described(block).capitalize()} was freed twice."
+        advice = "Two owners each take the block for their own. Let only one of them free it."
+    else:
+        summary = f"A pointer {_position(guard)} {_described(block)} was freed."
+        advice = "Free the pointer that the allocator returned, not one that has been moved along the block."
+    return _with_stacks(
+        facts,
+        "invalid-free",
+        "high",
+        summary,
+        [
+            _origin("This free was made", Call(0, facts.frames), facts),
+            block.freed and _origin("The block was first freed", block.freed, facts),
+            _origin("The block was allocated", block.allocated, facts),
+        ],
+        advice,
+    )
+
+
+def _with_stacks(
+    facts: Facts, id: str, confidence: Confidence, summary: str, evidence: list[str | None], advice: str
+) -> Finding:
+    assert facts.guard
+    block, report = facts.guard.block, facts.report
+    # Whether the last use or the first free is the mistake, the evidence cannot tell.
+    stacks = [facts.frames, *([block.freed.frames] if block.freed else [])]
+    frames = filter(None, (roles.responsible_frame(stack, report) for stack in stacks))
+    found = finding(id, confidence, summary, evidence, advice, dict.fromkeys(f["library"] for f in frames))
+    found["evidence"].append(_numbers(facts.guard))
+    calls = {"Freed": block.freed, "Allocated": block.allocated}
+    found["stacks"] = [
+        {"title": f"{verb} by{_thread(call, report)}", "frames": call.frames}
+        for verb, call in calls.items()
+        if call
+    ]
+    return found
+
+
+def _is_inside(guard: GuardFacts) -> bool:
+    return 0 <= guard.address - guard.block.start < guard.block.size
+
+
+def _distance(guard: GuardFacts) -> int:
+    block = guard.block
+    return max(block.start - guard.address, guard.address - block.start - block.size, 0)
+
+
+def _is_stale_access(guard: GuardFacts) -> bool:
+    return guard.event == "access" and guard.block.freed is not None and _distance(guard) < NEAR
+
+
+def _access(facts: Facts) -> str:
+    return {"read": "A read", "write": "A write", "execute": "A call"}.get(facts.access or "", "An access")
+
+
+def _position(guard: GuardFacts) -> str:
+    offset = guard.address - guard.block.start
+    if offset < 0:
+        return f"{_bytes(-offset)} before the start of"
+    if offset == 0 and guard.block.size:
+        return "at the start of"
+    if _is_inside(guard):
+        return f"{_bytes(offset)} into"
+    return f"{_bytes(_distance(guard)) if _distance(guard) else 'just'} past the end of"
+
+
+def _numbers(guard: GuardFacts) -> str:
+    """Plain, to be searched for in code and logs."""
+    block = guard.block
+    return (
+        f"That is offset {guard.address - block.start} in a block of size {block.size}, at {block.start:#x}."
+    )
+
+
+def _described(block: Block) -> str:
+    return f"a block of {_bytes(block.size)}"
+
+
+def _bytes(count: int) -> str:
+    return "1 byte" if count == 1 else f"{count:,} bytes"
+
+
+def _origin(words: str, call: Call, facts: Facts) -> str | None:
+    native = roles.responsible_frame(call.frames, facts.report)
+    library = f" by {basename(native['library'] or '')}" if native else ""
+    line = _python_line(call.frames)
+    return f"{words}{library}{line}." if library or line else None
+
+
+def _python_line(frames: list[Frame]) -> str:
+    known = [frame for frame in frames if frame["kind"] == "python" and frame["file"] and frame["line"]]
+    for frame in [*filter(roles.is_users_own, known), *known]:
+        path = frame["file"] or ""
+        name = basename(path) if roles.is_users_own(frame) else roles.short_python_path(path)
+        return f" in {frame['function']} ({name}:{frame['line']})"
+    return ""
+
+
+def _thread(call: Call, report: ReportData) -> str:
+    crashed = roles.crashed_thread(report)
+    if not crashed or crashed["native_id"] == call.thread:
+        return ""
+    name = next((each["name"] for each in report["threads"] if each["native_id"] == call.thread), None)
+    return f" thread {call.thread}" + (f" ({name})" if name else "")
+
+
+RULES = (heap_overflow, use_after_free, invalid_free)

@@ -1,0 +1,90 @@
+"""`crashguard run --guard-heap`: preload the guarded heap, and start it in each Python process."""
+
+import atexit
+import os
+import sys
+
+from crashguard import _settings
+from crashguard._own_allocators import OWN_ALLOCATORS
+from crashguard.integrations import launch
+
+# The side; then, once it is settled, a comma and the id of the one process that prints a summary.
+VARIABLE = "CRASHGUARD_GUARD_HEAP"
+USUAL_MAPPING_LIMIT = 65_530
+
+_LIBRARY = os.path.join(os.path.dirname(os.path.dirname(__file__)), "libcrashguard_guard.so")
+_NUMPY_CORES = ("numpy._core._multiarray_umath", "numpy.core._multiarray_umath")
+
+
+def enable(env: dict[str, str], side: str) -> None:
+    """Change the environment of a program that is about to start."""
+    from crashguard.report.errors import InputError
+
+    if "san.so" in env.get("LD_PRELOAD", ""):
+        raise InputError("--guard-heap cannot run beside the sanitizer in LD_PRELOAD: both replace malloc")
+    if not launch.preload(env, "guard", first=True):
+        raise InputError("--guard-heap needs crashguard's C half, which was not built for this system")
+    env[VARIABLE] = side
+    if _settings.current()["output"] in ("json", "none"):
+        make_quiet(env)
+
+
+def make_quiet(env: dict[str, str]) -> None:
+    if side := env.get(VARIABLE, "").partition(",")[0]:
+        env[VARIABLE] = f"{side},0"
+
+
+def start() -> None:
+    """As Python starts. The library says at exit if that came to nothing."""
+    if not _is_preloaded():
+        return
+    from crashguard import libcrashguard_guard as heap
+
+    if sys.orig_argv[1:4] == ["-m", "crashguard", "run"]:  # Such as the parent that --watch adds.
+        return
+    side, _, speaker = os.environ[VARIABLE].partition(",")
+    # What a child prints may be this program's input.
+    os.environ[VARIABLE] = f"{side},{speaker or os.getpid()}"
+    allocators = "".join(f"{part}\0  {words}\n\0" for part, words in OWN_ALLOCATORS.items())
+    if heap.start(side == "before", not _is_tracing_allocations(), _mapping_limit(), allocators.encode()):
+        atexit.register(heap.before_finalizing)
+        sys.meta_path.insert(0, _NumpyWatcher)
+
+
+def _is_preloaded() -> bool:
+    """Another environment's copy was built for another Python."""
+    paths = os.environ.get("LD_PRELOAD", "").replace(" ", ":").split(":")
+    first = next((path for path in paths if path.endswith(os.path.basename(_LIBRARY))), None)
+    return first is not None and os.path.realpath(first) == os.path.realpath(_LIBRARY)
+
+
+def _is_tracing_allocations() -> bool:
+    """When tracemalloc stops, it removes any hook that was put on top of its own."""
+    return bool(__import__("_tracemalloc").is_tracing())
+
+
+def _mapping_limit() -> int:
+    try:
+        with open("/proc/sys/vm/max_map_count", "rb") as file:
+            return int(file.read())
+    except (OSError, ValueError):
+        return USUAL_MAPPING_LIMIT
+
+
+class _NumpyWatcher:
+    """A finder that finds nothing. NumPy imports more of itself as soon as its core has loaded."""
+
+    is_done = False
+
+    @classmethod
+    def find_spec(cls, *arguments: object, **options: object) -> None:
+        for name in () if cls.is_done else _NUMPY_CORES:
+            if api := getattr(sys.modules.get(name), "__dict__", {}).get("_ARRAY_API"):
+                from crashguard import libcrashguard_guard as heap
+
+                cls.is_done = True
+                try:  # noqa: SIM105
+                    heap.bypass_numpy_cache(api)
+                except ValueError:  # It is not the capsule that we know.
+                    pass
+                return

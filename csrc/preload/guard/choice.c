@@ -1,0 +1,147 @@
+/* A bug belongs to a place in the code, and most blocks come from a few places. So the first blocks
+ * from each place come first, and busy places share what is left. */
+#include "preload/guard/choice.h"
+
+#include <stdatomic.h>
+#include <time.h>
+
+#include "preload/guard/python.h"
+#include "preload/guard/stacks.h"
+
+#define RELAXED memory_order_relaxed
+
+enum { SITE_BITS = 17, SMALLEST_BUFFER = 4096 };
+
+/* A site's entry: part of its hash, whether it runs while a library is imported, and a count. */
+enum { COUNT_BITS = 0x3ff, IN_IMPORT = 0x400, TAG_BITS = ~0x7ff };
+enum { VERY_EARLY = 2, EARLY_BUFFERS = 32, EARLY_OBJECTS = 4, OBJECT_SAMPLING = 512 };
+
+/* Time is in microseconds. Credit grows with the process's CPU time, up to the burst. The costs are
+ * those in a virtual machine, where page faults are dear. */
+enum { BURST = 300000, PERCENT_OF_TIME = 35, COST_OF_BLOCK = 20, BYTES_A_MICROSECOND = 1500 };
+enum { ALWAYS_FRESH_PAGES = 32 << 20 }; /* From this size on, glibc has the page faults too. */
+
+enum { MOST_LIVE = 16384, MAPPINGS_A_BLOCK = 2 };
+static const unsigned SIXTEENTHS[] = {6, 5, 4, 1}; /* By quota. */
+
+static _Atomic uint32_t sites[1 << SITE_BITS];
+static _Atomic uint16_t live_by_site[1 << SITE_BITS];
+static _Atomic int live[4], limits[4];
+static _Atomic int32_t credit = BURST;
+
+void cg_prepare_choice(size_t mapping_limit)
+{
+    size_t blocks = mapping_limit / 2 / MAPPINGS_A_BLOCK;
+    for (unsigned quota = 0; quota < 4; quota++)
+        limits[quota] = (blocks < MOST_LIVE ? blocks : MOST_LIVE) * SIXTEENTHS[quota] / 16;
+}
+
+static uint32_t microseconds(clockid_t clock)
+{
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return (uint32_t)time.tv_sec * 1000000 + time.tv_nsec / 1000;
+}
+
+/* The CPU clock takes a system call, so it is read once a tick of the coarse one. */
+static void earn(void)
+{
+    static _Atomic uint32_t last_tick, last_time;
+    uint32_t tick = microseconds(CLOCK_MONOTONIC_COARSE);
+    if (tick == last_tick || atomic_exchange(&last_tick, tick) == tick)
+        return;
+    uint32_t time = microseconds(CLOCK_PROCESS_CPUTIME_ID);
+    int64_t sum =
+        credit + (time - atomic_exchange(&last_time, time)) / 100 * (int64_t)PERCENT_OF_TIME;
+    credit = sum < BURST ? sum : BURST;
+}
+
+static bool can_afford(const struct cg_choice *choice, int32_t reserve)
+{
+    if (credit - choice->microseconds < reserve)
+        earn();
+    return credit - choice->microseconds >= reserve;
+}
+
+/* A busy place takes at most half of what the others have left. */
+bool cg_has_room(const struct cg_choice *choice)
+{
+    bool is_early = choice->quota == CG_EARLY_BUFFERS || choice->quota == CG_EARLY_OBJECTS;
+    return limits[choice->quota] - live[choice->quota] >
+           (is_early ? 0 : live_by_site[choice->site]);
+}
+
+/* `reserve` is the credit that must stay for blocks that matter more. */
+static bool admit(struct cg_choice *choice, enum cg_quota quota, int32_t reserve)
+{
+    choice->quota = quota;
+    return cg_has_room(choice) && can_afford(choice, reserve);
+}
+
+/* Behind operator new or a library's wrapper, only the depth of the stack tells callers apart. */
+static uint64_t site_hash(const struct cg_request *request, enum cg_tier tier)
+{
+    const uint64_t odd = 0x9e3779b97f4a7c15;
+    uint64_t hash = cg_python_position(tier == CG_BUFFERS ? 2 : 1, request->is_pythons) * odd;
+    hash = (hash ^ hash >> 32 ^ request->caller) * odd + __builtin_clzll(request->size | 1);
+    return (hash ^ hash >> 32 ^ (tier == CG_BUFFERS ? (uintptr_t)request << 8 : 0)) * odd;
+}
+
+/* Returns the site's entry as it was. Threads may lose each other's counts, which does no harm. */
+static uint32_t visit(uint64_t hash, uint32_t site)
+{
+    uint32_t entry = atomic_load_explicit(&sites[site], RELAXED), tag = hash >> 15 & TAG_BITS;
+    if ((entry & TAG_BITS) != tag)
+        entry = tag | (cg_is_importing_library() ? IN_IMPORT : 0);
+    bool is_full = (entry & COUNT_BITS) == COUNT_BITS;
+    atomic_store_explicit(&sites[site], entry + 1 - (is_full ? OBJECT_SAMPLING : 0), RELAXED);
+    return entry;
+}
+
+enum cg_tier cg_count_block(size_t size, uintptr_t caller)
+{
+    bool is_object = size < SMALLEST_BUFFER && cg_is_in_interpreter(caller);
+    enum cg_tier tier = is_object ? CG_OBJECTS : CG_BUFFERS;
+    atomic_fetch_add_explicit(&cg_guard.seen[tier], 1, RELAXED);
+    return tier;
+}
+
+bool cg_choose(const struct cg_request *request, struct cg_choice *choice)
+{
+    choice->tier = cg_count_block(request->size, request->caller);
+    bool is_object = choice->tier == CG_OBJECTS;
+    if (cg_is_loaders(request->caller))
+        return false;
+    uint64_t hash = site_hash(request, choice->tier);
+    choice->site = hash >> (64 - SITE_BITS);
+    uint32_t entry = visit(hash, choice->site), count = entry & COUNT_BITS;
+    choice->microseconds =
+        COST_OF_BLOCK +
+        (request->size < ALWAYS_FRESH_PAGES ? request->size / BYTES_A_MICROSECOND : 0);
+    /* Most of what an import allocates lives for good, and would leave no room for the program. */
+    if (entry & IN_IMPORT)
+        return !is_object && live[CG_LATER_BUFFERS] < limits[CG_LATER_BUFFERS] / 2 &&
+               admit(choice, CG_LATER_BUFFERS, count < VERY_EARLY ? BURST / 2 : BURST * 9 / 10);
+    if (is_object)
+        return (count < EARLY_OBJECTS && admit(choice, CG_EARLY_OBJECTS, -BURST / 2)) ||
+               (count % OBJECT_SAMPLING == 0 && admit(choice, CG_LATER_OBJECTS, BURST / 2));
+    return (count < EARLY_BUFFERS &&
+            admit(choice, CG_EARLY_BUFFERS, count < VERY_EARLY ? -BURST : -BURST / 4)) ||
+           admit(choice, CG_LATER_BUFFERS, 0);
+}
+
+void cg_charge(const struct cg_choice *choice, struct cg_slot *slot)
+{
+    slot->quota = choice->quota;
+    slot->site = choice->site;
+    live[slot->quota]++;
+    live_by_site[slot->site]++;
+    credit -= choice->microseconds;
+    cg_guard.guarded[choice->tier]++;
+}
+
+void cg_refund(const struct cg_slot *slot)
+{
+    live[slot->quota]--;
+    live_by_site[slot->site]--;
+}

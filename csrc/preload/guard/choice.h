@@ -1,0 +1,36 @@
+/* Which blocks are guarded, within budgets of mappings and of time. */
+#pragma once
+
+#include "preload/guard/state.h"
+
+struct cg_request {
+    size_t size, alignment;
+    uintptr_t caller;
+    bool is_pythons; /* It came through PyMem_Malloc or PyObject_Malloc. */
+};
+
+/* How many blocks of each kind may live at once is limited apart, so none crowds out the others. */
+enum cg_quota { CG_EARLY_BUFFERS, CG_LATER_BUFFERS, CG_EARLY_OBJECTS, CG_LATER_OBJECTS };
+
+struct cg_choice {
+    enum cg_tier tier;
+    enum cg_quota quota;
+    uint32_t site;
+    int32_t microseconds;
+};
+
+void cg_prepare_choice(size_t mapping_limit);
+
+/* One of these is called for every block, with no lock. The first only counts it. */
+enum cg_tier cg_count_block(size_t size, uintptr_t caller);
+bool cg_choose(const struct cg_request *request, struct cg_choice *choice);
+
+/* These need the lock of blocks.c. */
+bool cg_has_room(const struct cg_choice *choice);
+void cg_charge(const struct cg_choice *choice, struct cg_slot *slot);
+void cg_refund(const struct cg_slot *slot);
+
+static inline bool cg_is_early(const struct cg_slot *slot)
+{
+    return slot->quota == CG_EARLY_BUFFERS || slot->quota == CG_EARLY_OBJECTS;
+}

@@ -1,0 +1,176 @@
+/* The C library's allocation functions. C++'s operators, and most others, end up in these. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "preload/guard/blocks.h"
+#include "preload/guard/stacks.h"
+
+#define CALLER ((uintptr_t)__builtin_return_address(0))
+
+static struct {
+    void *(*malloc)(size_t);
+    void *(*calloc)(size_t, size_t);
+    void *(*realloc)(void *, size_t);
+    void (*free)(void *);
+    int (*posix_memalign)(void **, size_t, size_t);
+    void *(*aligned_alloc)(size_t, size_t);
+    void *(*memalign)(size_t, size_t);
+    size_t (*malloc_usable_size)(void *);
+    int (*dlclose)(void *);
+} real;
+
+/* The first call comes before there is a second thread. Up to glibc 2.33 dlsym calls calloc, and
+ * copes with a failure. */
+static bool has_real(void)
+{
+    static bool has_begun;
+    if (!has_begun) {
+        has_begun = true;
+#define FIND(name) real.name = dlsym(RTLD_NEXT, #name)
+        FIND(malloc), FIND(calloc), FIND(realloc), FIND(free), FIND(malloc_usable_size);
+        FIND(posix_memalign), FIND(aligned_alloc), FIND(memalign), FIND(dlclose);
+    }
+    return real.dlclose;
+}
+
+__attribute__((constructor)) static void find_real_functions(void)
+{
+    has_real();
+}
+
+/* The real function is left to judge an alignment that is no power of two. */
+static void *guarded(size_t size, size_t alignment, uintptr_t caller)
+{
+    bool is_valid = alignment && !(alignment & (alignment - 1));
+    return is_valid ? cg_allocate((struct cg_request){size, alignment, caller, false}) : NULL;
+}
+
+static void *allocate(size_t size, uintptr_t caller)
+{
+    void *block = guarded(size, 1, caller);
+    return block || !has_real() ? block : real.malloc(size);
+}
+
+static void *allocate_aligned(size_t alignment, size_t size, uintptr_t caller)
+{
+    void *block = guarded(size, alignment, caller);
+    return block || !has_real() ? block : real.memalign(alignment, size);
+}
+
+static void release(void *pointer, uintptr_t caller)
+{
+    cg_is_loaders(caller);
+    if (cg_is_guarded(pointer))
+        cg_release(pointer, caller);
+    else if (pointer && has_real())
+        real.free(pointer);
+}
+
+/* A guarded block always moves, so a stale pointer to it is caught. */
+static void *resize(void *old, size_t size, uintptr_t caller)
+{
+    if (!old || !has_real())
+        return allocate(size, caller);
+    bool was_guarded = cg_is_guarded(old);
+    if (was_guarded && !size) { /* glibc then returns a null pointer, and musl a block. */
+        cg_release(old, caller);
+        return real.realloc(real.malloc(1), 0);
+    }
+    void *block = was_guarded ? allocate(size, caller) : size ? guarded(size, 1, caller) : NULL;
+    if (!block)
+        return was_guarded ? NULL : real.realloc(old, size);
+    size_t old_size = was_guarded ? cg_size_of(old) : real.malloc_usable_size(old);
+    memcpy(block, old, old_size < size ? old_size : size);
+    release(old, caller);
+    return block;
+}
+
+CG_EXPORTED void *malloc(size_t size)
+{
+    return allocate(size, CALLER);
+}
+
+CG_EXPORTED void free(void *pointer)
+{
+    release(pointer, CALLER);
+}
+
+CG_EXPORTED void *calloc(size_t count, size_t size)
+{
+    size_t total;
+    void *block = __builtin_mul_overflow(count, size, &total) ? NULL : guarded(total, 1, CALLER);
+    return block || !has_real() ? block : real.calloc(count, size);
+}
+
+CG_EXPORTED void *realloc(void *old, size_t size)
+{
+    return resize(old, size, CALLER);
+}
+
+CG_EXPORTED void *reallocarray(void *old, size_t count, size_t size)
+{
+    size_t total;
+    if (!__builtin_mul_overflow(count, size, &total))
+        return resize(old, total, CALLER);
+    errno = ENOMEM;
+    return NULL;
+}
+
+CG_EXPORTED int posix_memalign(void **result, size_t alignment, size_t size)
+{
+    void *block = alignment < sizeof(void *) ? NULL : guarded(size, alignment, CALLER);
+    if (!block)
+        return has_real() ? real.posix_memalign(result, alignment, size) : ENOMEM;
+    *result = block;
+    return 0;
+}
+
+CG_EXPORTED void *aligned_alloc(size_t alignment, size_t size)
+{
+    void *block = guarded(size, alignment, CALLER);
+    return block || !has_real() ? block : real.aligned_alloc(alignment, size);
+}
+
+CG_EXPORTED void *memalign(size_t alignment, size_t size)
+{
+    return allocate_aligned(alignment, size, CALLER);
+}
+
+CG_EXPORTED void *valloc(size_t size)
+{
+    return allocate_aligned(getpagesize(), size, CALLER);
+}
+
+CG_EXPORTED void *pvalloc(size_t size)
+{
+    size_t page = getpagesize(), whole = (size + page - 1) & -page;
+    return allocate_aligned(page, whole < size ? size : whole, CALLER);
+}
+
+CG_EXPORTED size_t malloc_usable_size(void *pointer)
+{
+    if (cg_is_guarded(pointer))
+        return cg_size_of(pointer);
+    return has_real() ? real.malloc_usable_size(pointer) : 0;
+}
+
+static void count_unloading(int step)
+{
+    cg_lock_blocks();
+    cg_count_unloading(step);
+    cg_unlock_blocks();
+}
+
+/* The unwinder reads every library's headers, which must not be unmapped under it. */
+CG_EXPORTED int dlclose(void *handle)
+{
+    has_real();
+    count_unloading(1);
+    int result = real.dlclose(handle);
+    count_unloading(-1);
+    return result;
+}

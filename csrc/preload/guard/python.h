@@ -1,0 +1,22 @@
+/* What the calling thread is doing in Python. It need not hold the GIL. */
+#pragma once
+
+#include "preload/guard/state.h"
+
+bool cg_prepare_python(void);
+
+/* From now on only the calling thread's frames are read: Python is about to free the others. */
+void cg_close_python(void);
+void cg_reset_python_after_fork(void);
+
+bool cg_is_in_interpreter(uintptr_t address);
+
+/* A number that stands for the instructions that the innermost frames are at. */
+uint64_t cg_python_position(unsigned frames, bool holds_gil);
+
+/* Whether the standard library or an installed package is running on behalf of an import. */
+bool cg_is_importing_library(void);
+
+/* Returns how many there are. It needs the lock of blocks.c. */
+unsigned cg_take_python_frames(uint32_t places[CG_PYTHON_FRAMES],
+                               uintptr_t marks[CG_PYTHON_FRAMES]);
