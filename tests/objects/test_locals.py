@@ -267,14 +267,13 @@ def test_a_tensor_with_sizes_of_its_own_has_no_shape(frames_after, needs):
     found = frames_after("""
         import torch
         nested = torch.nested.nested_tensor([torch.zeros(2), torch.zeros(3)])
-        jagged = torch.nested.nested_tensor([torch.zeros(2), torch.zeros(3)], layout=torch.jagged)
+        layout = getattr(torch, "jagged", None)  # A Python subclass, where there is one.
+        jagged = torch.nested.nested_tensor([torch.zeros(2), torch.zeros(3)], layout=layout)
         os.abort()
     """)["<module>"]
 
-    assert [(found[name]["type"], found[name]["shape"]) for name in ("nested", "jagged")] == [
-        ("Tensor", None),
-        ("NestedTensor", None),
-    ]
+    assert [found[name]["shape"] for name in ("nested", "jagged")] == [None, None]
+    assert found["nested"]["type"] == "Tensor"
 
 
 def test_a_live_report_has_the_callers_locals(python):
