@@ -17,11 +17,31 @@ PRECEDENCE = (
     "load-refused",
     *("library-changed", "library-unloaded", "mapped-file-truncated", "stack-overflow", "out-of-memory"),
     *("duplicate-runtime", "symbol-clash", "failed-load", "dead-callback", "truncated-pointer"),
-    *("deadlock", "during-shutdown", "gil-not-held", "after-fork", "heap-corruption"),
+    *("deadlock", "gil-not-held", "heap-corruption", "during-shutdown", "after-fork"),
     *("uncaught-exception", "assertion-failed", "sent-by-process"),
-    *("illegal-instruction", "integer-division", "forbidden-system-call", "smashed-stack", "bad-call"),
-    *("read-only-write", "null-dereference", "invalid-address"),
+    *("illegal-instruction", "integer-division", "floating-point-trap", "forbidden-system-call"),
+    *("smashed-stack", "bad-call", "read-only-write", "null-dereference", "invalid-address"),
 )
+
+# Beside a finding on the left, those on the right would only repeat it or mislead.
+_BAD_ACCESSES = ("bad-call", "read-only-write", "invalid-address")
+_DAMAGE = ("heap-corruption", "smashed-stack", "truncated-pointer", "after-fork", "gil-not-held")
+_SUPERSEDES = {
+    **dict.fromkeys(
+        ("heap-overflow", "use-after-free", "invalid-free"),
+        (*_BAD_ACCESSES, *_DAMAGE, "assertion-failed", "sent-by-process", "out-of-memory"),
+    ),
+    "wrong-architecture": ("mapped-file-truncated",),
+    "library-changed": (*_BAD_ACCESSES, *_DAMAGE, "mapped-file-truncated", "illegal-instruction"),
+    "library-unloaded": (*_BAD_ACCESSES, *_DAMAGE),
+    "stack-overflow": (*_BAD_ACCESSES, *_DAMAGE),
+    "out-of-memory": ("uncaught-exception", "assertion-failed", "truncated-pointer"),
+    "duplicate-runtime": ("assertion-failed",),
+    "dead-callback": (*_BAD_ACCESSES, *_DAMAGE, "null-dereference", "illegal-instruction"),
+    "truncated-pointer": (*_BAD_ACCESSES, "heap-corruption", "after-fork"),
+    "heap-corruption": (*_BAD_ACCESSES, "null-dereference", "assertion-failed", "illegal-instruction"),
+    "smashed-stack": ("bad-call", "invalid-address"),
+}
 
 
 def diagnose(facts: Facts) -> None:
@@ -33,7 +53,12 @@ def diagnose(facts: Facts) -> None:
                 findings.append(found)
         except Exception as error:
             facts.report["problems"].append({"step": f"rule {rule.__name__}", "reason": repr(error)})
-    facts.report["findings"] = sorted(findings, key=_rank)
+    kept: list[Finding] = []
+    for found in sorted(findings, key=_rank):
+        sure = (each["id"] for each in kept if each["confidence"] != "low")
+        if not any(found["id"] in _SUPERSEDES.get(id, ()) for id in sure):
+            kept.append(found)
+    facts.report["findings"] = kept
 
 
 def _rules() -> Iterator[Rule]:

@@ -5,32 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from crashguard.facts.fault import DeadCallback, Fork, MappedFile, Sender, Smash, ThreadStack, Wait
 from crashguard.facts.guard import GuardFacts
 from crashguard.facts.loader import LoaderFacts
 from crashguard.facts.memory import MemoryMap
 from crashguard.report.roles import crashed_thread, innermost_native_run, responsible_frame
 from crashguard.report.types import Frame, NativeFrame, ReportData
-
-
-class Sender(NamedTuple):
-    pid: int
-    uid: int
-    command: str | None
-
-
-class MappedFile(NamedTuple):
-    """The file behind the fault address."""
-
-    size: int | None
-    free_bytes: int | None
-
-
-class LockWait(NamedTuple):
-    """A thread that waits, with no time limit, for a mutex."""
-
-    thread: int
-    mutex: int
-    owner: int
 
 
 class Kill(NamedTuple):
@@ -50,13 +30,18 @@ class Facts:
     stack_pointer: int | None = None
     instruction: bytes = b""
     errno: int | None = None
+    system_call: int | None = None  # The one that a seccomp filter refused.
     sender: Sender | None = None
     mapped_file: MappedFile | None = None
+    stack: ThreadStack | None = None
+    smash: Smash | None = None
     exception_type: str | None = None
-    freed_pointer: int | None = None
-    callback_freed: bool = False
-    lock_waits: list[LockWait] = field(default_factory=list)
-    threads_at_fork: list[str] | None = None  # Libraries whose threads stayed with the parent.
+    freed_pointer: int | None = None  # What the allocator was freeing when it failed.
+    allocated_with: str | None = None  # An allocation function that the crashed code had just called.
+    dead_callback: DeadCallback | None = None
+    is_attached: bool | None = None  # Whether the crashed thread may use the C API, with or without a GIL.
+    waits: list[Wait] = field(default_factory=list)
+    fork: Fork | None = None
     kill: Kill | None = None
     loader: LoaderFacts = field(default_factory=LoaderFacts)
     guard: GuardFacts | None = None
@@ -73,6 +58,15 @@ class Facts:
     def fault_address(self) -> int | None:
         address = self.report["signal"]["address"] if self.report["signal"] else None
         return None if address is None else int(address, 16)
+
+    @property
+    def registers(self) -> dict[str, int]:
+        thread = crashed_thread(self.report)
+        return {name: int(value, 16) for name, value in ((thread and thread["registers"]) or {}).items()}
+
+    @property
+    def architecture(self) -> str | None:
+        return self.report["system"].get("architecture")
 
     @property
     def message(self) -> str:

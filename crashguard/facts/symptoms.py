@@ -1,29 +1,73 @@
-"""The broad kinds of crash that the loader's findings must be tied to."""
+"""The broad kinds of crash, which both collectors and rules ask for."""
 
 from __future__ import annotations
 
 import re
 from typing import Literal
 
-from crashguard.facts import Facts
+from crashguard.facts import Facts, last_words
+from crashguard.report.code import layer_of, plain_name
+from crashguard.report.roles import is_allocator
+from crashguard.report.types import NativeFrame
 
 Symptom = Literal["null-call", "null-access", "allocator", "abort", "other"]
 
 NULL_PAGES = 1 << 16
+MAX_ALLOCATOR_FRAMES = 16
 
-_ALLOCATOR_WORDS = (
-    r"\b(free|malloc|realloc|munmap_chunk|malloc_consolidate)\(\): |double free|corrupted (size|double)"
+_SENT = ("SI_USER", "SI_QUEUE", "SI_TKILL")
+_C_ALLOCATOR = (
+    r"(?:__GI_)?(?:__libc_|_int_|_mid_|je_|_rjem_(?:je_)?|tc_|_?mi_)?"
+    r"(?:c?free|[mc]alloc|realloc|memalign|posix_memalign|aligned_alloc|sdallocx|mallocx)(?:_\w+)?$"
+    r"|(?:unlink|munmap|mremap)_chunk|sysmalloc|tcache_(?:get|put|thread_shutdown)"
 )
-_ALLOCATOR_FUNCTIONS = frozenset(("free", "cfree", "__libc_free", "_int_free", "realloc", "malloc_printerr"))
+_PYTHON_ALLOCATOR = r"_?Py(?:Object|Mem)_(?:Debug\w*|(?:Raw)?(?:Free|[MC]alloc|Realloc))$|pymalloc_"
+
+
+def was_sent(facts: Facts) -> bool:
+    """Whether the signal came from `kill` or `raise`, and so from no faulting instruction."""
+    return facts.signal_code in _SENT
+
+
+def is_fault(facts: Facts, *signals: str) -> bool:
+    return facts.report["kind"] == "crash" and facts.signal_name in signals and not was_sent(facts)
+
+
+def is_own_doing(facts: Facts) -> bool:
+    """A crash that the crashed thread brought about, so that its stack bears on the cause."""
+    from_outside = facts.sender is not None and facts.sender.pid != facts.report["process"].get("pid")
+    return facts.report["kind"] == "crash" and not from_outside and facts.signal_code not in _SENT[:2]
+
+
+def is_bad_jump(facts: Facts) -> bool:
+    address = facts.fault_address
+    is_at_address = facts.program_counter is not None and facts.program_counter in (address, 0)
+    return is_fault(facts, "SIGSEGV") and (facts.access == "execute" or is_at_address)
+
+
+def allocator_frames(facts: Facts) -> list[NativeFrame]:
+    """The allocator's frames, innermost first, if the crash is in it or in what it called to abort."""
+    found = []
+    for frame in facts.native_run[:MAX_ALLOCATOR_FRAMES]:
+        name, layer = plain_name(frame["function"] or ""), layer_of(frame, facts.report)
+        if frame["trust"] == "scan" or name.startswith("<signal"):
+            break
+        # A library's own `free_table` is no allocator, but a copy of jemalloc or mimalloc inside it is.
+        is_c = re.match(_C_ALLOCATOR, name) and (layer == "runtime" or re.match(r"_?(je|rjem|mi|tc)_", name))
+        if is_c or is_allocator(frame["library"]) or re.match(_PYTHON_ALLOCATOR, name):
+            found.append(frame)
+        elif layer != "runtime" and not frame["inlined"]:
+            break
+    return found
 
 
 def symptom_of(facts: Facts) -> Symptom:
-    in_allocator = any(frame["function"] in _ALLOCATOR_FUNCTIONS for frame in facts.native_run[:10])
     if facts.signal_name == "SIGABRT":
-        return "allocator" if in_allocator or re.search(_ALLOCATOR_WORDS, facts.message) else "abort"
+        in_allocator = last_words.says(last_words.ALLOCATOR, facts.message) or allocator_frames(facts)
+        return "allocator" if in_allocator else "abort"
     if facts.signal_name != "SIGSEGV":
         return "other"
-    if in_allocator:
+    if allocator_frames(facts):
         return "allocator"
     # A general protection fault reports address 0 too.
     if facts.signal_code == "SI_KERNEL" or facts.fault_address is None or facts.fault_address >= NULL_PAGES:

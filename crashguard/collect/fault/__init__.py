@@ -1,0 +1,96 @@
+"""What the rules need to know of a fault or a hang, beyond the report.
+
+This runs for every report, so each step first asks, cheaply, whether the evidence calls for it.
+"""
+
+from __future__ import annotations
+
+import errno
+
+from crashguard.collect.record import Record
+from crashguard.collect.scene import Scene
+from crashguard.collect.system import read_text
+from crashguard.facts import Facts
+from crashguard.facts.fault import Sender
+from crashguard.facts.symptoms import is_fault, is_own_doing, symptom_of, was_sent
+
+
+def collect(facts: Facts, scene: Scene) -> None:
+    """A step that fails loses its own facts alone."""
+    if not scene.record or facts.report["kind"] == "loader-error":
+        return
+    for step in (signal, attachment, mapped_file, stack, allocator, callback, waits, fork):
+        try:
+            step(facts, scene, scene.record)
+        except Exception as error:
+            facts.report["problems"].append({"step": f"fault {step.__name__}", "reason": repr(error)})
+
+
+def signal(facts: Facts, scene: Scene, record: Record) -> None:
+    if record.signal and was_sent(facts):
+        pid = record.signal.sender_pid
+        command = read_text(f"/proc/{pid}/cmdline").replace("\0", " ").strip() if scene.memory else ""
+        facts.sender = Sender(pid, record.signal.sender_uid, command or None)
+    elif record.signal and facts.signal_name == "SIGSYS":
+        facts.system_call = record.signal.system_call
+
+
+def attachment(facts: Facts, scene: Scene, record: Record) -> None:
+    own = [stack for stack in record.python_stacks if stack.ident == record.incident.ident]
+    is_whole = not any("Python frames" in step or step == "record" for step, _ in record.problems)
+    if own or is_whole:
+        facts.is_attached = any(stack.is_attached for stack in own)
+
+
+def mapped_file(facts: Facts, scene: Scene, record: Record) -> None:
+    region = facts.maps.containing(facts.fault_address or 0) if is_fault(facts, "SIGBUS") else None
+    if region and region.is_file and scene.memory:
+        from crashguard.collect.fault.mapped_file import examine_file
+
+        facts.mapped_file = examine_file(region, record.incident.pid)
+
+
+def stack(facts: Facts, scene: Scene, record: Record) -> None:
+    if is_fault(facts, "SIGSEGV", "SIGBUS"):
+        from crashguard.collect.fault.stack import find_smash, find_stack
+
+        facts.stack, facts.smash = find_stack(facts, record), find_smash(facts, record, scene.memory)
+
+
+def allocator(facts: Facts, scene: Scene, record: Record) -> None:
+    if not scene.memory or not is_own_doing(facts):
+        return
+    if symptom_of(facts) == "allocator":
+        from crashguard.collect.fault.allocator import freed_pointer
+
+        facts.freed_pointer = freed_pointer(facts, record, scene.memory)
+    elif facts.errno == errno.ENOMEM:
+        from crashguard.collect.fault.allocator import recent_allocation
+
+        facts.allocated_with = recent_allocation(facts, scene)
+
+
+def callback(facts: Facts, scene: Scene, record: Record) -> None:
+    paths = (module.path for module in scene.modules)
+    if (
+        scene.memory
+        and is_own_doing(facts)
+        and any("/_ctypes." in p or "/libffi" in p or "/_cffi_" in p for p in paths)
+    ):
+        from crashguard.collect.fault.callback import find_dead_callback
+
+        facts.dead_callback = find_dead_callback(facts, scene, record, scene.memory)
+
+
+def waits(facts: Facts, scene: Scene, record: Record) -> None:
+    if not is_own_doing(facts) or facts.signal_code == "SI_TKILL":
+        from crashguard.collect.fault.waits import find_waits
+
+        facts.waits = find_waits(facts, scene.memory)
+
+
+def fork(facts: Facts, scene: Scene, record: Record) -> None:
+    if record.incident.threads_at_fork > 1:
+        from crashguard.collect.fault.fork import examine_fork
+
+        facts.fork = examine_fork(facts, scene, record)

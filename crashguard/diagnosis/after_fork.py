@@ -1,0 +1,91 @@
+"""A forked child that needs what stayed with its parent: threads, the locks that they held, or memory."""
+
+from __future__ import annotations
+
+import re
+
+from crashguard.diagnosis import crash_words as words
+from crashguard.diagnosis.loader_words import short
+from crashguard.diagnosis.rule import finding
+from crashguard.facts import Facts
+from crashguard.facts.symptoms import is_own_doing, symptom_of
+from crashguard.report.code import leading_thread
+from crashguard.report.roles import frames_of, innermost_native_run
+from crashguard.report.types import Confidence, Finding, NativeFrame
+
+LARGE_LIBRARY = 32 << 20  # In one this large, most code has nothing to do with its threads.
+
+_ADVICE = (
+    'Start workers afresh, with `multiprocessing.get_context("spawn")` or `"forkserver"`. '
+    "Or do not use the library in the parent before it forks."
+)
+
+
+def after_fork(facts: Facts) -> Finding | None:
+    leader, fork = leading_thread(facts.report), facts.fork
+    frames = frames_of(leader, facts.report) if leader else []
+    frame = words.own_code(frames, facts.report)
+    tie = _crash(facts, frame) if is_own_doing(facts) else _hang(facts, frame)
+    if not tie:
+        return None
+    verb = "crashed" if is_own_doing(facts) else "is stuck"
+    return finding(
+        "after-fork",
+        tie[0],
+        f"{words.code(frame, facts) if frame else 'The program'} {verb} in a child that was forked from "
+        "a process with threads.",
+        [
+            tie[1],
+            fork and f"The parent had {fork.threads} threads, and fork copies only the one that calls it.",
+        ],
+        _ADVICE,
+        [frame["library"] if frame else None],
+    )
+
+
+def _crash(facts: Facts, frame: NativeFrame | None) -> tuple[Confidence, str] | None:
+    fork = facts.fork
+    if facts.report["process"].get("forked") and re.search(r"(?i)\bfork(?:ed|ing)?\b", facts.message):
+        return "high", f"It said: {words.clipped(facts.message)}"
+    if fork and fork.parent_has_address:
+        return "high", f"The parent has memory at {facts.fault_address:#x}, which it keeps from its children."
+    path = frame["library"] if frame else None
+    if (
+        not fork
+        or not path
+        or path not in fork.thread_owners
+        or facts.signal_name not in ("SIGSEGV", "SIGABRT")
+    ):
+        return None
+    region = facts.maps.containing(facts.fault_address or 0)
+    if (region and region.is_file) or symptom_of(facts) == "allocator":
+        return None
+    size = next((library["size"] for library in facts.report["libraries"] if library["path"] == path), None)
+    return "low" if (size or 0) > LARGE_LIBRARY else "medium", _left_behind(path, facts)
+
+
+def _hang(facts: Facts, frame: NativeFrame | None) -> tuple[Confidence, str] | None:
+    leader, fork = leading_thread(facts.report), facts.fork
+    if not fork or not leader:
+        return None
+    wait = next((each for each in facts.waits if each.thread == leader["native_id"]), None)
+    if wait and wait.owner and all(each["native_id"] != wait.owner for each in facts.report["threads"]):
+        return (
+            "high",
+            f"It waits for a lock that is held by thread {wait.owner}, which is not in this process.",
+        )
+    is_alone = len(facts.report["threads"]) == 1
+    if frame and frame["library"] and frame["library"] in fork.thread_owners:
+        run = innermost_native_run(frames_of(leader, facts.report))
+        if is_alone and (wait or (facts.report["kind"] == "hang" and run[0] is frame)):
+            return "high" if wait else "medium", _left_behind(frame["library"], facts)
+    if wait and is_alone and wait.kind in ("mutex", "rwlock", "python-lock"):
+        return "medium", "It waits for a lock, and has no other thread that could release it."
+    return None
+
+
+def _left_behind(path: str, facts: Facts) -> str:
+    return f"{short(path, facts)} had started threads in the parent, and they are not in the child."
+
+
+RULES = (after_fork,)

@@ -1,0 +1,195 @@
+"""A read or a write where the process may not: through null, in a gap of the map, or to read-only memory."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from os.path import basename
+
+from crashguard.diagnosis import crash_words as words
+from crashguard.diagnosis.rule import finding
+from crashguard.facts import Facts
+from crashguard.facts.symptoms import NULL_PAGES, is_bad_jump, is_fault
+from crashguard.report.roles import is_interpreter
+from crashguard.report.types import Finding
+
+NEAR = 4096  # An access this close to a mapping most likely ran off it.
+
+_FREED = 0xDD
+# movaps, movapd, movntps, movdqa and movntdq, plain or with a VEX or EVEX prefix.
+_NEEDS_ALIGNMENT = (
+    rb"(?s)\x66?[\x40-\x4f]?\x0f[\x28\x29\x2b]|\x66[\x40-\x4f]?\x0f[\x6f\x7f\xe7]"
+    rb"|(?:\xc5.|\xc4..|\x62...)[\x28\x29\x2b\xe7]"
+)
+
+
+def null_dereference(facts: Facts) -> Finding | None:
+    address = facts.fault_address
+    if not is_fault(facts, "SIGSEGV") or address is None or address >= NULL_PAGES or is_bad_jump(facts):
+        return None
+    verb = {"read": "read through", "write": "wrote through"}.get(facts.access or "", "used")
+    culprit, inside = words.culprit(facts), words.inside(facts)
+    reach = f"The address was {address:#x}"
+    if address >= NEAR:
+        reach += ": far into what a null pointer points at, or a small number that was taken for a pointer"
+    elif address:
+        reach += f": {words.size(address)} into what a null pointer points at"
+    top = facts.native_run[0]["library"] if facts.native_run else None
+    if not culprit and is_interpreter(top, facts.report) and not words.is_foreign_call(facts):
+        advice = f"An extension has probably damaged or freed an object earlier. {words.next_step(facts)}"
+    elif words.is_importing(facts):
+        advice = f"Tell the library's maintainers, if it fails alone. {words.DOCTOR}"
+    else:
+        advice = words.check_the_call(
+            facts, "None, an empty array, or an object that is closed or not set up"
+        )
+        advice += " If they are sound, the bug is the library's." if culprit else ""
+        advice += f" {words.REPEAT}" if words.is_raced(facts) else ""
+    return finding(
+        "null-dereference",
+        "high" if address < NEAR else "medium",
+        f"{words.who(facts)} {'made a call that ' if inside else ''}{verb} a null pointer.",
+        [f"{reach}.", inside],
+        advice,
+        words.blamed(facts),
+    )
+
+
+def read_only_write(facts: Facts) -> Finding | None:
+    address = facts.fault_address
+    region = facts.maps.containing(address) if address and is_fault(facts, "SIGSEGV") else None
+    if not region or not address or not region.permissions.startswith("r-") or is_bad_jump(facts):
+        return None
+    if facts.access != "write" and (facts.access or facts.signal_code != "SEGV_ACCERR"):
+        return None
+    target = words.memory(region, facts)
+    below = facts.maps.containing(region.start - 1)
+    is_library = any(library["path"] == region.path for library in facts.report["libraries"])
+    ran_over = below and "w" in below.permissions and address - region.start < 64 and not _is_data_file(facts)
+    if ran_over and below:
+        advice = f"It probably ran off the end of {words.memory(below, facts)}. {words.next_step(facts)}"
+    elif is_library:
+        advice = "Pass a writable copy where a constant or a string literal was passed. "
+        advice += f"If there is none, the pointer is wild: {words.next_step(facts)}"
+    else:
+        advice = (
+            'Copy the data before changing it, or map it writable: `mmap_mode="c"` in NumPy, '
+            "`access=mmap.ACCESS_COPY` in mmap."
+        )
+    offset = f"offset {region.file_offset + address - region.start:,} of {region.path}"
+    return finding(
+        "read-only-write",
+        "high",
+        f"{words.who(facts)} wrote to read-only memory: "
+        f"{f'a mapping of {basename(region.path or str())}' if _is_data_file(facts) else target}.",
+        [
+            f"{address:#x} is {f'at {offset}' if region.is_file else 'in it'}, mapped {region.permissions}.",
+            words.inside(facts),
+        ],
+        advice,
+        words.blamed(facts),
+    )
+
+
+def _is_data_file(facts: Facts) -> bool:
+    region = facts.maps.containing(facts.fault_address or 0)
+    libraries = {library["path"] for library in facts.report["libraries"]}
+    return bool(region and region.is_file and region.path not in libraries)
+
+
+def invalid_address(facts: Facts) -> Finding | None:
+    address = facts.fault_address
+    if is_fault(facts, "SIGSEGV", "SIGBUS") and facts.signal_code in ("SI_KERNEL", "BUS_ADRALN"):
+        return _refused_address(facts)
+    if not is_fault(facts, "SIGSEGV") or address is None or address < NULL_PAGES or is_bad_jump(facts):
+        return None
+    region = facts.maps.containing(address)
+    if region and not region.permissions.startswith("--"):
+        return None
+    verb = {"read": "read from", "write": "wrote to"}.get(facts.access or "", "used")
+    is_known = len(facts.maps) > 0 or facts.signal_code == "SEGV_MAPERR"
+    state = (
+        "which allows no access"
+        if region
+        else "where nothing is mapped"
+        if is_known
+        else "which is not valid"
+    )
+    return finding(
+        "invalid-address",
+        "high" if is_known else "medium",
+        f"{words.who(facts)} {verb} {address:#x}, {state}.",
+        [*_surroundings(address, facts), _pattern(address), words.inside(facts), _stack_pointer(facts)],
+        f"{words.check_the_call(facts, 'an index, length or shape that is out of range, or a freed object')} "
+        f"{words.next_step(facts)}",
+        words.blamed(facts),
+    )
+
+
+def _surroundings(address: int, facts: Facts) -> Iterator[str]:
+    usable = [region for region in facts.maps if region.permissions[0] == "r" and region.path != "[vsyscall]"]
+    gaps = [(address - r.end if r.end <= address else r.start - address, r) for r in usable]
+    if not gaps:
+        return
+    distance, nearest = min(gaps, key=lambda gap: gap[0])
+    what = words.memory(nearest, facts)
+    if nearest.start > address:
+        yield f"That is {words.size(distance)} before the start of the nearest mapping, {what}."
+    else:
+        amount = words.size(distance) if distance else "the first byte"
+        yield f"That is {amount} past the end of the nearest mapping, {what}."
+    if distance < NEAR:
+        yield "So close to the edge, it probably ran off a buffer."
+
+
+def _pattern(value: int) -> str | None:
+    content = value.to_bytes(8, "little").rstrip(b"\0")
+    if len(content) >= 4 and len(set(content[1:])) == 1 and content[-1] == _FREED:
+        return "Its bytes are the filler that Python's debug allocator puts in freed memory."
+    if len(content) >= 7 and re.fullmatch(rb"[ -~]+", content):
+        return "Its bytes are all printable, so text may have overwritten a pointer."
+    return None
+
+
+def _stack_pointer(facts: Facts) -> str | None:
+    if facts.stack_pointer is None or not len(facts.maps) or facts.maps.containing(facts.stack_pointer):
+        return None
+    return f"The stack pointer, {facts.stack_pointer:#x}, is on no stack."
+
+
+def _refused_address(facts: Facts) -> Finding:
+    """The CPU names no address for one that is misaligned, or that no process could have."""
+    wild = {name: value for name, value in facts.registers.items() if 0 < value >> 47 < 0x1FFFF}
+    is_x86 = facts.architecture == "x86_64"
+    if facts.signal_code == "BUS_ADRALN" or (is_x86 and re.match(_NEEDS_ALIGNMENT, facts.instruction)):
+        return finding(
+            "invalid-address",
+            "high" if facts.signal_code == "BUS_ADRALN" else "medium",
+            f"{words.who(facts)} used an address that is not aligned as its instruction requires.",
+            [
+                f"The address was {facts.fault_address:#x}." if facts.fault_address else None,
+                f"The instruction starts with {facts.instruction[:4].hex(' ')}."
+                if facts.instruction
+                else None,
+                words.inside(facts),
+            ],
+            f"{words.check_the_call(facts, 'a view that starts at an odd offset')} Pass an aligned copy.",
+            words.blamed(facts),
+        )
+    held = ", ".join(f"{name} = {value:#x}" for name, value in list(wild.items())[:3]) if is_x86 else ""
+    return finding(
+        "invalid-address",
+        "medium" if held else "low",
+        f"{words.who(facts)} used a pointer that lies outside any possible address.",
+        [
+            "The CPU raised a general protection fault, for which it gives no address." if is_x86 else None,
+            held and f"These registers hold such a value: {held}.",
+            next(filter(None, map(_pattern, wild.values())), None),
+            words.inside(facts),
+        ],
+        f"The pointer was overwritten, freed or never set. {words.next_step(facts)}",
+        words.blamed(facts),
+    )
+
+
+RULES = (null_dereference, read_only_write, invalid_address)

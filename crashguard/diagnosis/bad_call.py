@@ -1,0 +1,101 @@
+"""A jump to where no code is: through a bad pointer, a freed callback or an overwritten return address."""
+
+from __future__ import annotations
+
+from crashguard.diagnosis import crash_words as words
+from crashguard.diagnosis.rule import finding
+from crashguard.facts import Facts
+from crashguard.facts.symptoms import NULL_PAGES, is_bad_jump, is_fault, is_own_doing
+from crashguard.report.types import Finding
+
+_CALLBACK_SIGNS = {
+    "freed": "The call went through a ctypes callback object whose reference count is 0.",
+    "trampoline": "The fault is in the callback's entry code, which is overwritten when it is freed.",
+    "gone": "The call entered ctypes through libffi, but the callback's object is no longer there.",
+}
+
+
+def bad_call(facts: Facts) -> Finding | None:
+    if "pure virtual method called" in facts.message and is_own_doing(facts):
+        return finding(
+            "bad-call",
+            "high",
+            f"{words.who(facts)} called a pure virtual method of a half-destroyed or half-built object.",
+            ["The C++ runtime said: pure virtual method called"],
+            f"Keep the object alive until every thread has finished with it. {words.next_step(facts)}",
+            words.blamed(facts),
+        )
+    target = facts.program_counter
+    if not is_bad_jump(facts) or target is None:
+        return None
+    caller = words.own_code(facts.frames[1:], facts.report)
+    who = words.code(caller, facts) if caller else "The program"
+    blamed = [caller["library"]] if caller else []
+    if target < NULL_PAGES:
+        return finding(
+            "bad-call",
+            "high",
+            f"{who} called a null function pointer.",
+            [f"The program counter is {target:#x}."],
+            "Look for a callback that was never set, or a `dlsym` whose result was not checked. "
+            "`crashguard run --trace-loader` shows whether a load failed before.",
+            blamed,
+        )
+    region = facts.maps.containing(target)
+    state = "Nothing is mapped there." if len(facts.maps) else None
+    if region:
+        state = f"That is in {words.memory(region, facts)}, mapped {region.permissions}."
+    unloaded = "" if region else "`crashguard run --trace-loader` shows whether it was an unloaded library. "
+    return finding(
+        "bad-call",
+        "high",
+        f"{who} jumped to {target:#x}, where there is no code.",
+        [state],
+        f"A function pointer or a C++ object was freed or overwritten. {unloaded}{words.next_step(facts)}",
+        blamed,
+    )
+
+
+def dead_callback(facts: Facts) -> Finding | None:
+    if not (callback := facts.dead_callback):
+        return None
+    frames = [frame for frame in facts.frames if frame["kind"] == "native" and frame["library"]]
+    caller = words.own_code(list(frames), facts.report)
+    maker = "CFUNCTYPE(...)(function)" if callback.maker == "ctypes" else "ffi.callback(...)"
+    return finding(
+        "dead-callback",
+        "medium" if callback.sign == "gone" else "high",
+        f"{words.code(caller, facts) if caller else 'Native code'} called a {callback.maker} callback "
+        "that Python had already freed.",
+        [_CALLBACK_SIGNS[callback.sign]],
+        f"Keep the object that `{maker}` returns in a global or an attribute, for as long as the library "
+        "may call it. Passing it to C does not keep it alive.",
+    )
+
+
+def smashed_stack(facts: Facts) -> Finding | None:
+    if not (smash := facts.smash) or not is_fault(facts, "SIGSEGV", "SIGBUS"):
+        return None
+    held = (frame for frame in facts.native_run if frame["address"] == hex(smash.frame_address or -1))
+    frame = next((frame for frame in held if not frame["inlined"]), None)
+    # Elsewhere than at the return itself, the unwind table may be what is wrong.
+    is_returning = smash.value is not None
+    is_null = facts.fault_address is not None and facts.fault_address < NULL_PAGES
+    whose = f"of {words.lower(words.code(frame, facts))} " if frame else ""
+    return finding(
+        "smashed-stack",
+        "high" if is_returning and frame else "low" if is_null and not is_returning else "medium",
+        f"{'The' if frame else 'A'} return address {whose}was overwritten on the stack.",
+        [
+            f"The function returned to {smash.value:#x}, where there is no code."
+            if smash.value is not None
+            else "The place where its unwind table keeps the return address holds no address.",
+            "Native frames beyond it are lost or guessed. The Python frames are sound.",
+        ],
+        f"{words.check_the_call(facts, 'a string or a count that is too large for a local buffer')} "
+        "A build with `-fsanitize=address` stops at the write itself.",
+        [frame["library"] if frame else None],
+    )
+
+
+RULES = (bad_call, dead_callback, smashed_stack)

@@ -1,0 +1,186 @@
+"""Code that ended the process on purpose: a failed check, or an exception that nothing caught."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from crashguard.diagnosis import crash_words as words
+from crashguard.diagnosis.rule import finding
+from crashguard.facts import Facts, last_words
+from crashguard.facts.symptoms import is_own_doing
+from crashguard.report.types import Finding, Frame, NativeFrame
+
+MAX_FRAMES = 40
+
+_UNSEEN = "Its text went to standard error. To keep that in the report, use `crashguard run --watch`."
+_TERMINATES = r"std::terminate|__cxa_(?:re)?throw|__cxa_call_terminate|__verbose_terminate|__clang_call_term"
+_PANICS = r"rust_panic|rust_begin_unwind|(?:core|std)::panicking::"
+# Frames that only carry a failure out, in the library that failed or in one that it uses.
+_MACHINERY = (
+    rf"{_TERMINATES}|^_*rust|^<?(?:\w+ )?(?:std|core|alloc|__rustc|__gnu_cxx|__cxxabiv1|panic_\w+)::"
+    r"|^_Unwind_|__gxx_personality|QMessageLogger|^qt_|^qAbort|^g_(?:assert|log)|LogMessage"
+    r"|report_fatal_error|^__kmp_(?:abort|fatal)"
+)
+
+
+class Check(NamedTuple):
+    said: str  # A pattern for its message.
+    frame: str  # A pattern for a function on its way to the abort.
+    what: str
+    look_for: str = "a value that the check rules out"
+
+
+_OVERRUN = "a string or a count that is too large for a buffer"
+_CHECKS = (
+    Check("stack smashing detected", "^__stack_chk_fail", "overran a buffer on its stack", _OVERRUN),
+    Check(last_words.FORTIFY, "^__(?:chk|fortify)_fail", "failed a check of a buffer's size", _OVERRUN),
+    Check(
+        last_words.ASSERTION, r"^__assert_\w*fail|__glibcxx_assert_fail|^g_assertion_", "failed an assertion"
+    ),
+    Check(last_words.CHECK, r"LogMessageFatal|LogMessage::(?:Fail|Die)", "failed a check"),
+    Check(last_words.PYTHON, r"^_?Py_FatalError", "met a fatal error of the interpreter"),
+    Check(last_words.QT, r"QMessageLogger::fatal|^qt_assert", "met a fatal error of Qt"),
+    Check(last_words.OPENMP, r"^__kmp_fatal", "met a fatal error of OpenMP"),
+    Check(last_words.LLVM, r"llvm::report_fatal_error", "met a fatal error of LLVM"),
+    Check(
+        r"fatal runtime error: (?!failed to initiate panic)", "(?!)", "met a fatal error of Rust's runtime"
+    ),
+    Check(r"(?i)\b(?:assert(?:ion)?|check)\b.*\bfail|\bfatal\b", "(?!)", "gave up"),
+)
+_REMEDIES = (
+    (
+        "no Qt platform plugin",
+        "Without a display, start the program with `QT_QPA_PLATFORM=offscreen`. "
+        "With one, `QT_DEBUG_PLUGINS=1` shows why the plugin does not load.",
+    ),
+    (
+        r"Must construct a Q\w*Application",
+        "Create the QApplication before any widget, and keep a reference to it.",
+    ),
+    (
+        "QThread: Destroyed while",
+        "Keep a reference to the QThread, and call its `wait()` before dropping it.",
+    ),
+    (
+        r"(?:none|bool)_dealloc|deallocating (?:None|True|False)",
+        "An extension gives away references that it does not own. Upgrade the one that is called most.",
+    ),
+)
+
+
+def _is_on_stack(pattern: str, facts: Facts) -> bool:
+    frames = facts.native_run[:MAX_FRAMES]
+    return any(re.search(pattern, frame["function"] or "") for frame in frames if frame["trust"] != "scan")
+
+
+def _gave_up(facts: Facts) -> bool:
+    return is_own_doing(facts) and facts.signal_name in ("SIGABRT", "SIGILL", "SIGTRAP", None)
+
+
+def origin(facts: Facts) -> NativeFrame | None:
+    """The code that failed: the first beyond what only throws, logs or aborts."""
+    run = facts.native_run[:MAX_FRAMES]
+    last = max(
+        (i for i, frame in enumerate(run) if re.search(_TERMINATES, frame["function"] or "")), default=-1
+    )
+    frames: list[Frame] = [f for f in run[last + 1 :] if not re.search(_MACHINERY, f["function"] or "")]
+    named = [frame for frame in frames if frame.get("function")]
+    first, known = words.own_code(frames, facts.report), words.own_code(named, facts.report)
+    return known if first and known and known["library"] == first["library"] else first
+
+
+def assertion_failed(facts: Facts) -> Finding | None:
+    if not _gave_up(facts):
+        return None
+    message = facts.message
+    check = next(
+        (c for c in _CHECKS if last_words.says(c.said, message) or _is_on_stack(c.frame, facts)), None
+    )
+    is_exception = facts.exception_type or re.search(f"{last_words.TERMINATE}|{last_words.PANIC}", message)
+    if not check or (is_exception and not _is_on_stack(check.frame, facts)):
+        return None
+    frame = origin(facts)
+    who = words.code(frame, facts) if frame else "The program"
+    condition = re.search(r"Assertion [`'](.*)' failed", message)
+    text = words.clipped(condition[1] if condition else message.partition("\n")[0].strip("* "))
+    advice = next((remedy for pattern, remedy in _REMEDIES if re.search(pattern, message)), None)
+    advice = advice or (
+        f"{words.check_the_call(facts, check.look_for)} If they are sound, tell the library's maintainers."
+        if frame and words.python_place(facts.frames)
+        else f"Start from the message. If it makes no sense, memory may be damaged: {words.next_step(facts)}"
+    )
+    return finding(
+        "assertion-failed",
+        "medium" if check is _CHECKS[-1] else "high",
+        words.sentence(f"{who} {check.what}{text and f': {text}'}"),
+        [
+            f"It said: {words.clipped(message, 600)}"
+            if message.strip("* ") != text
+            else None
+            if message
+            else _UNSEEN
+        ],
+        advice,
+        [frame["library"] if frame else None],
+    )
+
+
+def uncaught_exception(facts: Facts) -> Finding | None:
+    if not _gave_up(facts) or "pure virtual method" in facts.message:
+        return None
+    frame = origin(facts)
+    who = words.code(frame, facts) if frame else "Native code"
+    blamed = [frame["library"] if frame else None]
+    check = words.check_the_call(facts, "what the message complains of")
+    if last_words.says(last_words.PANIC, facts.message) or _is_on_stack(_PANICS, facts):
+        panic = re.search(r"panicked at (?:(\S+:\d+):\d+:\n(.*)|'(.*)', (\S+:\d+))", facts.message)
+        text, place = (panic[2] or panic[3], panic[1] or panic[4]) if panic else ("", None)
+        return finding(
+            "uncaught-exception",
+            "high" if facts.signal_name else "medium",
+            words.sentence(
+                f"A Rust panic in {words.lower(who)} ended the process{text and f': {words.clipped(text)}'}"
+            ),
+            [place and f"It panicked at {place}.", None if facts.message else _UNSEEN],
+            f"{check} The library must catch panics at its boundary, with `catch_unwind`.",
+            blamed,
+        )
+    kind, text = _exception(facts)
+    is_terminating = _is_on_stack(_TERMINATES, facts) or last_words.says(last_words.TERMINATE, facts.message)
+    if kind and not last_words.says(last_words.ASSERTION, facts.message):
+        # An exception may also be in hand when its handler aborts.
+        is_stripped = not any(each["function"] for each in facts.native_run[3:5])
+        return finding(
+            "uncaught-exception",
+            "high" if is_terminating else "medium" if is_stripped else "low",
+            words.sentence(f"Nothing caught a C++ {kind}{text and f': {words.clipped(text)}'}"),
+            [f"It came from {words.lower(who)}." if frame else None],
+            f"{check} The library must catch it before it reaches Python, a destructor or a thread's start.",
+            blamed,
+        )
+    if not is_terminating:
+        return None
+    is_known = "without an active exception" in facts.message
+    return finding(
+        "uncaught-exception",
+        "medium",
+        f"{who} called std::terminate{', with no exception in flight' if is_known else ''}.",
+        [f"It said: {words.clipped(facts.message)}" if facts.message else _UNSEEN],
+        "Mostly a std::thread was destroyed while it ran: close or join the library's objects first.",
+        blamed,
+    )
+
+
+def _exception(facts: Facts) -> tuple[str | None, str]:
+    """Its type and its text."""
+    if printed := re.search(r"(?s)instance of '(.*?)'(?:\s+what\(\):\s+(.*))?\s*$", facts.message):
+        return printed[1], printed[2] or ""
+    if printed := re.search(r"uncaught exception of type (\S+?)(?:: (.*))?$", facts.message):
+        return printed[1], printed[2] or ""
+    kind = facts.exception_type
+    is_its_text = kind and facts.message.startswith(kind)
+    return kind, facts.message[len(kind or "") + 2 :] if is_its_text else ""
+
+
+RULES = (assertion_failed, uncaught_exception)

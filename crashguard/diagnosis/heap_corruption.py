@@ -1,0 +1,86 @@
+"""The allocator found its books in disorder, or faulted on them."""
+
+from __future__ import annotations
+
+import re
+from os.path import basename
+
+from crashguard.diagnosis import crash_words as words
+from crashguard.diagnosis.rule import finding
+from crashguard.facts import Facts, last_words
+from crashguard.facts.symptoms import allocator_frames, is_fault, is_own_doing
+from crashguard.report.roles import is_interpreter
+from crashguard.report.types import Finding
+
+_MEANINGS = (
+    (
+        r"double free detected|\((?:fasttop|!prev|top)\)",
+        "The block had been freed before, or was overwritten.",
+    ),
+    (
+        r"invalid pointer|\(\): invalid (?:old |chunk )?size$|\(out\)",
+        "The pointer is not the start of a block from malloc, or the bytes before it were overwritten.",
+    ),
+    (r"next size|top size|prev_size|trailing pad", "Most often, something wrote past the end of a block."),
+    (r"unaligned|linked list|unsorted|fastbin", "Most often, something wrote to a block after freeing it."),
+)
+
+
+def heap_corruption(facts: Facts) -> Finding | None:
+    if not is_own_doing(facts):
+        return None
+    said = facts.message if last_words.says(last_words.ALLOCATOR, facts.message) else None
+    frames = allocator_frames(facts)
+    is_mute_abort = facts.signal_name in ("SIGABRT", "SIGILL") and not facts.message
+    if not said and not (frames and (is_mute_abort or is_fault(facts, "SIGSEGV", "SIGBUS"))):
+        return None
+    entry = next((words.function(frame) for frame in reversed(frames) if frame["function"]), None)
+    caller = words.culprit(facts)
+    if caller in frames:  # An allocator that is built into a library.
+        caller = words.own_code([frame for frame in facts.frames if frame not in frames], facts.report)
+    called = f"{words.code(caller, facts)} called {entry or 'the allocator'}" if caller else None
+    if said:
+        line = words.clipped(re.sub(r"\*\*\* (?:Error in `.*?': )?| \*\*\*", "", said.partition("\n")[0]))
+        summary = f"The allocator found the heap damaged, or was given a bad pointer: {line}"
+    else:
+        summary = f"{entry or 'The allocator'} crashed on a damaged heap, or was given a bad pointer."
+    allocator = facts.report["process"].get("allocator")
+    if frames and is_interpreter(frames[0]["library"], facts.report):
+        allocator = "Python's own, for small objects"
+    elif frames and caller and frames[0]["library"] == caller["library"]:
+        allocator = f"one that is built into {basename(caller['library'] or '')}"
+    return finding(
+        "heap-corruption",
+        "high" if said else "medium",
+        words.sentence(summary),
+        [
+            next((meaning for pattern, meaning in _MEANINGS if said and re.search(pattern, said)), None),
+            f"{called}. It may be only the victim: the bug can lie in any code that ran before."
+            if called
+            else "The place where the allocator noticed is not the place of the bug.",
+            _pointer(facts),
+            allocator and f"The allocator in use is {allocator}.",
+        ],
+        _advice(facts, bool(caller)),
+    )
+
+
+def _pointer(facts: Facts) -> str | None:
+    pointer = facts.freed_pointer
+    if pointer is None:
+        return None
+    region = facts.maps.containing(pointer)
+    place = words.memory(region, facts) if region else "no mapped memory"
+    if region and facts.stack_pointer and region is facts.maps.containing(facts.stack_pointer):
+        place = "this thread's stack" if region.is_file or region.path else place
+    flaw = " It is not aligned as a block is." if pointer % 8 else ""
+    return f"The pointer being freed was {pointer:#x}, in {place}.{flaw}"
+
+
+def _advice(facts: Facts, has_caller: bool) -> str:
+    if has_caller and not words.is_importing(facts) and words.python_place(facts.frames):
+        return f"{words.check_the_call(facts, 'a wrong shape, type or length')} {words.next_step(facts)}"
+    return words.next_step(facts)
+
+
+RULES = (heap_corruption,)

@@ -1,0 +1,141 @@
+"""An instruction that the CPU or the kernel refused to carry out."""
+
+from __future__ import annotations
+
+import re
+
+from crashguard.diagnosis import crash_words as words
+from crashguard.diagnosis.instruction_sets import TRAP, feature_needed
+from crashguard.diagnosis.rule import finding
+from crashguard.facts import Facts
+from crashguard.facts.symptoms import is_fault, is_own_doing
+from crashguard.report.types import Finding
+
+_OTHER_BUILD = (
+    "Install a build for this CPU, or build the package on this machine. "
+    "A build made with `-march=native` runs only on CPUs like the one that made it."
+)
+_RAISES_FOR_DIVISION = r"__aeabi_[il]div0|__div0|__gmp_divide_by_zero"
+_X86_REGISTERS = ("rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi", *(f"r{n}" for n in range(8, 16)))
+_FLOAT_ERRORS = {
+    "FPE_FLTDIV": "divided by zero",
+    "FPE_FLTOVF": "overflowed",
+    "FPE_FLTUND": "underflowed",
+    "FPE_FLTRES": "was inexact",
+    "FPE_FLTINV": "was invalid",
+}
+
+
+def illegal_instruction(facts: Facts) -> Finding | None:
+    if not is_fault(facts, "SIGILL", "SIGTRAP"):
+        return None
+    who, code = words.who(facts), facts.instruction
+    feature = feature_needed(facts.architecture, code)
+    shown = f"The bytes at the fault are {code[:8].hex(' ')}." if code else None
+    if facts.signal_name == "SIGTRAP":  # On x86 the instruction is already behind.
+        if facts.signal_code not in ("SI_KERNEL", "TRAP_BRKPT"):
+            return None
+        feature, shown = TRAP, "It is a breakpoint, and no debugger is attached."
+    if feature == TRAP:
+        return finding(
+            "illegal-instruction",
+            "high",
+            f"{who} reached a trap instruction, which marks a failed check or code that must not be reached.",
+            [shown, "Every CPU stops there, so no CPU feature is missing."],
+            f"{words.check_the_call(facts, 'a value that the library does not expect')} "
+            "If they are sound, the bug is the library's.",
+            words.blamed(facts),
+        )
+    system = facts.report["system"]
+    features, cpu = system.get("cpu_features"), system.get("cpu")
+    summary, verdict = f"{who} ran an instruction that this CPU does not know.", None
+    is_missing = bool(feature and features and feature not in features)
+    if feature and (is_missing or not features):
+        summary = (
+            f"{who} needs the CPU feature {feature}, which this CPU {'lacks' if features else 'may lack'}."
+        )
+        verdict = f"{cpu or 'This CPU'} does not list {feature} in /proc/cpuinfo." if features else None
+    elif feature:
+        verdict = (
+            f"It belongs to {feature}, which this CPU has: it may need a later extension, or be no code."
+        )
+    is_unexplained = code and not is_missing and (features or not feature)
+    return finding(
+        "illegal-instruction",
+        "high" if is_missing else "medium",
+        summary,
+        [shown, verdict, words.inside(facts)],
+        _OTHER_BUILD
+        + (f" If it is no code, the jump was wild: {words.next_step(facts)}" if is_unexplained else ""),
+        words.blamed(facts),
+    )
+
+
+def integer_division(facts: Facts) -> Finding | None:
+    if facts.signal_name != "SIGFPE" or not is_own_doing(facts):
+        return None
+    raised = any(re.match(_RAISES_FOR_DIVISION, frame["function"] or "") for frame in facts.native_run[:6])
+    if facts.signal_code not in ("FPE_INTDIV", "FPE_INTOVF", None) and not raised:
+        return None
+    divisor = 0 if raised else _divisor(facts)
+    what = "divided an integer by zero"
+    if divisor:
+        what = "made an integer division whose result does not fit, as with the smallest integer by -1"
+    return finding(
+        "integer-division",
+        "high" if facts.signal_code else "medium",
+        f"{words.who(facts)} {what}.",
+        [
+            "The smallest integer, divided by -1, traps in the same way."
+            if divisor is None
+            else f"The divisor was {divisor}.",
+            words.inside(facts),
+        ],
+        words.check_the_call(facts, "an empty array, or a size, count or step of 0"),
+        words.blamed(facts),
+    )
+
+
+def _divisor(facts: Facts) -> int | None:
+    """Of x86's `div` and `idiv` with a register of 32 or 64 bits."""
+    match = re.match(rb"([\x40-\x4f]?)\xf7([\xf0-\xff])", facts.instruction)
+    if not match or facts.architecture != "x86_64":
+        return None
+    rex = match[1][0] if match[1] else 0
+    value = facts.registers.get(_X86_REGISTERS[match[2][0] & 7 | (rex & 1) << 3])
+    if value is None:
+        return None
+    return int.from_bytes(value.to_bytes(8, "little")[: 8 if rex & 8 else 4], "little", signed=True)
+
+
+def floating_point_trap(facts: Facts) -> Finding | None:
+    if not is_fault(facts, "SIGFPE") or facts.signal_code not in _FLOAT_ERRORS:
+        return None
+    return finding(
+        "floating-point-trap",
+        "high",
+        f"A floating-point operation {_FLOAT_ERRORS[facts.signal_code]} in {words.lower(words.who(facts))}, "
+        "and traps for that are on.",
+        ["They are off by default, so some library has turned them on. It need not be this one."],
+        "Look for `feenableexcept`, or Fortran built with `-ffpe-trap`, in the libraries that were loaded.",
+    )
+
+
+def forbidden_system_call(facts: Facts) -> Finding | None:
+    if not is_fault(facts, "SIGSYS") or facts.signal_code not in ("SYS_SECCOMP", None):
+        return None
+    number = facts.system_call
+    return finding(
+        "forbidden-system-call",
+        "high" if facts.signal_code else "medium",
+        f"{words.who(facts)} made a system call that the sandbox forbids.",
+        [
+            None if number is None else f"A seccomp filter refused call {number} of {facts.architecture}.",
+            words.inside(facts),
+        ],
+        "Allow the call in the container's seccomp profile, or in the service's `SystemCallFilter`."
+        + ("" if number is None else f" `scmp_sys_resolver {number}` gives its name."),
+    )
+
+
+RULES = (illegal_instruction, integer_division, floating_point_trap, forbidden_system_call)

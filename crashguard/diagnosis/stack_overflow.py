@@ -1,0 +1,120 @@
+"""A thread that used up its stack."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from crashguard.diagnosis import crash_words as words
+from crashguard.diagnosis.loader_words import some
+from crashguard.diagnosis.rule import finding
+from crashguard.facts import Facts
+from crashguard.facts.fault import ThreadStack
+from crashguard.facts.symptoms import is_fault
+from crashguard.report.code import is_main, layer_of
+from crashguard.report.roles import crashed_thread
+from crashguard.report.types import Finding, Frame
+
+REACH = 64 << 10  # How far from the stack pointer a function touches its own frame.
+LARGE_FRAME = 32 << 10
+REPEATS = 8
+DEEP = 1_000
+FAULTHANDLER_DEPTH = 100  # It prints no more frames than this.
+
+
+def stack_overflow(facts: Facts) -> Finding | None:
+    if facts.report["origin"] == "log":
+        return _from_log(facts)
+    stack = facts.stack
+    if not is_fault(facts, "SIGSEGV") or not stack or not _is_at_end(stack, facts):
+        return None
+    thread = crashed_thread(facts.report)
+    on_main = bool(thread and is_main(thread, facts.report)) and not facts.report["process"].get("forked")
+    on_main = on_main or any(r.path == "[stack]" and r.start == stack.start for r in facts.maps)
+    limit = (facts.report["process"].get("limits") or {}).get("RLIMIT_STACK")
+    size = limit["soft"] if on_main and limit and limit["soft"] else stack.end - stack.start
+    cycle, frame_bytes = _repeating(facts), stack.innermost_frame_bytes or 0
+    is_large = frame_bytes >= LARGE_FRAME
+    if cycle:
+        summary = f"The stack overflowed in a recursion through {some(cycle, 3)}."
+    else:
+        summary = f"The stack overflowed in {words.lower(words.who(facts))}."
+    wanted = 1 << (max(size * 4, size + frame_bytes * 2) - 1).bit_length()
+    return finding(
+        "stack-overflow",
+        "high",
+        summary,
+        [
+            f"{'The main' if on_main else 'This'} thread's stack holds {words.size(size)}, "
+            f"and the fault is {words.size(stack.start - (facts.fault_address or 0))} beyond what is mapped.",
+            f"It is {_depth(facts):,} frames deep." if cycle or _depth(facts) >= DEEP else None,
+            f"One frame alone takes {words.size(frame_bytes)}." if is_large else None,
+        ],
+        (
+            "If the recursion has no end, look for a cycle in the data or a missing base case. "
+            if cycle
+            else ""
+        )
+        + f"For a larger stack, {_enlarge(on_main, wanted, facts)}.",
+        words.blamed(facts),
+    )
+
+
+def _is_at_end(stack: ThreadStack, facts: Facts) -> bool:
+    address, pointer = facts.fault_address, facts.stack_pointer
+    if address is None or pointer is None or not pointer - REACH <= address < stack.start:
+        return False
+    # A large frame may leap far over the end. Then its caller must be known, or the pointer is just garbage.
+    return -REACH < stack.start - pointer <= REACH + (stack.innermost_frame_bytes or 0)
+
+
+def _enlarge(on_main: bool, wanted: int, facts: Facts) -> str:
+    if on_main:
+        return f"run `ulimit -s {wanted >> 10}` before starting Python"
+    if any(frame["kind"] == "python" for frame in facts.frames):
+        return f"call `threading.stack_size({wanted})` before starting the thread"
+    if any("omp" in str(frame.get("library")).rpartition("/")[2] for frame in facts.frames):
+        return f"start the program with `OMP_STACKSIZE={wanted >> 10}K`"
+    return f"run `ulimit -s {wanted >> 10}` first, which holds for threads whose library sets no size"
+
+
+def _depth(facts: Facts) -> int:
+    return sum(frame["omitted"] if frame["kind"] == "gap" else 1 for frame in facts.frames)
+
+
+def _repeating(facts: Facts) -> list[str]:
+    """The functions that recur: the program's own if any do, else the interpreter's."""
+    counts = Counter(filter(None, (_name(frame, facts) for frame in facts.frames)))
+    recurring = [key for key, count in counts.items() if count >= REPEATS]
+    return [name for name, is_own in recurring if is_own] or [name for name, _ in recurring]
+
+
+def _name(frame: Frame, facts: Facts) -> tuple[str, bool] | None:
+    if frame["kind"] == "python":
+        return (frame["function"], True) if frame["function"] else None
+    if frame["kind"] == "gap" or frame["inlined"] or frame["trust"] == "scan":
+        return None
+    is_own = layer_of(frame, facts.report) == "code"
+    name = words.code(frame, facts) if is_own else words.function(frame)
+    return (words.lower(name), is_own) if name else None
+
+
+def _from_log(facts: Facts) -> Finding | None:
+    if facts.report["kind"] == "crash" and "has overflowed its stack" in facts.message:
+        advice = "Look for a recursion without end, or set RUST_MIN_STACK to a larger number of bytes."
+        return finding(
+            "stack-overflow", "high", "A Rust thread overflowed its stack.", [facts.message], advice
+        )
+    cycle, depth = _repeating(facts), _depth(facts)
+    in_cycle = sum((_name(frame, facts) or ("",))[0] in cycle for frame in facts.frames[:50])
+    if not is_fault(facts, "SIGSEGV") or depth < FAULTHANDLER_DEPTH or in_cycle < 10:
+        return None
+    return finding(
+        "stack-overflow",
+        "medium" if depth >= DEEP or depth == FAULTHANDLER_DEPTH else "low",
+        f"The stack seems to have overflowed in a recursion through {some(cycle, 3)}.",
+        [f"The log shows {depth:,} frames, but not where the stack ends."],
+        "Look for a recursion without end. `ulimit -s 65536` gives a deep one more room.",
+    )
+
+
+RULES = (stack_overflow,)
