@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from pathlib import Path
     from typing import Any
 
+_threads_dog: "Any" = None
+
 
 def report(kind: str, details: "dict[str, object]") -> "str | None":
     """Returns the path of the report, or of its raw record if no reporter could finish that."""
@@ -50,12 +52,35 @@ def dump_on(number: int) -> None:
         )
 
 
+def _start_watchdog(module: "Any", seconds: float, on_python_stall: bool) -> "Any":
+    what = "No Python thread has moved" if on_python_stall else "A watchdog has not been reset"
+    details = {
+        "seconds": seconds,
+        "on_python_stall": on_python_stall,
+        "message": f"{what} for {seconds:g} s.",
+    }
+    return module.lib.cg_watchdog_start(seconds, on_python_stall, ascii(details).encode())
+
+
+def watch_python_threads(seconds: "float | None") -> None:
+    """Report whenever none has moved for so long, to the very end of the process. None stops that."""
+    global _threads_dog
+    if _threads_dog:
+        _handler.native().lib.cg_watchdog_stop(_threads_dog)
+        _threads_dog = None
+    if seconds and (module := _handler.configured()):
+        _threads_dog = _start_watchdog(module, seconds, on_python_stall=True)
+
+
+def is_watching_python_threads() -> bool:
+    return bool(_threads_dog)
+
+
 class Watchdog:
     """Writes one `hang` report for each stall, and kills nothing."""
 
-    def __init__(self, seconds: float, on_python_stall: bool = False) -> None:
+    def __init__(self, seconds: float) -> None:
         self._seconds = _settings.checked_seconds("seconds", seconds)
-        self._on_python_stall = on_python_stall
         self._is_running = False
         self._dog: Any = None
 
@@ -64,8 +89,7 @@ class Watchdog:
             raise RuntimeError("this watchdog is already running")
         self._is_running = not _settings.is_switched_off()
         if self._is_running and (module := _handler.configured()):
-            details = ascii({"seconds": self._seconds, "on_python_stall": self._on_python_stall})
-            dog = module.lib.cg_watchdog_start(self._seconds, self._on_python_stall, details.encode())
+            dog = _start_watchdog(module, self._seconds, on_python_stall=False)
             # Freed with its last reference, so that a `reset` in another thread never finds it gone.
             self._dog = module.ffi.gc(dog, module.lib.cg_watchdog_stop) if dog else None
         self.reset()
@@ -75,7 +99,7 @@ class Watchdog:
         """Start the time again. Any thread may call it."""
         if dog := self._dog:
             _handler.native().lib.cg_watchdog_reset(dog)
-        elif self._is_running and _handler.native() is None and not self._on_python_stall:
+        elif self._is_running and _handler.native() is None:
             from crashguard import _fallback
 
             _fallback.dump_after(self._seconds)

@@ -7,8 +7,6 @@ from crashguard import _live, _settings
 _HANG, _DUMP_ON = "CRASHGUARD_HANG", "CRASHGUARD_DUMP_ON"
 _UNUSABLE = "KILL STOP TSTP TTIN TTOU SEGV BUS ABRT IOT ILL FPE TRAP SYS"
 
-_dogs: list[_live.Watchdog] = []
-
 
 def variables_for(hang: str | None, dump_on: str | None) -> dict[str, str]:
     """Raises ValueError for a wrong value."""
@@ -29,11 +27,6 @@ def watch_as_variables_say() -> None:
             _settings.warn(f"{error}, so it is ignored")
 
 
-def stop() -> None:
-    """For a process whose job is to wait."""
-    _dogs.clear()
-
-
 def _dump_on(text: str) -> None:
     for number in _signals_in(_DUMP_ON, text):
         _live.dump_on(number)
@@ -42,12 +35,13 @@ def _dump_on(text: str) -> None:
 def _watch_for_hangs(text: str) -> None:
     seconds = _settings.seconds_in(_HANG, text)
 
-    def start() -> None:
-        _dogs[:] = [_live.Watchdog(seconds, on_python_stall=True).__enter__()]
+    def resume_after_fork() -> None:
+        if _live.is_watching_python_threads():
+            _live.watch_python_threads(seconds)
 
-    start()
+    _live.watch_python_threads(seconds)
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=lambda: start() if _dogs else None)
+        os.register_at_fork(after_in_child=resume_after_fork)
 
 
 def _signals_in(option: str, text: str) -> list[int]:

@@ -13,11 +13,11 @@ import time
 from resource import struct_rusage
 
 import crashguard
-from crashguard import _settings
+from crashguard import _live, _settings
 from crashguard.cli._watch.forwarding import FORWARDED, Forwarder
 from crashguard.cli._watch.oom import OomCounter
 from crashguard.cli._watch.relay import Relay
-from crashguard.integrations import launch, stalls
+from crashguard.integrations import launch
 
 _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE = 1, 4
 _SHORTEST_NAP, _LONGEST_NAP = 0.01, 0.25
@@ -26,7 +26,7 @@ _AWAITED = FORWARDED | {signal.SIGCHLD}
 
 def watch(command: list[str], env: dict[str, str]) -> int:
     """Run the command and end as it does."""
-    stalls.stop()  # CRASHGUARD=1 may have reached this process too.
+    _live.watch_python_threads(None)  # CRASHGUARD=1 may have reached this process too.
     crashguard.uninstall()
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
     on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If ignored, there is no status to wait for.
@@ -46,7 +46,8 @@ def watch(command: list[str], env: dict[str, str]) -> int:
     relay.start()
     with contextlib.closing(Forwarder(child)) as forwarder:
         status, usage = _wait(child, forwarder, counter, relay)
-    uptime, oom_kills = time.monotonic() - start, counter.rise_at_death()
+    uptime = time.monotonic() - start
+    oom_kills = counter.rise_at_death() if status < 0 else counter.rise_of_late()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     _discard_pending_signals()
     signal.pthread_sigmask(signal.SIG_SETMASK, mask)

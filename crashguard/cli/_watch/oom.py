@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import signal
+import time
 from collections import deque
 
 from crashguard.cli._watch.forwarding import pending_signals
 from crashguard.collect import cgroup
 from crashguard.collect.system import read_text
+
+_LONGEST_DEATH = 5  # Seconds from a kill to the exit of the shell that waited for the victim.
 
 
 class OomCounter:
@@ -16,8 +19,7 @@ class OomCounter:
 
     def _follow(self, membership: str) -> None:
         self._membership, self._first = membership, cgroup.oom_kills(membership)
-        # The kernel counts before it sends the signal, so the newest count may include the program.
-        self._counts = deque([self._first], maxlen=2)
+        self._counts = deque([(time.monotonic(), self._first)])
 
     def look(self, pid: int) -> None:
         """Move the starting point up, so that an earlier kill of another process is no evidence."""
@@ -26,7 +28,9 @@ class OomCounter:
         if not membership or signal.SIGKILL in pending_signals(pid) or _is_exiting(pid):
             return
         if membership == self._membership:
-            self._counts.append(count)
+            self._counts.append((now := time.monotonic(), count))
+            while len(self._counts) > 2 and self._counts[1][0] < now - _LONGEST_DEATH:
+                self._counts.popleft()
         else:
             self._follow(membership)
 
@@ -35,7 +39,12 @@ class OomCounter:
         return cgroup.memory_limit(self._membership)
 
     def rise_at_death(self) -> int | None:
-        return self._rise_since(self._counts[0])
+        # The kernel counts before it sends the signal, so the newest count may include the program.
+        return self._rise_since(list(self._counts)[-2:][0][1])
+
+    def rise_of_late(self) -> int | None:
+        """For a death further down, which was not seen as it began."""
+        return self._rise_since(self._counts[0][1])
 
     def rise_in_all(self) -> int | None:
         return self._rise_since(self._first)
