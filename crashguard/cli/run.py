@@ -103,7 +103,7 @@ def _is_runnable_folder(path: str) -> bool:
 def _check_python_options(words: list[str]) -> None:
     remaining = iter(words)
     for word in remaining:
-        if not word.startswith("-") or word.startswith("--"):
+        if not word.startswith("-") or word.startswith("--") or word == "-":
             return
         for position, letter in enumerate(word[1:], start=2):
             if letter not in _PYTHON_SHORT:
@@ -112,11 +112,11 @@ def _check_python_options(words: list[str]) -> None:
                 _settings.warn(
                     "Python's -S keeps crashguard from starting; call crashguard.install() instead"
                 )
-            if letter in "cm":
-                return
-            if letter in "WX":
-                if position == len(word):
-                    next(remaining, None)
+            if letter in "cmWX":
+                if position == len(word) and next(remaining, None) is None:
+                    raise _misuse(f"-{letter} needs a value")
+                if letter in "cm":
+                    return
                 break
 
 

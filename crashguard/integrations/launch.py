@@ -21,8 +21,8 @@ def original_environment() -> dict[str, str]:
 
 def turn_on(env: dict[str, str]) -> None:
     env["CRASHGUARD"] = "1"
-    if env.get("CRASHGUARD_DIR"):  # The program may start Python in another folder.
-        env["CRASHGUARD_DIR"] = _settings.current()["directory"]
+    if folder := env.get("CRASHGUARD_DIR", "").strip():  # The program may start Python in another folder.
+        env["CRASHGUARD_DIR"] = os.path.abspath(os.path.expanduser(folder))
     if not any(os.path.exists(os.path.join(folder, "crashguard.pth")) for folder in sys.path):
         _settings.warn("crashguard.pth is not installed, so only programs that call install() are covered")
     preload(env, "shim")

@@ -6,13 +6,11 @@ import pytest
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("distributed"), reason="needs distributed")
 
 CLIENT = """
-    import ctypes, json, time
+    import json, time
     import dask
     from distributed import Client, KilledWorker, LocalCluster
     from crashguard.integrations.dask import CrashguardPlugin, reports
-
-    def score(address):
-        return ctypes.string_at(address)
+    from scoring import score
 
     if __name__ == "__main__":
         dask.config.set({"distributed.scheduler.allowed-failures": 1})
@@ -28,7 +26,9 @@ CLIENT = """
 """
 
 
-def test_each_dead_workers_report_reaches_the_client_once(python):
+def test_each_dead_workers_report_reaches_the_client_once(python, write):
+    write("scoring.py", "import ctypes\ndef score(address):\n    return ctypes.string_at(address)")
+
     outcome = python(CLIENT, timeout=180)
 
     assert outcome.returncode == 0, outcome.stderr
