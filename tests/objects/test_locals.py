@@ -267,8 +267,8 @@ def test_a_tensor_with_sizes_of_its_own_has_no_shape(frames_after, needs):
     found = frames_after("""
         import torch
         nested = torch.nested.nested_tensor([torch.zeros(2), torch.zeros(3)])
-        layout = getattr(torch, "jagged", None)  # A Python subclass, where there is one.
-        jagged = torch.nested.nested_tensor([torch.zeros(2), torch.zeros(3)], layout=layout)
+        options = {"layout": torch.jagged} if hasattr(torch, "jagged") else {}  # A Python subclass.
+        jagged = torch.nested.nested_tensor([torch.zeros(2), torch.zeros(3)], **options)
         os.abort()
     """)["<module>"]
 
