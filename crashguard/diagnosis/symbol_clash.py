@@ -60,7 +60,10 @@ def _confidence(clash: Clash, facts: Facts) -> Confidence | None:
             return "high" if symptom in ("allocator", "other") else "medium"
         if symptom in ("null-access", "null-call"):
             return "medium" if _is_null_where_own_is_set(clash) else None
-        return "medium" if clash.own.content != clash.bound.content else None
+        if clash.own.content == clash.bound.content:
+            return None
+        # Any shared counter differs from the copy that is never used, and a bare abort points at nothing.
+        return "low" if symptom == "abort" and not facts.message else "medium"
     if not _code_differs(clash):
         return "low" if clash.tie == "entered" and symptom != "null-access" else None
     return "high" if clash.tie == "entered" and symptom != "null-access" else "medium"

@@ -21,7 +21,7 @@ static void print_backtrace(int number)
 }
 void handle(void) { signal(SIGSEGV, print_backtrace); }
 int null_read(void) { int *volatile nothing = 0; return *nothing; }
-void bad_free(void) { char *volatile block = malloc(64); char *volatile inside = block + 8; free(inside); }
+void bad_free(void) { char *volatile block = calloc(1, 64), *volatile inside = block + 8; free(inside); }
 """
 SCRIPT = """
     import ctypes, sys

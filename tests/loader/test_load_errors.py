@@ -68,14 +68,14 @@ def test_runpath_is_not_inherited_and_a_late_variable_does_nothing(build, cured,
 
 
 def test_another_version_is_named_but_not_offered(build, cured):
-    codec = build("libcodec.so.2", PROVIDER)
+    codec = build("libonce.so.2", PROVIDER)  # Other tests' folders are near, and hold libcodec.so.2.
     build("libuser.so", CONSUMER, codec, ORIGIN)
     codec.rename(codec.with_suffix(".3"))
 
     found = cured(LOAD, settings=0)
 
     assert "Another version lies at" in found.evidence
-    assert "libcodec.so.3" in found.evidence
+    assert "libonce.so.3" in found.evidence
 
 
 @pytest.mark.parametrize(("alignment", "settings"), [(16, 2), (256, 1)])

@@ -85,7 +85,7 @@ def _read_events(path: Path, trial: Trial) -> bool:
         match ast.literal_eval(line):
             case "start", name:
                 trial.failed_at = name
-            case "load", name, caller:
+            case "load", name, caller if not trial.detail:  # Reporting an error imports modules too.
                 trial.loads.append((name, caller))
             case "error", text:
                 trial.detail = text

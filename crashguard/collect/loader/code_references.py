@@ -20,7 +20,7 @@ MAX_CODE_BYTES = 32 << 10
 
 _BYTES_BEFORE_UNKNOWN_START = 128
 _CALLEE_BYTES = 256
-_STUB_BYTES = 24
+_STUB_BYTES = 12  # Enough for the jump of any PLT entry, and too few for that of the next.
 
 Scan = Callable[[bytes, int], tuple[set[int], set[int]]]  # The slots that are read, and the places called.
 
@@ -30,6 +30,16 @@ def code_before(frame: NativeFrame) -> tuple[int, int]:
     end = int(frame["offset"] or "0", 16)
     start = int(frame.get("function_offset") or hex(end - _BYTES_BEFORE_UNKNOWN_START), 16)
     return max(min(start, end), end - MAX_CODE_BYTES, 0), end
+
+
+def code_jumping_to(start: int, end: int, code: bytes, address: int) -> list[tuple[int, int]]:
+    """GCC moves a path that aborts out of its function, on x86. These stretches of `code` lead into it."""
+    jumps = re.finditer(rb"(?s)\x0f[\x80-\x8f](....)", code) if os.uname().machine == "x86_64" else ()
+    places = ((address + each.end(), int.from_bytes(each[1], "little", signed=True)) for each in jumps)
+    sources = [
+        place for place, distance in places if start <= place + distance < end and not start <= place <= end
+    ]
+    return [(max(place - _BYTES_BEFORE_UNKNOWN_START, address), place) for place in sources[:MAX_CALLEES]]
 
 
 def slots_near(source: Source, start: int, end: int) -> set[int]:
@@ -62,8 +72,7 @@ def slots_used(source: Source, start: int, end: int, machine: str = os.uname().m
             stub_slots, _ = scan(source.read(callee, _STUB_BYTES), callee)
         except CorruptError:
             continue
-        # The next stub starts within these bytes, and has the next slot.
-        slots.update(sorted(stub_slots)[:1])
+        slots |= stub_slots
     return slots
 
 

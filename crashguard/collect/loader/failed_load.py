@@ -11,10 +11,10 @@ import re
 from os.path import basename
 
 from crashguard.collect.loader.bindings import symbol_slots
-from crashguard.collect.loader.code_references import code_before, slots_near
+from crashguard.collect.loader.code_references import code_before, code_jumping_to, slots_near
 from crashguard.collect.loader.failure import examine, subject_of
 from crashguard.collect.loader.flaws import flaw_of
-from crashguard.collect.loader.image import PF_W, PT_LOAD
+from crashguard.collect.loader.image import PF_W, PF_X, PT_LOAD, Image
 from crashguard.collect.loader.search import Search
 from crashguard.collect.loader.trace import Load
 from crashguard.collect.scene import DlError, Scene
@@ -24,6 +24,7 @@ from crashguard.report.types import NativeFrame
 from crashguard.symbols.source import CorruptError
 
 MAX_CONSTANT_BYTES = 16 << 20
+MAX_SEARCHED_CODE = 4 << 20
 MAX_NAMES = 24
 MAX_ABSENT_NAMES = 2  # A library that names more treats them as optional.
 MAX_OWN_FRAMES = 4
@@ -102,8 +103,19 @@ def is_at_hand(load: FailedLoad, frames: list[NativeFrame], search: Search) -> b
             if image.string(image.symbol(index).name_offset) == wanted
         }
         own = [frame for frame in frames if frame["library"] == load.library][:MAX_OWN_FRAMES]
-        return any(slots & slots_near(image.source, *code_before(frame)) for frame in own if frame["offset"])
+        stretches = [code_before(frame) for frame in own if frame["offset"]]
+        if stretches and ".cold" in (own[0]["function"] or ".cold"):
+            stretches += _hot_parts(image, *stretches[0])
+        return any(slots & slots_near(image.source, *stretch) for stretch in stretches)
     return False
+
+
+def _hot_parts(image: Image, start: int, end: int) -> list[tuple[int, int]]:
+    for segment in image.segments:
+        if segment.kind == PT_LOAD and segment.flags & PF_X and segment.file_size <= MAX_SEARCHED_CODE:
+            code = image.source.read(segment.address, segment.file_size)
+            return code_jumping_to(start, end, code, segment.address)
+    return []
 
 
 def _message(dlerror: DlError) -> str:

@@ -12,7 +12,7 @@ from crashguard.collect.loader.image import Image
 from crashguard.collect.loader.nearby import copies_of
 from crashguard.collect.loader.search import Lookup, Search
 from crashguard.collect.scene import Scene
-from crashguard.facts.loader import LoadFailure
+from crashguard.facts.loader import LoadFailure, library_stem
 from crashguard.report.roles import is_runtime
 from crashguard.symbols.demangle import demangle, without_arguments
 from crashguard.symbols.source import CorruptError
@@ -38,8 +38,6 @@ def examine_symbol(
     ]
     with contextlib.suppress(CorruptError):
         _find_provider(failure, subject, dependencies, search)
-    if failure.provider in dependencies:
-        failure.provider_source = dependencies[failure.provider].source
     names = [
         each.name for path, each in dependencies.items() if path == failure.provider or not is_runtime(path)
     ]
@@ -50,6 +48,13 @@ def examine_symbol(
         image = search.loaded.image(path)
         if image and _satisfies(image, name, failure.error.version) and not flaw_of(path):
             failure.remedies.append(path)
+    # Another copy of a dependency has the symbol, so that is the one that fell short.
+    stems = set(map(library_stem, failure.remedies))
+    failure.provider = failure.provider or next(
+        (path for path in dependencies if library_stem(path) in stems), None
+    )
+    if failure.provider in dependencies:
+        failure.provider_source = dependencies[failure.provider].source
 
 
 def _satisfies(image: Image, name: str, version: str | None) -> bool:
