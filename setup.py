@@ -41,6 +41,8 @@ def extension(name: str, sources: list[Path]) -> Extension:
     return Extension(
         name,
         sorted(map(str, sources)),
+        # On 32 bits, calls would otherwise fail on large inode numbers, and after January 2038.
+        define_macros=[("_FILE_OFFSET_BITS", "64"), ("_TIME_BITS", "64")] if name == MODULE else [],
         include_dirs=[str(SOURCE)],
         depends=sorted(map(str, SOURCE.rglob("*.h"))),
         extra_compile_args=COMPILE_FLAGS,

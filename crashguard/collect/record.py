@@ -14,7 +14,7 @@ MAX_BYTES = 64 << 20
 
 _HEADER = struct.Struct("<HHI")
 _FRAME = struct.Struct("<4Q")
-_TRUST_BITS, _SIGNAL_FRAME, _SMASHED = 3, 4, 8
+_TRUST_BITS, _SIGNAL_FRAME, _SMASHED, _BY_CODE = 3, 4, 8, 16
 
 Words = tuple[int, ...]
 
@@ -58,7 +58,7 @@ class RawNativeFrame(NamedTuple):
 
     @property
     def trust(self) -> int:
-        return self.flags & _TRUST_BITS
+        return 4 if self.flags & _BY_CODE else self.flags & _TRUST_BITS
 
     @property
     def is_signal_frame(self) -> bool:

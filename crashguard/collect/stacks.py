@@ -13,7 +13,7 @@ from crashguard.report.types import Frame, NativeFrame, PythonFrame, Trust
 
 SIGNAL_FRAME = "<signal handler called>"
 
-_TRUSTS: tuple[Trust, ...] = ("context", "cfi", "frame-pointer", "scan")
+_TRUSTS: tuple[Trust, ...] = ("context", "cfi", "frame-pointer", "scan", "code")
 _OWN_LIBRARIES = ("_crashguard_native.", "libcrashguard_shim.", "libcrashguard_guard.")
 _OWN_CALLERS = ("/crashguard/_live.py", "/crashguard/__init__.py")
 

@@ -108,7 +108,7 @@ def _frame(frame: Frame, report: ReportData) -> Json:
             "lineno": frame["line"],
             "package": frame["library"],
             "instruction_addr": frame["address"],
-            "trust": "fp" if frame["trust"] == "frame-pointer" else frame["trust"],
+            "trust": {"frame-pointer": "fp", "code": "cfi"}.get(frame["trust"] or "", frame["trust"]),
             "in_app": is_significant(frame, report),
         }
     if frame["kind"] == "python":

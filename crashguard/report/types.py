@@ -10,7 +10,7 @@ from typing import Literal, TypedDict
 SCHEMA_VERSION = 1
 
 Kind = Literal["crash", "loader-error", "snapshot", "hang", "killed"]
-Trust = Literal["context", "cfi", "frame-pointer", "scan"]
+Trust = Literal["context", "cfi", "code", "frame-pointer", "scan"]
 Confidence = Literal["high", "medium", "low"]
 
 

@@ -7,7 +7,7 @@
 enum { CG_KEPT_AT_EACH_END = 512, CG_MAX_DEPTH = 1 << 22 };
 
 /* For a native frame, the low two bits of `detail` are its cg_trust. */
-enum { CG_SIGNAL_FRAME = 4, CG_SMASHED_FRAME = 8 };
+enum { CG_SIGNAL_FRAME = 4, CG_SMASHED_FRAME = 8, CG_FOUND_BY_CODE = 16 };
 
 struct cg_kept_frame {
     uint64_t address; /* The instruction; for Python, the frame. */

@@ -29,7 +29,8 @@ static void record_frames(pid_t thread, const struct cg_registers *registers,
     struct cg_frame frame;
     for (list->depth = 0; list->depth < CG_MAX_DEPTH && cg_next_frame(&unwinder, &frame);) {
         unsigned flags = frame.trust | (frame.signal_context ? CG_SIGNAL_FRAME : 0) |
-                         (frame.is_smashed ? CG_SMASHED_FRAME : 0);
+                         (frame.is_smashed ? CG_SMASHED_FRAME : 0) |
+                         (frame.is_by_code ? CG_FOUND_BY_CODE : 0);
         cg_keep_frame(list, (struct cg_kept_frame){frame.pc, frame.sp, frame.function, flags});
     }
     size_t kept = cg_close_frame_list(list);

@@ -42,6 +42,14 @@ static bool read_signal(uintptr_t context, bool passed_through_us, siginfo_t *si
     return origin.signal.si_code <= 0 && cg_arch_fault_of(context, signal);
 }
 
+/* On ARM and with musl, no table tells where a function starts. */
+static bool is_in_abort(const struct cg_frame *frame)
+{
+    enum { UNTIL_RAISE = 256 };
+    uintptr_t start = cg_arch_code_address((uintptr_t)abort);
+    return frame->function ? frame->function == start : frame->pc - start < UNTIL_RAISE;
+}
+
 /* A handler that raises its signal again, or aborts, hides the fault. Its signal frame has it. */
 static void search_stack(void)
 {
@@ -58,7 +66,7 @@ static void search_stack(void)
         bool is_ours = cg_module_with_code(frame.pc) == ours;
         passed_through_us |= is_ours && has_left_us;
         has_left_us |= !is_ours;
-        origin.is_aborting |= frame.function == cg_arch_code_address((uintptr_t)abort);
+        origin.is_aborting |= is_in_abort(&frame);
         if (frame.signal_context && read_signal(frame.signal_context, passed_through_us, &signal)) {
             begin_at(frame.signal_context, &signal);
             origin.is_nested = true;

@@ -30,7 +30,10 @@ def adapted(case, port):
     stack = (
         {"stack": [changes.get(frame, frame) for frame in case.want["stack"]]} if "stack" in case.want else {}
     )
-    return dataclasses.replace(case, want=case.want | stack)
+    # 32 bits have no room for hundreds of stacks of the usual size.
+    is_crowded = case.name == "many_threads" and "armv7" in port.name
+    start = "import threading; threading.stack_size(1 << 20); " if is_crowded else ""
+    return dataclasses.replace(case, text=start + case.text, want=case.want | stack)
 
 
 @pytest.fixture(scope="session")
