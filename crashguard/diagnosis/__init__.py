@@ -40,6 +40,7 @@ _SUPERSEDES = {
     "dead-callback": (*_BAD_ACCESSES, *_DAMAGE, "null-dereference", "illegal-instruction"),
     "truncated-pointer": (*_BAD_ACCESSES, "heap-corruption", "after-fork"),
     "heap-corruption": (*_BAD_ACCESSES, "null-dereference", "assertion-failed", "illegal-instruction"),
+    "bad-call": ("invalid-address",),
     "smashed-stack": ("bad-call", "invalid-address"),
 }
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from crashguard.diagnosis import crash_words as words
+from crashguard.diagnosis.instruction_sets import x86_operand
 from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts
 from crashguard.facts.symptoms import NULL_PAGES, is_bad_jump, is_fault, is_own_doing
@@ -25,10 +26,10 @@ def bad_call(facts: Facts) -> Finding | None:
             f"Keep the object alive until every thread has finished with it. {words.next_step(facts)}",
             words.blamed(facts),
         )
-    target = facts.program_counter
-    if not is_bad_jump(facts) or target is None:
+    target = facts.program_counter if is_bad_jump(facts) else _refused_target(facts)
+    if target is None:
         return None
-    caller = words.own_code(facts.frames[1:], facts.report)
+    caller = words.own_code(facts.frames[is_bad_jump(facts) :], facts.report)
     who = words.code(caller, facts) if caller else "The program"
     blamed = [caller["library"]] if caller else []
     if target < NULL_PAGES:
@@ -54,6 +55,14 @@ def bad_call(facts: Facts) -> Finding | None:
         f"A function pointer or a C++ object was freed or overwritten. {unloaded}{words.next_step(facts)}",
         blamed,
     )
+
+
+def _refused_target(facts: Facts) -> int | None:
+    """x86 faults at the `call` or `jmp` itself if the target is outside any possible address."""
+    if not is_fault(facts, "SIGSEGV") or facts.signal_code != "SI_KERNEL":
+        return None
+    target = x86_operand(facts.instruction, 0xFF, (2, 4), facts.registers)
+    return None if target is None or target >> 47 in (0, -1) else target % (1 << 64)
 
 
 def dead_callback(facts: Facts) -> Finding | None:

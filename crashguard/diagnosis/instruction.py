@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from crashguard.diagnosis import crash_words as words
-from crashguard.diagnosis.instruction_sets import TRAP, feature_needed
+from crashguard.diagnosis.instruction_sets import TRAP, feature_needed, x86_operand
 from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts
 from crashguard.facts.symptoms import is_fault, is_own_doing
@@ -16,7 +16,6 @@ _OTHER_BUILD = (
     "A build made with `-march=native` runs only on CPUs like the one that made it."
 )
 _RAISES_FOR_DIVISION = r"__aeabi_[il]div0|__div0|__gmp_divide_by_zero"
-_X86_REGISTERS = ("rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi", *(f"r{n}" for n in range(8, 16)))
 _FLOAT_ERRORS = {
     "FPE_FLTDIV": "divided by zero",
     "FPE_FLTOVF": "overflowed",
@@ -77,7 +76,7 @@ def integer_division(facts: Facts) -> Finding | None:
     raised = any(re.match(_RAISES_FOR_DIVISION, frame["function"] or "") for frame in facts.native_run[:6])
     if facts.signal_code not in ("FPE_INTDIV", "FPE_INTOVF", None) and not raised:
         return None
-    divisor = 0 if raised else _divisor(facts)
+    divisor = 0 if raised else x86_operand(facts.instruction, 0xF7, (6, 7), facts.registers)
     what = "divided an integer by zero"
     if divisor:
         what = "made an integer division whose result does not fit, as with the smallest integer by -1"
@@ -94,18 +93,6 @@ def integer_division(facts: Facts) -> Finding | None:
         words.check_the_call(facts, "an empty array, or a size, count or step of 0"),
         words.blamed(facts),
     )
-
-
-def _divisor(facts: Facts) -> int | None:
-    """Of x86's `div` and `idiv` with a register of 32 or 64 bits."""
-    match = re.match(rb"([\x40-\x4f]?)\xf7([\xf0-\xff])", facts.instruction)
-    if not match or facts.architecture != "x86_64":
-        return None
-    rex = match[1][0] if match[1] else 0
-    value = facts.registers.get(_X86_REGISTERS[match[2][0] & 7 | (rex & 1) << 3])
-    if value is None:
-        return None
-    return int.from_bytes(value.to_bytes(8, "little")[: 8 if rex & 8 else 4], "little", signed=True)
 
 
 def floating_point_trap(facts: Facts) -> Finding | None:

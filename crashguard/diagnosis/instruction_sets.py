@@ -1,4 +1,4 @@
-"""Which CPU feature an instruction needs, by the names of /proc/cpuinfo. Only its opcode is decoded."""
+"""The little that rules decode of an instruction: the CPU feature that it needs, or its one operand."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import re
 
 TRAP = "trap"  # Compilers put it where the program must not go on.
 
+_X86_REGISTERS = ("rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi", *(f"r{n}" for n in range(8, 16)))
 _PREFIXES = rb"[\x26\x2e\x36\x3e\x64-\x67\xf0\xf2\xf3]*[\x40-\x4f]?"
 # The first that matches holds. Each is matched at the start of the instruction.
 _X86_PLAIN = (
@@ -66,7 +67,7 @@ _AARCH64 = (
 
 
 def feature_needed(architecture: str | None, code: bytes) -> str | None:
-    """The feature, TRAP, or None for an instruction that is not known here."""
+    """The feature as /proc/cpuinfo names it, TRAP, or None for an instruction that is not known here."""
     if architecture == "x86_64":
         return _x86(code)
     if architecture == "aarch64" and len(code) >= 4:
@@ -75,6 +76,19 @@ def feature_needed(architecture: str | None, code: bytes) -> str | None:
     if (architecture or "").startswith("arm") and code.startswith((b"\xff\xde", b"\xf0\x00\xf0\xe7")):
         return TRAP
     return None
+
+
+def x86_operand(
+    code: bytes, opcode: int, extensions: tuple[int, ...], registers: dict[str, int]
+) -> int | None:
+    """The signed value of the register on which this one-operand instruction works, if it is that one."""
+    rex = code[0] if code and code[0] >> 4 == 4 else 0
+    first, form = code[bool(rex) :].ljust(2, b"\0")[:2]
+    value = registers.get(_X86_REGISTERS[form & 7 | (rex & 1) << 3])
+    if first != opcode or form >> 6 != 3 or form >> 3 & 7 not in extensions or value is None:
+        return None
+    width = 8 if rex & 8 or opcode == 0xFF else 4
+    return int.from_bytes(value.to_bytes(8, "little")[:width], "little", signed=True)
 
 
 def _x86(code: bytes) -> str | None:

@@ -40,7 +40,7 @@ def freed_pointer(facts: Facts, record: Record, memory: ProcessMemory) -> int | 
     for _, caller in pairwise(inner):
         top = caller.stack_pointer
         values.update(words_between(top - _SAVED_WORDS * WORD, top, memory))
-    found = set()
+    found: dict[int, int] = {}
     for value in values:
         region = facts.maps.containing(value)
         is_own_stack = inner and inner[0].stack_pointer <= value <= inner[-1].stack_pointer
@@ -48,8 +48,9 @@ def freed_pointer(facts: Facts, record: Record, memory: ProcessMemory) -> int | 
             continue
         for size in words_between(value + WORD, value + 2 * WORD, memory):
             if _fits(value, size & ~_FLAGS, facts) and not values.isdisjoint((size, size & ~_FLAGS)):
-                found.add(value + 2 * WORD)
-    return found.pop() if len(found) == 1 else None
+                found[value] = size & ~_FLAGS
+    chunks = found.keys() - {chunk + size for chunk, size in found.items()}  # It looks at the next one too.
+    return chunks.pop() + 2 * WORD if len(chunks) == 1 else None
 
 
 def _fits(chunk: int, size: int, facts: Facts) -> bool:

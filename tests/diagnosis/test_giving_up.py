@@ -1,0 +1,114 @@
+"""Aborts and refused instructions, with the words that came with them."""
+
+import platform
+import signal
+from pathlib import Path
+
+import pytest
+
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it rests on x86-64")
+
+
+@pytest.mark.parametrize(
+    ("call", "expected", "words"),
+    [
+        ("c.check(0)", "assertion-failed", "count > 0"),
+        ("c.smash_protected()", "assertion-failed", "smash_protected in libfaults.so overran a buffer"),
+        ("c.fatal_error()", "assertion-failed", "the table is in disorder"),
+        ("c.complain()", "assertion-failed", "the mesh has 3 loose edges"),
+        ("c.trap()", "illegal-instruction", "trap in libfaults.so reached a trap"),
+        ("c.forbidden_call()", "forbidden-system-call", "forbidden_call in libfaults.so"),
+        ("c.raise_signal(11)", "sent-by-process", "to itself"),
+        ("os.kill(os.getpid(), 6)", "sent-by-process", "The call at app.py:"),
+        ("os.system('kill -BUS $PPID; sleep 9')", "sent-by-process", "kill -BUS"),
+        pytest.param("c.divide(1, 0)", "integer-division", "The divisor was 0", marks=on_x86),
+        pytest.param("c.divide(-1 << 31, -1)", "integer-division", "The divisor was -1", marks=on_x86),
+        pytest.param("c.trap_float(ctypes.c_double())", "floating-point-trap", "by zero", marks=on_x86),
+    ],
+)
+def test_each_kind_gets_one_finding(diagnose, call, expected, words):
+    found = diagnose(call)
+
+    assert found.ids == [expected]
+    assert words in found.text
+
+
+@on_x86
+def test_instruction_of_another_cpu(diagnose):
+    if " xop" in Path("/proc/cpuinfo").read_text():
+        pytest.skip("this CPU has XOP")
+
+    found = diagnose("c.run_xop()")
+
+    assert (found.id, found.confidence) == ("illegal-instruction", "high")
+    assert "needs the CPU feature xop, which this CPU lacks" in found.text
+
+
+@pytest.mark.parametrize("library", ["throwing", "throwing_stripped"])
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        ("cell(7)", "std::out_of_range: vector::_M_range_check"),
+        ("throw_own()", "grid::Error: two lines"),
+        ("throw_number()", "C++ int"),
+        ("throw_on_thread()", "std::runtime_error: in a worker"),
+        ("drop_thread()", "no exception in flight"),
+    ],
+)
+def test_exception(diagnose, library, call, words):
+    found = diagnose(f"load('{library}').{call}")
+
+    assert found.ids == ["uncaught-exception"]
+    assert words in found.text
+    assert f"lib{library}.so" in found.text
+
+
+def test_exception_is_known_without_standard_error(diagnose):
+    found = diagnose("load('throwing').throw_on_thread()", "exec 2>/dev/null")
+
+    assert (found.message, found.confidence) == ("std::runtime_error: in a worker", "high")
+
+
+def test_pure_virtual_call(diagnose):
+    assert diagnose("load('throwing').draw_destroyed()").ids == ["bad-call"]
+
+
+@pytest.mark.parametrize("library", ["panics", "panics_stripped"])
+def test_rust(diagnose, rust, library):
+    panic = diagnose(f"load('{library}').pick(c_size_t(7))")
+    assert panic.ids == ["uncaught-exception"]
+    assert "the len is 3 but the index is 7" in panic.message
+    assert "panics.rs:5" in panic.text
+
+    too_large = diagnose(f"load('{library}').reserve(c_size_t(sys.maxsize))")
+    assert too_large.ids == ["out-of-memory"]
+
+
+def test_panic_that_was_caught_is_stale(diagnose, rust):
+    found = diagnose("load('panics').pick_carefully(c_size_t(7)); c.give_up()")
+
+    assert "panicked at" in found.outcome.stderr
+    assert (found.message, found.ids) == (None, [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "os.abort()",
+        "load('throwing').abort_after_catching()",
+        "print('ERROR: the upload failed, and will be tried again', file=sys.stderr); c.give_up()",
+        "print('OMP: Error #15: Initializing libomp.so', file=sys.stderr); os.abort()",
+        "os.system('echo \"free(): invalid pointer\" >&2'); c.give_up()",
+    ],
+)
+def test_plain_abort_has_no_cause(diagnose, text):
+    found = diagnose(text)
+
+    assert found.outcome.returncode == -signal.SIGABRT
+    assert (found.message, found.ids) == (None, [])
+
+
+def test_message_survives_faulthandlers_dump(diagnose):
+    found = diagnose("import faulthandler; faulthandler.enable(); c.complain()")
+
+    assert found.message == "grid: fatal error: the mesh has 3 loose edges"

@@ -1,0 +1,176 @@
+"""The GIL, shutdown, forks and deadlocks."""
+
+import platform
+import sysconfig
+
+import pytest
+
+with_gil = pytest.mark.skipif(sysconfig.get_config_var("Py_GIL_DISABLED"), reason="there is no GIL")
+on_glibc = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it reads glibc's locks and threads")
+
+FORK = "\nif os.fork() == 0: {}; os._exit(0)\nos.wait()"
+# Each of two threads takes its first lock before either goes on. The report waits until they sleep.
+BLOCKED = """
+barrier = threading.Barrier(2)
+def both(first, second): first(); barrier.wait(); second()
+def await_blocked(count):
+    def futexes():
+        calls = [open(f"/proc/self/task/{id}/syscall").read().split() for id in os.listdir("/proc/self/task")]
+        return [call[1] for call in calls if call[2:3] in (["0x80"], ["0x189"]) and call[4] == "0x0"]
+    earlier = None
+    while len(now := futexes()) < count or now != earlier:
+        earlier = now
+        time.sleep(0.1)
+"""
+ENDINGS = {"snapshot": "crashguard.snapshot()", "abort": "os.system('kill -ABRT $PPID; sleep 9')"}
+
+
+@pytest.mark.parametrize("function", ["set_error", "make_list"])
+def test_c_api_without_the_gil_and_its_cure(diagnose, script, function):
+    text = f"try: {{}}(c._name).{function}()\nexcept ValueError: pass"
+    found = diagnose(text.format("ctypes.CDLL"))
+
+    assert (found.id, found.confidence) == ("gil-not-held", "high")
+    assert f"{function} in libfaults.so used Python's C API" in found.text
+    assert script(text.format(found.quoted("ctypes"))).returncode == 0
+
+
+def test_call_that_rightly_releases_the_gil(diagnose):
+    found = diagnose("""
+        import functools, zlib
+        garbage = (ctypes.c_char * (1 << 20)).from_address(8)
+        c.call_object(ctypes.py_object(functools.partial(zlib.crc32, garbage)))
+    """)
+
+    assert found.ids == ["null-dereference"]
+
+
+def test_python_used_in_an_exit_handler_and_the_stopgap(diagnose, script):
+    found = diagnose("c.use_python_at_exit()")
+
+    assert (found.id, found.confidence) == ("during-shutdown", "high")
+    assert "gil-not-held" not in found.ids
+    assert script(f"c.use_python_at_exit(); {found.quoted('os.')}").returncode == 0
+
+
+def test_daemon_thread_outlives_a_librarys_state(diagnose):
+    found = diagnose("start(c.read_forever); c.tear_down_at_exit()")
+
+    assert found.ids == ["during-shutdown", "null-dereference"]
+    assert "daemon threads" in found.advice
+
+
+def test_pythons_atexit_functions_come_before_shutdown(diagnose):
+    assert diagnose("import atexit; atexit.register(c.read_at, None)").ids == ["null-dereference"]
+
+
+def test_memory_that_stays_with_the_parent_and_its_cure(diagnose, script):
+    text = """
+        import multiprocessing
+        def work():
+            if not is_started: c.start_pool(mmap.MADV_DONTFORK)
+            c.submit()
+        if is_started := __name__ == "__main__":
+            c.start_pool(mmap.MADV_DONTFORK)
+            child = {}.Process(target=work)
+            child.start(), child.join()
+            sys.exit(child.exitcode)
+    """
+    found = diagnose(text.format("multiprocessing.get_context('fork')"))
+
+    assert (found.id, found.confidence) == ("after-fork", "high")
+    assert script(text.format(found.quoted("multiprocessing"))).returncode == 0
+
+
+@on_glibc
+@pytest.mark.parametrize(
+    ("before", "child", "expected"),
+    [
+        ("c.start_pool(18)", "c.submit()", "after-fork"),  # MADV_WIPEONFORK
+        ("load('throwing').start_pool()", "load('throwing').submit()", "after-fork"),
+        ("load('throwing').start_pool()", "c.read_at(None)", "null-dereference"),
+        ("start(c.read_forever)", "c.read_at(None)", "null-dereference"),
+    ],
+)
+def test_crash_in_a_child_is_tied_to_the_fork_only_by_the_librarys_threads(diagnose, before, child, expected):
+    assert diagnose(before + FORK.format(child)).id == expected
+
+
+@on_glibc
+def test_lock_that_a_thread_of_the_parent_holds(diagnose):
+    found = diagnose(f"""{BLOCKED}
+start(both, lambda: c.lock(0), threading.Event().wait); barrier.wait()
+if os.fork() == 0:
+    start(lambda: (await_blocked(1), crashguard.snapshot(), os._exit(0)))
+    c.lock(0)
+os.wait()
+""")
+
+    assert (found.ids, found.confidence) == (["after-fork"], "high")
+
+
+@on_glibc
+@pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.parametrize("other", ["lambda: c.lock(1)", "c.lock_table"])
+def test_two_locks_in_two_orders(diagnose, other, ending):
+    found = diagnose(f"""{BLOCKED}
+one, other = lambda: c.lock(0), {other}
+start(both, one, other); start(both, other, one)
+await_blocked(2); {ENDINGS[ending]}
+""")
+
+    assert (found.id, found.confidence) == ("deadlock", "high")
+    assert found.text.count("holds.") == 3
+    assert "in libfaults.so at app.py" in found.text
+
+
+@on_glibc
+def test_waiting_for_a_lock_that_a_running_thread_holds_is_no_deadlock(diagnose):
+    assert (
+        diagnose(f"{BLOCKED}\nc.lock(0); start(c.lock, 0); await_blocked(1); crashguard.snapshot()").ids == []
+    )
+
+
+def hang(body):
+    """The process ends once its watchdog has reported."""
+    return f"""{BLOCKED}
+os.system('(until ls reports/*.json; do sleep 0.05; done; kill -KILL $PPID) >/dev/null 2>&1 &')
+with crashguard.watchdog(0.5): {body}
+"""
+
+
+@on_glibc
+@with_gil
+def test_join_while_holding_the_gil_and_its_cure(diagnose, script):
+    text = "{}(c._name).join_thread_that_needs_gil()"
+    found = diagnose(hang(text.format("ctypes.PyDLL")))
+
+    assert (found.id, found.confidence) == ("deadlock", "high")
+    assert "for the GIL, which thread" in found.text
+    assert script(text.format(found.quoted("ctypes"))).returncode == 0
+
+
+@on_glibc
+def test_lock_that_is_taken_twice(diagnose):
+    assert "which it holds itself" in diagnose(hang("c.lock(0); c.lock(0)")).text
+
+
+def test_python_locks_in_two_orders(diagnose):
+    found = diagnose(
+        """
+one, other = threading.Lock(), threading.Lock()
+def take(first, second):
+    with first:
+        barrier.wait()
+        with second: pass
+"""
+        + hang("start(take, one, other); take(other, one)")
+    )
+
+    assert (found.id, found.confidence) == ("deadlock", "medium")
+    assert found.text.count("for a Python lock") == 2
+
+
+@pytest.mark.parametrize("wait", ["time.sleep(99)", "threading.Event().wait()"])
+def test_idle_program_is_no_deadlock(diagnose, wait):
+    assert diagnose(hang(f"start(threading.Event().wait); {wait}")).ids == []
