@@ -7,7 +7,7 @@ from bisect import bisect_right
 from typing import Literal, NamedTuple
 
 from crashguard._own_allocators import OWN_ALLOCATORS
-from crashguard.collect.process_memory import ProcessMemory, UnreadableError
+from crashguard.collect.process_memory import WORD, ProcessMemory, UnreadableError
 from crashguard.collect.record import NativeStack, Place, PythonStack, RawNativeFrame, RawPythonFrame, Record
 from crashguard.collect.scene import Module, Scene
 from crashguard.collect.stacks import Stacks
@@ -19,6 +19,7 @@ MAGIC = b"crashguard heap1"
 NATIVE_FRAMES, PYTHON_FRAMES = 32, 24
 DATA_BYTES = 16_384  # The library's variables follow its dynamic section.
 MAX_PLACE_BYTES = 8_192
+INDEX_SCALES, MAX_DISPLACEMENT = (1, 2, 4, 8), 256
 
 _STATE = struct.Struct("<13Q")
 _SLOT = struct.Struct("<4QI12x")
@@ -67,18 +68,20 @@ def examine(facts: Facts, scene: Scene, library: Module) -> None:
     _, found, rest = scene.memory.read_up_to(library.dynamic, DATA_BYTES).partition(MAGIC)
     if not found or not (state := _State._make(_STATE.unpack_from(rest))).is_on:
         return _say(facts, "it was not started in this process")
-    heap = _Heap(state, scene, scene.memory, scene.record)
-    if facts.signal_name == "SIGABRT" and state.misuse_thread == scene.record.incident.thread:
-        if block := heap.block_near(state.misuse_start):
+    heap, is_before = _Heap(state, scene, scene.memory, scene.record), bool(state.is_before)
+    thread = scene.record.incident.thread
+    if facts.signal_name == "SIGABRT" and state.misuse_thread == thread:
+        if slot := heap.slot_near(state.misuse_start):
             event = _MISUSES[state.misuse]
-            facts.guard = GuardFacts(
-                event, state.misuse_start, state.misuse_end, block, bool(state.is_before)
-            )
+            facts.guard = GuardFacts(event, state.misuse_start, state.misuse_end, heap.block(slot), is_before)
     elif facts.signal_code == "SEGV_ACCERR" and (address := facts.fault_address):
-        region = facts.maps.containing(address)
-        # Where the pages can be read, the program has protected its own block, or tried to run it.
-        if (not region or region.permissions.startswith("---")) and (block := heap.block_near(address)):
-            facts.guard = GuardFacts("access", address, address + 1, block, bool(state.is_before))
+        slot = heap.slot_near(address)
+        # If a live block itself faults, the program has protected it, or tried to run it.
+        if slot and (slot.status == _FREED or not slot.start <= address < slot.start + slot.size):
+            raw = scene.record.threads.get(thread)
+            meant = heap.slot_indexed(address, slot, list(raw.registers.values()) if raw else [])
+            block = heap.block(meant or slot)
+            facts.guard = GuardFacts("access", address, address + 1, block, is_before, meant is not None)
     if not facts.guard:
         _say(facts, _coverage(state, scene))
 
@@ -96,21 +99,37 @@ def _coverage(state: _State, scene: Scene) -> str:
     return " ".join([shares, *unseen])
 
 
+def _signed(value: int) -> int:
+    return value - (value >> (8 * WORD - 1) << 8 * WORD)
+
+
 class _Heap:
     def __init__(self, state: _State, scene: Scene, memory: ProcessMemory, record: Record) -> None:
         self._state, self._memory, self._record = state, memory, record
         self._stacks = Stacks(record, scene)
 
-    def block_near(self, address: int) -> Block | None:
-        """None for an address outside the guarded heap."""
+    def slot_near(self, address: int) -> _Slot | None:
+        """That of the nearest block, or None for an address outside the guarded heap."""
         indices = range(self._state.slot_count)
         index = bisect_right(indices, address, key=lambda index: self._slot(index).first) - 1
         if index < 0 or address >= (slot := self._slot(index)).first + slot.span:
             return None
         near = [each for each in map(self._slot, indices[max(index - 1, 0) : index + 2]) if each.status]
-        if not near:
+        return min(near, key=lambda each: each.distance_to(address), default=None)
+
+    def slot_indexed(self, address: int, nearest: _Slot, registers: list[int]) -> _Slot | None:
+        """A far miss lands by a stranger, but the registers may still hold the base and the index."""
+        if any(not nearest.distance_to(value) for value in registers):
             return None
-        slot = min(near, key=lambda each: each.distance_to(address))
+        steps = {index * scale for index in map(_signed, registers) for scale in INDEX_SCALES}
+        for base in registers:
+            if any(abs(base + step - address) <= MAX_DISPLACEMENT for step in steps):
+                slot = self.slot_near(base)
+                if slot and not slot.distance_to(base):
+                    return slot
+        return None
+
+    def block(self, slot: _Slot) -> Block:
         calls = slot.address + _SLOT.size
         freed = self._call(calls + _STACK.size) if slot.status == _FREED else None
         return Block(slot.start, slot.size, self._call(calls), freed)

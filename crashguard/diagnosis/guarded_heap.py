@@ -21,6 +21,11 @@ def heap_overflow(facts: Facts) -> Finding | None:
     if guard.event != "access":
         return _damaged_padding(facts, guard)
     block, is_near = guard.block, _distance(guard) < NEAR
+    doubt = (
+        "A pointer into this block and an index that leads to the address were both in registers."
+        if guard.is_indexed
+        else "That is only the nearest block: the access may have been meant for another."
+    )
     return _with_stacks(
         facts,
         "heap-overflow",
@@ -30,9 +35,7 @@ def heap_overflow(facts: Facts) -> Finding | None:
             _origin("The block was allocated", block.allocated, facts),
             block.freed and _origin("It was freed", block.freed, facts),
             _unwatched(guard),
-            None
-            if is_near
-            else "That is only the nearest block: the access may have been meant for another.",
+            None if is_near else doubt,
         ],
         "Check the index, length or shape that this call is given against the size of the block. "
         "If they are right, the bug is in the function that made the access.",

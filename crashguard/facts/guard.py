@@ -28,3 +28,4 @@ class GuardFacts(NamedTuple):
     end: int  # Past the last byte that is known to be bad.
     block: Block  # The one that the address is in, or else the nearest.
     guards_before: bool
+    is_indexed: bool = False  # The block is not the nearest, but the one that the registers lead from.

@@ -8,6 +8,10 @@ from crashguard import _settings
 from crashguard._own_allocators import OWN_ALLOCATORS
 from crashguard.integrations import launch
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 # The side; then, once it is settled, a comma and the id of the one process that prints a summary.
 VARIABLE = "CRASHGUARD_GUARD_HEAP"
 USUAL_MAPPING_LIMIT = 65_530
@@ -46,9 +50,10 @@ def start() -> None:
     # What a child prints may be this program's input.
     os.environ[VARIABLE] = f"{side},{speaker or os.getpid()}"
     allocators = "".join(f"{part}\0  {words}\n\0" for part, words in OWN_ALLOCATORS.items())
-    if heap.start(side == "before", not _is_tracing_allocations(), _mapping_limit(), allocators.encode()):
+    hooks_python = not _is_tracing_allocations()
+    if heap.start(side == "before", hooks_python, _mapping_limit(), allocators.encode()):
         atexit.register(heap.before_finalizing)
-        sys.meta_path.insert(0, _NumpyWatcher)
+        sys.meta_path.insert(0, _Watcher(heap, [*_NUMPY_CORES, *["_ctypes"] * hooks_python]))
 
 
 def _is_preloaded() -> bool:
@@ -71,20 +76,24 @@ def _mapping_limit() -> int:
         return USUAL_MAPPING_LIMIT
 
 
-class _NumpyWatcher:
-    """A finder that finds nothing. NumPy imports more of itself as soon as its core has loaded."""
+class _Watcher:
+    """A finder that finds nothing. NumPy and ctypes import more as soon as their cores have loaded."""
 
-    is_done = False
+    def __init__(self, heap: "Any", awaited: list[str]) -> None:
+        self._heap, self._awaited = heap, awaited
 
-    @classmethod
-    def find_spec(cls, *arguments: object, **options: object) -> None:
-        for name in () if cls.is_done else _NUMPY_CORES:
-            if api := getattr(sys.modules.get(name), "__dict__", {}).get("_ARRAY_API"):
-                from crashguard import libcrashguard_guard as heap
+    def find_spec(self, *arguments: object, **options: object) -> None:
+        loaded = [name for name in self._awaited if name in sys.modules and self._adjust(sys.modules[name])]
+        self._awaited = [name for name in self._awaited if name not in loaded]
 
-                cls.is_done = True
-                try:  # noqa: SIM105
-                    heap.bypass_numpy_cache(api)
-                except ValueError:  # It is not the capsule that we know.
-                    pass
-                return
+    def _adjust(self, core: object) -> bool:
+        """Returns false while the module is still loading."""
+        names = getattr(core, "__dict__", {})
+        if type(api := names.get("_ARRAY_API")).__name__ == "PyCapsule":
+            self._heap.bypass_numpy_cache(api)
+            return True
+        bases = [names[name] for name in ("Array", "Structure") if name in names]
+        for base in bases:
+            if isinstance(base, type) and not type.__subclasses__(base):
+                self._heap.move_ctypes_buffers(base)
+        return bool(bases)

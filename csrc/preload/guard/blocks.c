@@ -105,7 +105,9 @@ void *cg_allocate(struct cg_request request)
     if (request.alignment < CG_MALLOC_ALIGNMENT)
         request.alignment = CG_MALLOC_ALIGNMENT;
     cg_lock_blocks();
+    uint32_t began = cg_guard_clock();
     void *block = place(&request, &choice);
+    cg_charge_time(began);
     cg_unlock_blocks();
     errno = saved_errno;
     return block;
@@ -164,6 +166,7 @@ void cg_release(void *guarded, uintptr_t caller)
         return;
     int saved_errno = errno;
     cg_lock_blocks();
+    uint32_t began = cg_guard_clock();
     struct cg_slot *slot = slot_to_free(guarded);
     check_padding(slot, CG_DAMAGE_AT_FREE);
     cg_take_stack(&slot->freed, caller);
@@ -176,6 +179,7 @@ void cg_release(void *guarded, uintptr_t caller)
         cg_quarantine(slot, cg_is_early(slot));
     if (slot->is_pythons) /* It may have been a frame or a code object that was read for a stack. */
         cg_forget_pages();
+    cg_charge_time(began);
     cg_unlock_blocks();
     errno = saved_errno;
 }

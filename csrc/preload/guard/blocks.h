@@ -4,6 +4,8 @@
 #include "preload/guard/choice.h"
 #include "preload/guard/slots.h"
 
+#define CG_CALLER ((uintptr_t)__builtin_return_address(0))
+
 enum { CG_MALLOC_ALIGNMENT = 16 };
 
 /* Set while this thread's blocks are to go straight to the real allocator. */

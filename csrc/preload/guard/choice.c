@@ -16,9 +16,12 @@ enum { SITE_BITS = 17, SMALLEST_BUFFER = 4096 };
 enum { COUNT_BITS = 0x3ff, IN_IMPORT = 0x400, TAG_BITS = ~0x7ff };
 enum { VERY_EARLY = 2, EARLY_BUFFERS = 32, EARLY_OBJECTS = 4, OBJECT_SAMPLING = 512 };
 
-/* Time is in microseconds. Credit grows with the process's CPU time, up to the burst. The costs are
- * those in a virtual machine, where page faults are dear. */
-enum { BURST = 300000, PERCENT_OF_TIME = 35, COST_OF_BLOCK = 20, BYTES_A_MICROSECOND = 1500 };
+/* Time is in microseconds. Credit grows with the process's CPU time, up to the burst. */
+enum { BURST = 300000, PERCENT_OF_TIME = 35 };
+enum { LONGEST_CALL = 200 }; /* One that seems to take longer has waited for the CPU. */
+enum {
+    BYTES_A_MICROSECOND = 1500
+}; /* Of fresh pages in a virtual machine, where faults are dear. */
 enum { ALWAYS_FRESH_PAGES = 32 << 20 }; /* From this size on, glibc has the page faults too. */
 
 enum { MOST_LIVE = 16384, MAPPINGS_A_BLOCK = 2 };
@@ -28,6 +31,8 @@ static _Atomic uint32_t sites[1 << SITE_BITS];
 static _Atomic uint16_t live_by_site[1 << SITE_BITS];
 static _Atomic int live[4], limits[4];
 static _Atomic int32_t credit = BURST;
+static _Atomic uint32_t finished_imports;
+static _Atomic bool was_importing;
 
 void cg_prepare_choice(size_t mapping_limit)
 {
@@ -82,25 +87,36 @@ static bool admit(struct cg_choice *choice, enum cg_quota quota, int32_t reserve
 static uint64_t site_hash(const struct cg_request *request, enum cg_tier tier)
 {
     const uint64_t odd = 0x9e3779b97f4a7c15;
-    uint64_t hash = cg_python_position(tier == CG_BUFFERS ? 2 : 1, request->is_pythons) * odd;
+    uint64_t hash = cg_python_position(request->is_pythons) * odd;
     hash = (hash ^ hash >> 32 ^ request->caller) * odd + __builtin_clzll(request->size | 1);
     return (hash ^ hash >> 32 ^ (tier == CG_BUFFERS ? (uintptr_t)request << 8 : 0)) * odd;
+}
+
+/* A site that ran for an import is forgotten afterwards, since the program may use it too. */
+static uint32_t tag_in_import(uint32_t tag)
+{
+    return tag + finished_imports * (uint32_t)-TAG_BITS;
 }
 
 /* Returns the site's entry as it was. Threads may lose each other's counts, which does no harm. */
 static uint32_t visit(uint64_t hash, uint32_t site)
 {
     uint32_t entry = atomic_load_explicit(&sites[site], RELAXED), tag = hash >> 15 & TAG_BITS;
-    if ((entry & TAG_BITS) != tag)
-        entry = tag | (cg_is_importing_library() ? IN_IMPORT : 0);
+    if ((entry & TAG_BITS) != (entry & IN_IMPORT ? tag_in_import(tag) : tag)) {
+        bool is_importing = cg_is_importing_library();
+        if (was_importing != is_importing && atomic_exchange(&was_importing, is_importing))
+            finished_imports++;
+        entry = is_importing ? tag_in_import(tag) | IN_IMPORT : tag;
+    }
     bool is_full = (entry & COUNT_BITS) == COUNT_BITS;
     atomic_store_explicit(&sites[site], entry + 1 - (is_full ? OBJECT_SAMPLING : 0), RELAXED);
     return entry;
 }
 
-enum cg_tier cg_count_block(size_t size, uintptr_t caller)
+enum cg_tier cg_count_block(const struct cg_request *request)
 {
-    bool is_object = size < SMALLEST_BUFFER && cg_is_in_interpreter(caller);
+    bool is_object = !request->is_buffer && request->size < SMALLEST_BUFFER &&
+                     cg_is_in_interpreter(request->caller);
     enum cg_tier tier = is_object ? CG_OBJECTS : CG_BUFFERS;
     atomic_fetch_add_explicit(&cg_guard.seen[tier], 1, RELAXED);
     return tier;
@@ -108,7 +124,7 @@ enum cg_tier cg_count_block(size_t size, uintptr_t caller)
 
 bool cg_choose(const struct cg_request *request, struct cg_choice *choice)
 {
-    choice->tier = cg_count_block(request->size, request->caller);
+    choice->tier = cg_count_block(request);
     bool is_object = choice->tier == CG_OBJECTS;
     if (cg_is_loaders(request->caller))
         return false;
@@ -116,15 +132,14 @@ bool cg_choose(const struct cg_request *request, struct cg_choice *choice)
     choice->site = hash >> (64 - SITE_BITS);
     uint32_t entry = visit(hash, choice->site), count = entry & COUNT_BITS;
     choice->microseconds =
-        COST_OF_BLOCK +
-        (request->size < ALWAYS_FRESH_PAGES ? request->size / BYTES_A_MICROSECOND : 0);
+        request->size < ALWAYS_FRESH_PAGES ? request->size / BYTES_A_MICROSECOND : 0;
     /* Most of what an import allocates lives for good, and would leave no room for the program. */
     if (entry & IN_IMPORT)
         return !is_object && live[CG_LATER_BUFFERS] < limits[CG_LATER_BUFFERS] / 2 &&
                admit(choice, CG_LATER_BUFFERS, count < VERY_EARLY ? BURST / 2 : BURST * 9 / 10);
     if (is_object)
         return (count < EARLY_OBJECTS && admit(choice, CG_EARLY_OBJECTS, -BURST / 2)) ||
-               (count % OBJECT_SAMPLING == 0 && admit(choice, CG_LATER_OBJECTS, BURST / 2));
+               (count <= OBJECT_SAMPLING && admit(choice, CG_LATER_OBJECTS, BURST * 3 / 4));
     return (count < EARLY_BUFFERS &&
             admit(choice, CG_EARLY_BUFFERS, count < VERY_EARLY ? -BURST : -BURST / 4)) ||
            admit(choice, CG_LATER_BUFFERS, 0);
@@ -138,6 +153,18 @@ void cg_charge(const struct cg_choice *choice, struct cg_slot *slot)
     live_by_site[slot->site]++;
     credit -= choice->microseconds;
     cg_guard.guarded[choice->tier]++;
+}
+
+uint32_t cg_guard_clock(void)
+{
+    return microseconds(CLOCK_MONOTONIC);
+}
+
+void cg_charge_time(uint32_t began)
+{
+    uint32_t spent = cg_guard_clock() - began;
+    if (credit > -2 * BURST)
+        credit -= spent < LONGEST_CALL ? spent : LONGEST_CALL;
 }
 
 void cg_refund(const struct cg_slot *slot)

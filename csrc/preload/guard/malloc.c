@@ -1,4 +1,5 @@
-/* The C library's allocation functions. C++'s operators, and most others, end up in these. */
+#include "preload/guard/malloc.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <malloc.h>
@@ -8,8 +9,11 @@
 
 #include "preload/guard/blocks.h"
 #include "preload/guard/stacks.h"
+#include "preload/guard/symbols.h"
 
-#define CALLER ((uintptr_t)__builtin_return_address(0))
+#define FAMILY(apply)                                                                              \
+    apply(malloc), apply(calloc), apply(realloc), apply(free), apply(malloc_usable_size),          \
+        apply(posix_memalign), apply(aligned_alloc), apply(memalign)
 
 static struct {
     void *(*malloc)(size_t);
@@ -31,8 +35,7 @@ static bool has_real(void)
     if (!has_begun) {
         has_begun = true;
 #define FIND(name) real.name = dlsym(RTLD_NEXT, #name)
-        FIND(malloc), FIND(calloc), FIND(realloc), FIND(free), FIND(malloc_usable_size);
-        FIND(posix_memalign), FIND(aligned_alloc), FIND(memalign), FIND(dlclose);
+        FAMILY(FIND), FIND(dlclose);
     }
     return real.dlclose;
 }
@@ -42,11 +45,20 @@ __attribute__((constructor)) static void find_real_functions(void)
     has_real();
 }
 
+/* ctypes.CDLL("libc.so.6").free and a library loaded with RTLD_DEEPBIND pass over what is
+ * preloaded, and would hand guarded blocks to the real `free`. */
+void cg_capture_direct_lookups(void)
+{
+#define REDIRECT(name) cg_redirect_symbol(#name, real.name, name)
+    FAMILY(REDIRECT);
+}
+
 /* The real function is left to judge an alignment that is no power of two. */
 static void *guarded(size_t size, size_t alignment, uintptr_t caller)
 {
     bool is_valid = alignment && !(alignment & (alignment - 1));
-    return is_valid ? cg_allocate((struct cg_request){size, alignment, caller, false}) : NULL;
+    return is_valid ? cg_allocate((struct cg_request){size, alignment, caller, false, false})
+                    : NULL;
 }
 
 static void *allocate(size_t size, uintptr_t caller)
@@ -91,38 +103,38 @@ static void *resize(void *old, size_t size, uintptr_t caller)
 
 CG_EXPORTED void *malloc(size_t size)
 {
-    return allocate(size, CALLER);
+    return allocate(size, CG_CALLER);
 }
 
 CG_EXPORTED void free(void *pointer)
 {
-    release(pointer, CALLER);
+    release(pointer, CG_CALLER);
 }
 
 CG_EXPORTED void *calloc(size_t count, size_t size)
 {
     size_t total;
-    void *block = __builtin_mul_overflow(count, size, &total) ? NULL : guarded(total, 1, CALLER);
+    void *block = __builtin_mul_overflow(count, size, &total) ? NULL : guarded(total, 1, CG_CALLER);
     return block || !has_real() ? block : real.calloc(count, size);
 }
 
 CG_EXPORTED void *realloc(void *old, size_t size)
 {
-    return resize(old, size, CALLER);
+    return resize(old, size, CG_CALLER);
 }
 
 CG_EXPORTED void *reallocarray(void *old, size_t count, size_t size)
 {
     size_t total;
     if (!__builtin_mul_overflow(count, size, &total))
-        return resize(old, total, CALLER);
+        return resize(old, total, CG_CALLER);
     errno = ENOMEM;
     return NULL;
 }
 
 CG_EXPORTED int posix_memalign(void **result, size_t alignment, size_t size)
 {
-    void *block = alignment < sizeof(void *) ? NULL : guarded(size, alignment, CALLER);
+    void *block = alignment < sizeof(void *) ? NULL : guarded(size, alignment, CG_CALLER);
     if (!block)
         return has_real() ? real.posix_memalign(result, alignment, size) : ENOMEM;
     *result = block;
@@ -131,24 +143,24 @@ CG_EXPORTED int posix_memalign(void **result, size_t alignment, size_t size)
 
 CG_EXPORTED void *aligned_alloc(size_t alignment, size_t size)
 {
-    void *block = guarded(size, alignment, CALLER);
+    void *block = guarded(size, alignment, CG_CALLER);
     return block || !has_real() ? block : real.aligned_alloc(alignment, size);
 }
 
 CG_EXPORTED void *memalign(size_t alignment, size_t size)
 {
-    return allocate_aligned(alignment, size, CALLER);
+    return allocate_aligned(alignment, size, CG_CALLER);
 }
 
 CG_EXPORTED void *valloc(size_t size)
 {
-    return allocate_aligned(getpagesize(), size, CALLER);
+    return allocate_aligned(getpagesize(), size, CG_CALLER);
 }
 
 CG_EXPORTED void *pvalloc(size_t size)
 {
     size_t page = getpagesize(), whole = (size + page - 1) & -page;
-    return allocate_aligned(page, whole < size ? size : whole, CALLER);
+    return allocate_aligned(page, whole < size ? size : whole, CG_CALLER);
 }
 
 CG_EXPORTED size_t malloc_usable_size(void *pointer)

@@ -7,8 +7,10 @@
 
 #include "preload/guard/blocks.h"
 #include "preload/guard/ending.h"
+#include "preload/guard/malloc.h"
 #include "preload/guard/python.h"
 #include "preload/guard/python_allocators.h"
+#include "preload/guard/small_buffers.h"
 #include "preload/guard/stacks.h"
 
 static void after_fork_in_child(void)
@@ -40,12 +42,15 @@ static PyObject *start(PyObject *module, PyObject *arguments)
     cg_prepare_ending(allocators, size);
     cg_guard.is_before = is_before;
     cg_guard.is_on = cg_prepare_slots() && cg_prepare_python();
-    if (!cg_guard.is_on)
+    if (!cg_guard.is_on) {
         PySys_WriteStderr(
             "crashguard: the heap is not guarded: too little address space is left\n");
-    else if (hooks_python)
+        return PyBool_FromLong(false);
+    }
+    cg_capture_direct_lookups();
+    if (hooks_python)
         cg_hook_python_allocators();
-    return PyBool_FromLong(cg_guard.is_on);
+    return PyBool_FromLong(true);
 }
 
 static PyObject *before_finalizing(PyObject *module, PyObject *unused)
@@ -62,10 +67,18 @@ static PyObject *bypass_numpy_cache(PyObject *module, PyObject *capsule)
     return api ? PyBool_FromLong(cg_bypass_numpy_cache(api)) : NULL;
 }
 
+static PyObject *move_ctypes_buffers(PyObject *module, PyObject *base)
+{
+    (void)module;
+    bool is_type = Py_TYPE(base)->tp_flags & Py_TPFLAGS_TYPE_SUBCLASS;
+    return PyBool_FromLong(is_type && cg_move_ctypes_buffers((PyTypeObject *)base));
+}
+
 static PyMethodDef functions[] = {
     {"start", start, METH_VARARGS, NULL},
     {"before_finalizing", before_finalizing, METH_NOARGS, NULL},
     {"bypass_numpy_cache", bypass_numpy_cache, METH_O, NULL},
+    {"move_ctypes_buffers", move_ctypes_buffers, METH_O, NULL},
     {0},
 };
 

@@ -58,9 +58,10 @@ static const cg_python_frame *own_top_frame(void)
     return thread ? (const cg_python_frame *)cg_top_frame(thread, plain_word_at) : NULL;
 }
 
-uint64_t cg_python_position(unsigned frames, bool holds_gil)
+uint64_t cg_python_position(bool holds_gil)
 {
     uint64_t position = 0;
+    unsigned frames = 2;
     if (!holds_gil)
         readers++;
     for (const cg_python_frame *frame = own_top_frame(); frame; frame = frame->CG_FRAME_CALLER) {

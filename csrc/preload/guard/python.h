@@ -11,8 +11,8 @@ void cg_reset_python_after_fork(void);
 
 bool cg_is_in_interpreter(uintptr_t address);
 
-/* A number that stands for the instructions that the innermost frames are at. */
-uint64_t cg_python_position(unsigned frames, bool holds_gil);
+/* A number that stands for the instructions that the two innermost frames are at. */
+uint64_t cg_python_position(bool holds_gil);
 
 /* Whether the standard library or an installed package is running on behalf of an import. */
 bool cg_is_importing_library(void);

@@ -3,8 +3,6 @@
 #include "preload/guard/blocks.h"
 #include "preload/guard/python_allocators.h"
 
-#define CALLER ((uintptr_t)__builtin_return_address(0))
-
 /* Python passes large requests on to malloc, which must not judge them a second time. */
 #define PASS(call)                                                                                 \
     ({                                                                                             \
@@ -18,7 +16,7 @@
 /* Python treats a request for no bytes as one for one byte. */
 static void *guarded(size_t size, uintptr_t caller)
 {
-    return cg_allocate((struct cg_request){size ? size : 1, 1, caller, true});
+    return cg_allocate((struct cg_request){size ? size : 1, 1, caller, true, false});
 }
 
 static void *allocate(const PyMemAllocatorEx *real, size_t size, uintptr_t caller)
@@ -29,13 +27,13 @@ static void *allocate(const PyMemAllocatorEx *real, size_t size, uintptr_t calle
 
 static void *hooked_malloc(void *context, size_t size)
 {
-    return allocate(context, size, CALLER);
+    return allocate(context, size, CG_CALLER);
 }
 
 static void *hooked_calloc(void *context, size_t count, size_t size)
 {
     const PyMemAllocatorEx *real = context;
-    void *block = guarded(count * size, CALLER); /* PyMem_Calloc has checked the product. */
+    void *block = guarded(count * size, CG_CALLER); /* PyMem_Calloc has checked the product. */
     return block ? block : PASS(real->calloc(real->ctx, count, size));
 }
 
@@ -43,14 +41,14 @@ static void *hooked_realloc(void *context, void *old, size_t size)
 {
     const PyMemAllocatorEx *real = context;
     if (old && !cg_is_guarded(old)) { /* It cannot move here: only Python knows its size. */
-        cg_count_block(size, CALLER);
+        cg_count_block(&(struct cg_request){.size = size, .caller = CG_CALLER});
         return PASS(real->realloc(real->ctx, old, size));
     }
-    void *block = allocate(real, size, CALLER);
+    void *block = allocate(real, size, CG_CALLER);
     if (block && old) {
         size_t old_size = cg_size_of(old);
         memcpy(block, old, old_size < size ? old_size : size);
-        cg_release(old, CALLER);
+        cg_release(old, CG_CALLER);
     }
     return block;
 }
@@ -59,7 +57,7 @@ static void hooked_free(void *context, void *pointer)
 {
     const PyMemAllocatorEx *real = context;
     if (cg_is_guarded(pointer))
-        cg_release(pointer, CALLER);
+        cg_release(pointer, CG_CALLER);
     else
         real->free(real->ctx, pointer);
 }
@@ -79,41 +77,4 @@ void cg_hook_python_allocators(void)
     static PyMemAllocatorEx real_objects;
     hook(PYMEM_DOMAIN_OBJ, &real_objects);
 #endif
-}
-
-/* From NumPy's C API, whose numbers and layouts never change. */
-enum { FEATURE_VERSION_ENTRY = 211, DEFAULT_HANDLER_ENTRY = 306, NUMPY_1_22 = 15 };
-enum { CACHED_SIZES = 1024, CACHED_OF_A_SIZE = 7 };
-
-struct numpy_handler {
-    char name[127];
-    uint8_t version;
-    void *context;
-    void *(*malloc)(void *context, size_t size);
-    void *calloc, *realloc;
-    void (*free)(void *context, void *pointer, size_t size);
-};
-
-static void (*numpy_free)(void *, void *, size_t);
-
-/* The size serves only to choose a list in the cache. */
-static void free_uncached(void *context, void *pointer, size_t size)
-{
-    numpy_free(context, pointer, size < CACHED_SIZES ? CACHED_SIZES : size);
-}
-
-bool cg_bypass_numpy_cache(void **api)
-{
-    if (numpy_free || ((unsigned (*)(void))api[FEATURE_VERSION_ENTRY])() < NUMPY_1_22)
-        return false;
-    struct numpy_handler *handler =
-        PyCapsule_GetPointer(*(PyObject **)api[DEFAULT_HANDLER_ENTRY], "mem_handler");
-    if (!handler || handler->version != 1)
-        return false;
-    numpy_free = handler->free;
-    handler->free = free_uncached;
-    for (size_t size = 1; size < CACHED_SIZES; size++)
-        for (unsigned count = 0; count < CACHED_OF_A_SIZE; count++)
-            free_uncached(handler->context, PASS(handler->malloc(handler->context, size)), size);
-    return true;
 }

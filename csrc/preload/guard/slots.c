@@ -20,6 +20,7 @@ uintptr_t cg_arena;
 _Atomic size_t cg_arena_size;
 
 static struct cg_slot *slots;
+static uintptr_t firsts[MAX_SLOTS]; /* As in the slots, but close together for the search. */
 static size_t room;
 
 static struct queue {
@@ -65,7 +66,7 @@ static struct cg_slot *new_slot(size_t span)
         return NULL;
     }
     struct cg_slot *slot = &slots[cg_guard.slot_count];
-    slot->first = (uintptr_t)given;
+    slot->first = firsts[cg_guard.slot_count] = (uintptr_t)given;
     slot->span = span;
     cg_guard.slot_count++;
     cg_arena_size += span;
@@ -121,7 +122,7 @@ struct cg_slot *cg_slot_at(const void *guarded)
     size_t low = 0, high = cg_guard.slot_count;
     while (high - low > 1) {
         size_t middle = (low + high) / 2;
-        *(slots[middle].first <= (uintptr_t)guarded ? &low : &high) = middle;
+        *(firsts[middle] <= (uintptr_t)guarded ? &low : &high) = middle;
     }
     return &slots[low];
 }

@@ -51,7 +51,8 @@ enum cg_tier { CG_BUFFERS, CG_OBJECTS };
 struct cg_guard_state {
     char magic[16];
     uint64_t is_on, is_before;
-    uint64_t slots, slot_count; /* In the order of their addresses. */
+    uint64_t slots; /* In the order of their addresses. */
+    _Alignas(8) _Atomic uint64_t slot_count;
     uint64_t places;
     _Alignas(8) _Atomic uint64_t seen[2], guarded[2]; /* By tier. */
     /* Why the guarded heap aborted: the pointer that was freed, or the bytes that had changed. */

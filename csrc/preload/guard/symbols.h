@@ -1,0 +1,5 @@
+/* Change what a loaded library's symbol stands for. */
+#pragma once
+
+/* If the library that holds `old` exports it by this name, later lookups find `new`. */
+void cg_redirect_symbol(const char *name, const void *old, const void *new);
