@@ -38,11 +38,12 @@ def architecture() -> str | None:
 
 
 def extension(name: str, sources: list[Path]) -> Extension:
+    guard = [("CG_CACHED_ROWS", "8192")] if name.endswith("_guard") else []  # It unwinds all the time.
     return Extension(
         name,
         sorted(map(str, sources)),
         # On 32 bits, calls would otherwise fail on large inode numbers, and after January 2038.
-        define_macros=[("_FILE_OFFSET_BITS", "64"), ("_TIME_BITS", "64")] if name == MODULE else [],
+        define_macros=[("_FILE_OFFSET_BITS", "64"), ("_TIME_BITS", "64")] if name == MODULE else guard,
         include_dirs=[str(SOURCE)],
         depends=sorted(map(str, SOURCE.rglob("*.h"))),
         extra_compile_args=COMPILE_FLAGS,

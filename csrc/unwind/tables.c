@@ -5,7 +5,11 @@
 #include "unwind/expression.h"
 #include "unwind/row.h"
 
-enum { MAX_REMEMBERED = 4, CACHED_ROWS = 256 };
+#ifndef CG_CACHED_ROWS
+#define CG_CACHED_ROWS 256
+#endif
+
+enum { MAX_REMEMBERED = 4, CACHED_ROWS = CG_CACHED_ROWS };
 
 enum {
     CFA_NOP = 0x00,
