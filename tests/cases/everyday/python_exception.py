@@ -6,7 +6,7 @@
 
 
 def main():
-    open("libnothing.so")
+    open("libnothing.so")  # noqa: SIM115
 
 
 main()
