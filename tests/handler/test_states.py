@@ -1,0 +1,264 @@
+"""A process that is badly off. tests/cases/hostile has more."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+import harness
+import pytest
+from harness import crashed_thread, in_order
+
+REFUSE, TRAP = 0x50001, 0x30000  # seccomp's actions: fail with EPERM, and send SIGSYS.
+
+as_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+
+
+def assert_full_report(outcome):
+    assert outcome.returncode == -signal.SIGSEGV, outcome.stderr
+    assert in_order(crashed_thread(outcome.report)["frames"], "read_at", "crash", "<module>")
+
+
+def assert_finished_later(outcome, cli):
+    assert outcome.returncode == -signal.SIGSEGV, outcome.stderr
+    assert "libstates.so+0x" in outcome.stderr and "app.py" in outcome.stderr
+    assert [path.suffix for path in outcome.folder.iterdir()] == [".raw"]
+    assert "read_at" in cli("list").stdout
+    assert [path.suffix for path in outcome.folder.iterdir()] == [".json"]
+    assert_full_report(outcome)
+
+
+def in_namespaces(*kinds):
+    launcher = ["unshare", "--map-root-user", *kinds]
+    if not shutil.which("unshare") or subprocess.run([*launcher, "true"], capture_output=True).returncode:
+        pytest.skip("this machine allows no namespaces")
+    return (*launcher, sys.executable)
+
+
+@pytest.mark.parametrize(
+    "call", ["process_vm_readv", "ptrace", "memfd_create", "timer_create", "getrandom", "rt_tgsigqueueinfo"]
+)
+def test_a_system_call_is_refused(program, call):
+    script = (
+        f"crashguard.install(); assert native.forbid(native.number_of(b'{call}'), {REFUSE}) == 0; crash()"
+    )
+    assert_full_report(program(script))
+
+
+@pytest.mark.parametrize("call", ["clone", "execve"])
+def test_no_process_can_be_started(program, cli, call):
+    script = (
+        f"crashguard.install(); assert native.forbid(native.number_of(b'{call}'), {REFUSE}) == 0; crash()"
+    )
+    assert_finished_later(program(script), cli)
+
+
+@pytest.mark.parametrize("call", ["process_vm_readv", "ptrace", "clone", "execve", "memfd_create"])
+def test_a_system_call_is_trapped(program, call):
+    outcome = program(f"crashguard.install(); native.forbid(native.number_of(b'{call}'), {TRAP}); crash()")
+    assert outcome.returncode == -signal.SIGSEGV
+    assert "app.py" in outcome.stderr
+
+
+def test_the_programs_own_forbidden_call(program):
+    outcome = program(
+        f"crashguard.install(); native.forbid(native.number_of(b'getppid'), {TRAP}); os.getppid()"
+    )
+    assert outcome.returncode == -signal.SIGSYS
+    assert outcome.report["signal"]["code"] == "SYS_SECCOMP"
+
+
+def test_a_frozen_application_is_not_started_again(program, cli):
+    assert_finished_later(program("sys.frozen = True; crashguard.install(); crash()"), cli)
+
+
+def test_an_embedding_application_is_not_started_again(prelude, tmp_path):
+    config = sysconfig.get_config_var
+    if not config("Py_ENABLE_SHARED"):
+        pytest.skip("this Python has no shared library")
+    (tmp_path / "host.c").write_text("""
+        #include <Python.h>
+        int main(int count, char **words) {
+            fputs("started\\n", stdout), fflush(stdout);
+            Py_Initialize();
+            return PyRun_SimpleString(words[count - 1]);
+        }
+    """)
+    flags = [
+        f"-I{config('INCLUDEPY')}",
+        f"{config('LIBDIR')}/{config('LDLIBRARY')}",
+        f"-Wl,-rpath,{config('LIBDIR')}",
+    ]
+    subprocess.run(["cc", "host.c", "-o", "host", *flags], cwd=tmp_path, check=True)
+    start = f"import site, sys; site.addsitedir({sysconfig.get_path('purelib')!r}); sys.executable = './host'"
+    outcome = harness.run(
+        ["./host", f"{start}{prelude}crashguard.install(); crash()"],
+        tmp_path,
+        {"PYTHONHOME": sys.base_prefix},
+    )
+    assert outcome.stdout == "started\n"
+    assert_full_report(outcome)
+
+
+@pytest.mark.parametrize("folder", ["/proc/nowhere", "app.py/reports"])
+def test_a_folder_that_cannot_be_written(program, folder):
+    outcome = program(f"crashguard.install({folder!r}); crash()")
+    assert outcome.returncode == -signal.SIGSEGV
+    assert (
+        "read_at" in outcome.stderr and "could not be stored" in outcome.stderr and folder in outcome.stderr
+    )
+
+
+@pytest.mark.parametrize(("options", "reason"), [("size=4k", "No space left"), ("ro", "Read-only")])
+def test_a_full_or_read_only_disk(program, options, reason):
+    script = f"os.mkdir('disk'); os.system('mount -t tmpfs -o {options} none disk'); crashguard.install('disk'); crash()"
+    outcome = program(script, launcher=in_namespaces("--mount"))
+    assert outcome.returncode == -signal.SIGSEGV
+    assert "read_at" in outcome.stderr and reason in outcome.stderr
+
+
+def test_a_hard_limit_on_file_size_does_not_change_the_death(program):
+    outcome = program("crashguard.install(); resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)); crash()")
+    assert outcome.returncode == -signal.SIGSEGV
+
+
+@pytest.mark.parametrize(
+    "limit", ["NOFILE, (0, 0)", "NOFILE, (4, 4)", "AS, (1 << 20, 1 << 20)", "STACK, (8192, 8192)"]
+)
+def test_a_hard_limit_still_leaves_the_stack(program, limit):
+    outcome = program(f"crashguard.install(); resource.setrlimit(resource.RLIMIT_{limit}); crash()")
+    assert outcome.returncode == -signal.SIGSEGV
+    assert "libstates.so" in outcome.stderr or "read_at" in outcome.stderr
+    assert "app.py" in outcome.stderr
+
+
+def test_without_proc(program):
+    outcome = program(
+        "crashguard.install(); os.system('mount -t tmpfs none /proc'); crash()",
+        launcher=in_namespaces("--mount"),
+    )
+    assert_full_report(outcome)
+    assert "memory map" in [problem["step"] for problem in outcome.report["problems"]]
+
+
+@pytest.mark.parametrize("mount", [["--mount-proc"], []])
+@pytest.mark.parametrize("ending", ["crash()", "os.abort()"])
+def test_as_the_first_process_of_a_container(program, ending, mount):
+    launcher = in_namespaces("--pid", "--fork", *mount)
+    bare = program(f"assert os.getpid() == 1; {ending}", launcher=launcher)
+    outcome = program(f"crashguard.install(); {ending}", launcher=launcher)
+    assert outcome.returncode == bare.returncode
+    assert outcome.report["process"]["pid"] == 1
+    assert outcome.report["signal"]["name"] == ("SIGSEGV" if ending == "crash()" else "SIGABRT")
+    assert len(outcome.report["threads"]) == 1
+
+
+@as_root
+@pytest.mark.parametrize("limit", ["pass", "resource.setrlimit(resource.RLIMIT_NPROC, (0, 0))"])
+def test_privileges_dropped_after_install(program, cli, limit):
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        outcome = program(
+            f"crashguard.install({folder!r}); os.setgid(65534); os.setuid(65534); {limit}; crash()"
+        )
+        assert outcome.returncode == -signal.SIGSEGV
+        assert "app.py" in outcome.stderr
+        cli("list", "--dir", folder)
+        [report] = harness.reports_in(folder)
+    assert in_order(crashed_thread(report)["frames"], "read_at", "crash")
+
+
+def test_a_process_that_is_not_dumpable(program):
+    assert_full_report(program("crashguard.install(); ctypes.CDLL(None).prctl(4, 0, 0, 0, 0); crash()"))
+
+
+@pytest.mark.parametrize(
+    "state",
+    [
+        "signal.signal(signal.SIGCHLD, signal.SIG_IGN)",
+        "signal.signal(signal.SIGCHLD, lambda *_: os._exit(9))",
+        "signal.setitimer(signal.ITIMER_REAL, 0.02)",
+        "os.closerange(0, 3)",
+        "reader, writer = os.pipe(); os.dup2(writer, 2); os.close(reader); signal.signal(signal.SIGPIPE, signal.SIG_DFL)",
+        "os.environ.clear()",
+        "sys.path.clear(); sys.modules.clear()",
+        "os.umask(0o777) if os.geteuid() == 0 else None",
+    ],
+)
+def test_the_programs_own_set_up_does_not_matter(program, state):
+    assert_full_report(program(f"crashguard.install(); {state}; crash()"))
+
+
+def test_a_signal_during_the_report_does_not_change_the_death(program):
+    outcome = program("""
+        crashguard.install()
+        parent = os.getpid()
+        if os.fork() == 0:
+            while not os.path.exists("reports"):
+                time.sleep(0.001)
+            os.kill(parent, signal.SIGTERM)
+            os._exit(0)
+        crash()
+    """)
+    assert_full_report(outcome)
+
+
+def test_a_trashed_python_heap(program):
+    outcome = program("""
+        crashguard.install()
+        def trash(victims):
+            start = id(victims[0]) & ~0xFFFFF
+            ctypes.memset(start, 0xA5, 1 << 26)
+        trash([object() for _ in range(100_000)])
+    """)
+    assert outcome.returncode == -signal.SIGSEGV
+    assert crashed_thread(outcome.report)["frames"]
+
+
+def test_a_timeout_too_short_for_the_reporter(program, cli):
+    outcome = program("crashguard.install(report_timeout=0.02); crash()")
+    assert outcome.returncode == -signal.SIGSEGV
+    assert "app.py" in outcome.stderr
+
+
+def test_a_source_file_that_never_answers(program):
+    outcome = program("""
+        os.mkfifo("pipe.py")
+        crashguard.install()
+        exec(compile("crash()", "pipe.py", "exec"))
+    """)
+    assert_full_report(outcome)
+
+
+def test_a_wild_call(program):
+    frames = crashed_thread(
+        program("crashguard.install(); native.call_at(ctypes.c_void_p(0xdead0000))").report
+    )["frames"]
+    assert (frames[0]["address"], frames[0]["function"], frames[0]["library"]) == ("0xdead0000", None, None)
+    assert frames[1]["function"] == "call_at"
+
+
+def test_the_core_file_shows_the_original_fault(program, tmp_path):
+    if Path("/proc/sys/kernel/core_pattern").read_text().strip() != "core" or not shutil.which("gdb"):
+        pytest.skip("needs gdb, and core files in the working folder")
+    program("resource.setrlimit(resource.RLIMIT_CORE, (-1, -1)); crashguard.install(); crash()")
+    [core] = tmp_path.glob("core*")
+    commands = ["-ex", "p $_siginfo._sifields._sigfault.si_addr", "-ex", "bt 1"]
+    said = harness.run(["gdb", "-batch", "-nx", *commands, sys.executable, core], tmp_path).stdout
+    assert "(void *) 0x28" in said and "#0  read_at" in said
+
+
+def test_a_crash_loop_with_no_reporter_cannot_fill_the_disk(program, tmp_path):
+    outcome = program("""
+        sys.frozen = True
+        crashguard.install(output="none")
+        for _ in range(120):
+            if os.fork() == 0:
+                crash()
+            os.wait()
+    """)
+    assert len(list(outcome.folder.iterdir())) == 100
