@@ -16,12 +16,12 @@ demo: $(VENV)/.package
 		test $$status -gt 128
 
 test: setup lint
-	$(PYTHON) -m pytest -q -n auto
+	$(PYTHON) -m pytest -q -n auto --dist loadgroup
 
 # What differs between Pythons. For example: make test-crashes BASE_PYTHON=python3.10 VENV=.venv-3.10
 test-crashes: $(VENV)/.package
 	$(PIP) install -r requirements/crashes.txt
-	$(PYTHON) -m pytest -q -n auto tests/cases tests/handler tests/objects
+	$(PYTHON) -m pytest -q -n auto --dist loadgroup tests/cases tests/handler tests/objects
 
 lint: setup
 	$(PYTHON) -m ruff check

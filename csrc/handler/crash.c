@@ -16,7 +16,7 @@ struct origin {
     struct cg_registers registers;
     siginfo_t signal;
     enum cg_access access;
-    bool is_aborting, is_nested;
+    bool is_aborting, is_nested, is_in_last_reported;
 };
 
 /* These belong to the thread whose turn it is. */
@@ -50,6 +50,11 @@ static bool is_in_abort(const struct cg_frame *frame)
     return frame->function ? frame->function == start : frame->pc - start < UNTIL_RAISE;
 }
 
+static bool is_last_reported(uintptr_t pc, uintptr_t sp)
+{
+    return pc == last_reported.registers.value[CG_PC] && sp == last_reported.registers.value[CG_SP];
+}
+
 /* A handler that raises its signal again, or aborts, hides the fault. Its signal frame has it. */
 static void search_stack(void)
 {
@@ -67,6 +72,7 @@ static void search_stack(void)
         passed_through_us |= is_ours && has_left_us;
         has_left_us |= !is_ours;
         origin.is_aborting |= is_in_abort(&frame);
+        origin.is_in_last_reported |= is_last_reported(frame.pc, frame.sp);
         if (frame.signal_context && read_signal(frame.signal_context, passed_through_us, &signal)) {
             begin_at(frame.signal_context, &signal);
             origin.is_nested = true;
@@ -77,8 +83,8 @@ static void search_stack(void)
 
 static bool was_reported(void)
 {
-    const uintptr_t *now = origin.registers.value, *then = last_reported.registers.value;
-    return is_resumed && ((now[CG_PC] == then[CG_PC] && now[CG_SP] == then[CG_SP]) ||
+    const uintptr_t *now = origin.registers.value;
+    return is_resumed && (is_last_reported(now[CG_PC], now[CG_SP]) || origin.is_in_last_reported ||
                           (origin.is_aborting && last_reported.is_aborting));
 }
 

@@ -5,6 +5,7 @@
 
 #include "handler/crash.h"
 #include "handler/death.h"
+#include "handler/jvm.h"
 #include "handler/turn.h"
 #include "live/now.h"
 #include "support/safe_read.h"
@@ -104,8 +105,10 @@ static void handle_crash(struct cg_arming *arming, const struct cg_delivery *del
     } else if (is_ignored && !is_fault(delivery)) {
         cg_report_crash(delivery, CG_IF_ABORTING, UNTIL_DEATH); /* abort() goes on regardless. */
     } else {
-        cg_report_crash(delivery, CG_ALWAYS, UNTIL_DEATH);
-        cg_die_on_return(&delivery->info);
+        bool has_turn = cg_report_crash(delivery, CG_ALWAYS, UNTIL_DEATH);
+        if (!(has_turn && cg_repeats(&delivery->info) &&
+              cg_leave_fault_to_jvm(delivery->info.si_signo)))
+            cg_die_on_return(&delivery->info);
     }
 }
 

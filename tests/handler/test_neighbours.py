@@ -88,13 +88,10 @@ def test_the_programs_python_handler_and_ignored_signals_work_as_before(program)
     assert (outcome.returncode, outcome.stdout, outcome.stderr, outcome.reports) == (0, "caught\n", "", [])
 
 
-def test_an_ignored_signal_stays_ignored_in_a_child(program):
-    script = """
-        signal.signal(signal.SIGTRAP, signal.SIG_IGN)
-        crashguard.install()
-        os.execvp("sh", ["sh", "-c", "kill -TRAP $$; echo alive"])
-    """
-    assert program(script).stdout == "alive\n"
+def test_a_fault_is_fatal_even_if_it_is_ignored(program):
+    outcome = program("signal.signal(signal.SIGSEGV, signal.SIG_IGN); crashguard.install(); crash()")
+    assert outcome.returncode == -signal.SIGSEGV
+    assert_true_fault(outcome)
 
 
 WASM_TRAPS = """
@@ -116,7 +113,7 @@ WASM_TRAPS = """
 
 JAVA_NULL_CHECKS = """
     import jpype
-    jpype.startJVM("-Xss2m", "-XX:+SuppressFatalErrorMessage", "-XX:-CreateCoredumpOnCrash")
+    jpype.startJVM()
     def fault_on_purpose():
         for _ in range(2000):
             try:
@@ -159,4 +156,5 @@ def test_a_real_crash_beside_such_a_runtime(program, runtime, order):
     bare = program(runtime + ending)
     outcome = program("    " + order.format(runtime=runtime) + ending)
     assert outcome.returncode == bare.returncode
+    assert ("hs_err_pid" in outcome.stdout) == ("hs_err_pid" in bare.stdout)
     assert in_order(crashed_thread(outcome.report)["frames"], "read_at", "crash")
