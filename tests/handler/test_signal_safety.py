@@ -9,9 +9,9 @@ from harness import ROOT
 
 # signal-safety(7).
 POSIX = """
-access clock_gettime close execve fcntl fstat getpid kill lseek memcmp memcpy memmove memset mkdir open
-pthread_self read readlink sigaction sigfillset sigismember siglongjmp sigpending stat strcmp strcspn strlen
-strchr strncmp strnlen strspn strrchr strstr uname waitpid write
+access clock_gettime close execve fcntl fstat getpid kill lseek memchr memcmp memcpy memmove memset mkdir
+open pthread_self read readlink sigaction sigfillset sigismember siglongjmp sigpending stat strcmp strcspn
+strchr strlen strncmp strnlen strspn strrchr strstr uname waitpid write
 """
 # System calls, and functions that touch only the calling thread's own state, in glibc and in musl.
 THIN = """
