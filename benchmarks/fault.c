@@ -5,7 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
-static double cpu_at_fault;
+static volatile double cpu_at_fault;
 
 static double seconds(clockid_t clock)
 {
