@@ -88,7 +88,7 @@ class PythonStack(NamedTuple):
     omitted: int
     before: int
     ident: int
-    native_id: int  # 0 before Python 3.11.
+    native_id: int  # 0 if it is not known.
     is_attached: bool
     state: int  # The address of its PyThreadState.
 

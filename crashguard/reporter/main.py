@@ -34,6 +34,10 @@ def main(
     record = Record(os.pread(descriptor, min(os.fstat(descriptor).st_size, MAX_BYTES), 0))
     sys.path += _installed_folders(record)
     memory = ProcessMemory(int(memory_descriptor)) if int(memory_descriptor) else None
+    if memory is None:
+        record.problems.append(
+            ("locals", "the process's memory cannot be opened, as after it changes its user")
+        )
     now = time.monotonic()
     report = build_report(record, memory=memory, deadline=now + (deadline - now) * SHARE_FOR_BUILDING)
     path = _store(report, raw, record.facts.get("private") == "1", deadline)

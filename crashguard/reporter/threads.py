@@ -28,7 +28,7 @@ def add_threads(facts: Facts, record: Record, scene: Scene) -> None:
     report, incident = facts.report, record.incident
     stacks = Stacks(record, scene)
     raws = {incident.thread: RawThread(incident.thread, incident.ident, True, 0, {}, "")} | record.threads
-    pythons = _python_stacks_by_thread(facts, record, raws)
+    pythons = _python_stacks_by_thread(record, raws)
     for native_id in pythons.keys() - raws.keys():
         raws[native_id] = RawThread(native_id, 0, False, 0, {}, "")
     first_with: dict[Hashable, int] = {}
@@ -73,33 +73,21 @@ def _has_all_python_stacks(record: Record) -> bool:
     return not any("Python frames" in step or step == "record" for step, _ in record.problems)
 
 
-def _python_stacks_by_thread(
-    facts: Facts, record: Record, raws: dict[int, RawThread]
-) -> dict[int, list[PythonStack]]:
+def _python_stacks_by_thread(record: Record, raws: dict[int, RawThread]) -> dict[int, list[PythonStack]]:
     """A key below 0 stands for a thread whose id is not known."""
     by_ident = {raw.ident: raw.id for raw in raws.values() if raw.ident}
-    unanswered = [raw.id for raw in raws.values() if not raw.ident]
-    by_stack = {facts.maps.containing(_stack_pointer(record, id)): id for id in unanswered}
     are_all_listed = not any("threads" in step or step == "record" for step, _ in record.problems)
     found: dict[int, list[PythonStack]] = {}
     for stack in record.python_stacks:
         owner = by_ident.get(stack.ident)
         if owner is None and stack.native_id in raws and not raws[stack.native_id].ident:
             owner = stack.native_id
-        if owner is None and not stack.native_id and stack.frames:
-            region = facts.maps.containing(stack.frames[0].mark)
-            owner = by_stack.get(region) if region else None
         # Otherwise its thread has ended, or stayed behind at a fork.
-        if owner is None and stack.frames and (not are_all_listed or (unanswered and not stack.native_id)):
+        if owner is None and stack.frames and not are_all_listed:
             owner = stack.native_id or -1 - len(found)
         if owner is not None:
             found.setdefault(owner, []).append(stack)
     return found
-
-
-def _stack_pointer(record: Record, thread: int) -> int:
-    frames = record.native_stacks.get(thread, _NO_FRAMES).frames
-    return frames[0].stack_pointer if frames else 0
 
 
 def _key(items: list[Item]) -> Hashable:

@@ -1,5 +1,7 @@
 #include "python/layout.h"
 
+#include <pthread.h>
+
 #include "capture/threads.h"
 #include "incident.h"
 #include "python/frames.h"
@@ -92,13 +94,23 @@ static void record_place(const struct cg_kept_frame *frame)
     *last = (struct recorded_place){frame->code, frame->detail};
 }
 
+/* Python 3.10 does not keep it. The id of a thread's CPU clock is made from it, with no lock. */
+static pid_t native_id_of(const PyThreadState *thread)
+{
+    clockid_t clock;
+    if (CG_NATIVE_ID(*thread) || !cg_readable(thread->thread_id, 1) ||
+        pthread_getcpuclockid((pthread_t)thread->thread_id, &clock) != 0)
+        return CG_NATIVE_ID(*thread);
+    return ~(clock >> 3);
+}
+
 static void record_thread(const PyThreadState *thread, uintptr_t address,
                           struct cg_frame_list *list)
 {
     bool is_whole = list_frames(thread, list);
     size_t kept = cg_close_frame_list(list);
     CG_RECORD(CG_TAG_PYTHON_FRAMES, list->frames, kept * sizeof *list->frames, thread->thread_id,
-              list->depth - kept, CG_KEPT_AT_EACH_END, CG_NATIVE_ID(*thread),
+              list->depth - kept, CG_KEPT_AT_EACH_END, native_id_of(thread),
               cg_is_attached(thread, address), address);
     for (size_t index = 0; index < kept; index++)
         record_place(&list->frames[index]);

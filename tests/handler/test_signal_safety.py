@@ -16,7 +16,7 @@ strchr strlen strncmp strnlen strspn strrchr strstr uname waitpid write
 # System calls, and functions that touch only the calling thread's own state, in glibc and in musl.
 THIN = """
 clone flock getrlimit prctl pread pwrite setrlimit syscall pthread_setcancelstate __errno_location __sigsetjmp
-sigsetjmp __stack_chk_fail
+sigsetjmp pthread_getcpuclockid __stack_chk_fail
 """
 # Each reads one field. faulthandler's own handler calls the first four.
 INTERPRETER = """

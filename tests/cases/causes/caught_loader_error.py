@@ -12,7 +12,7 @@ def main():
     with contextlib.suppress(OSError):
         ctypes.CDLL("./libplayer.so")
     with contextlib.suppress(ImportError):
-        pass
+        import tensor_ops  # noqa: F401
 
 
 main()

@@ -10,7 +10,7 @@
 
 
 def main():
-    pass  # <- here
+    import tensor_ops  # noqa: F401  # <- here
 
 
 main()
