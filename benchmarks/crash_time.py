@@ -117,10 +117,8 @@ def compare_reports(scenario: str, rounds: int, newer_python: str | None) -> Non
         ratio = f"{median / medians['pystack']:6.2f}x pystack" if "pystack" in medians else ""
         print(f"{scenario:12}{name:20}{median * 1000:8.1f} ms {ratio}")
     lives, peaks = zip(*(reporter_costs(REPORTS[scenario]) for _ in range(3)), strict=True)
-    print(
-        f"{scenario:12}{'the reporter alone':20}{statistics.median(lives) * 1000:8.1f} ms {max(peaks) * 1024 / 1e6:6.0f} MB",
-        flush=True,
-    )
+    life, peak = statistics.median(lives), max(peaks) * 1024
+    print(f"{scenario:12}{'the reporter alone':20}{life * 1000:8.1f} ms {peak / 1e6:6.0f} MB", flush=True)
 
 
 def time_record(scenario: str, rounds: int) -> None:

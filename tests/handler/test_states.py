@@ -116,7 +116,8 @@ def test_a_folder_that_cannot_be_written(program, folder):
 
 @pytest.mark.parametrize(("options", "reason"), [("size=4k", "No space left"), ("ro", "Read-only")])
 def test_a_full_or_read_only_disk(program, options, reason):
-    script = f"os.mkdir('disk'); os.system('mount -t tmpfs -o {options} none disk'); crashguard.install('disk'); crash()"
+    mount = f"mkdir disk; mount -t tmpfs -o {options} none disk"
+    script = f"os.system({mount!r}); crashguard.install('disk'); crash()"
     outcome = program(script, launcher=in_namespaces("--mount"))
     assert outcome.returncode == -signal.SIGSEGV
     assert "read_at" in outcome.stderr and reason in outcome.stderr
@@ -185,7 +186,7 @@ def test_a_process_that_is_not_dumpable(program):
         "signal.signal(signal.SIGCHLD, lambda *_: os._exit(9))",
         "signal.setitimer(signal.ITIMER_REAL, 0.02)",
         "os.closerange(0, 3)",
-        "reader, writer = os.pipe(); os.dup2(writer, 2); os.close(reader); signal.signal(signal.SIGPIPE, signal.SIG_DFL)",
+        "r, w = os.pipe(); os.dup2(w, 2); os.close(r); signal.signal(signal.SIGPIPE, signal.SIG_DFL)",
         "os.environ.clear()",
         "sys.path.clear(); sys.modules.clear()",
         "os.umask(0o777) if os.geteuid() == 0 else None",

@@ -7,7 +7,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import harness
 import pytest
 from harness import ROOT, crashed_thread, functions
 
