@@ -29,18 +29,19 @@ WAYS = {  # The command, its variables, and the script's first line.
     "run --watch": ([*WRAPPER, "--watch"], {}, ""),
 }
 COUNTED = {  # What is set up, and the work.
-    "compute loop": ("def spin():\n total = 0\n for n in range(1_000_000): total += n * n", "spin()"),
+    "compute loop": ("def spin():\n total = 0\n for n in range(1_000_000): total = (total + n * n) % 251", "spin()"),
     "ctypes calls": ("import ctypes\ncall = ctypes.CDLL(None).abs", "for n in range(200_000): call(n)"),
     "imports": ("", "import asyncio, csv, ctypes, decimal, json, sqlite3, unittest, xml.etree.ElementTree"),
 }
 THREADS = """
-import threading, time
-start = time.perf_counter()
+import os, threading, time
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # Waking another CPU is most of the noise.
+start = time.process_time()
 for _ in range(2_000):
     thread = threading.Thread(target=int)
     thread.start()
     thread.join()
-print(time.perf_counter() - start)
+print(time.process_time() - start)
 """
 START_ROUNDS, THREAD_ROUNDS = 100, 30
 

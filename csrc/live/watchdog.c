@@ -11,6 +11,7 @@
 #include "support/system.h"
 
 #define LONGEST_NAP CG_SECOND
+#define CLOSER_LOOK (100 * CG_MILLISECOND)
 
 enum { LOOKS_PER_PERIOD = 10 };
 
@@ -26,6 +27,18 @@ struct cg_watchdog {
 static uint64_t progress(struct cg_watchdog *dog)
 {
     return dog->on_python_stall ? cg_activity() : dog->resets;
+}
+
+/* A short loop has few states, so a handful of looks may all find it in the same one. */
+static bool stirs_on_a_closer_look(uint64_t last)
+{
+    atomic_int never = 0;
+    for (int64_t end = cg_now() + CLOSER_LOOK; cg_now() < end;) {
+        if (cg_activity() != last)
+            return true;
+        cg_wait(&never, 0, cg_now() + CG_MILLISECOND / 4);
+    }
+    return false;
 }
 
 static void *watch(void *argument)
@@ -45,7 +58,11 @@ static void *watch(void *argument)
         stalled = now == last ? stalled + nap : 0;
         has_reported &= now == last;
         last = now;
-        if (stalled >= dog->period && !has_reported) {
+        if (stalled < dog->period || has_reported)
+            continue;
+        if (dog->on_python_stall && stirs_on_a_closer_look(last)) {
+            stalled = 0;
+        } else {
             cg_report_now(CG_HANG, dog->details, NULL);
             has_reported = true;
         }

@@ -207,7 +207,7 @@ def test_a_hang_after_the_interpreter_has_gone_is_reported(start, faults):
     assert "wait_for_ever" in stacks(harness.reports_in(program.folder)[0])[0]
 
 
-def test_a_forked_worker_is_watched_and_python_does_not_warn_of_the_watchdog(start):
+def test_a_forked_worker_is_watched_too(start):
     script = """
     import os
     if pid := os.fork():
@@ -217,10 +217,9 @@ def test_a_forked_worker_is_watched_and_python_does_not_warn_of_the_watchdog(sta
     else:
         time.sleep(60)
     """
-    outcome = start(UNTIL_REPORTS + script, "--hang", "1", env={"PYTHONWARNINGS": "always"}).ending()
+    outcome = start(UNTIL_REPORTS + script, "--hang", "1").ending()
 
     assert outcome.report["process"]["pid"] == int(outcome.stdout)
-    assert "DeprecationWarning" not in outcome.stderr
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ class Relay:
                 self._streams = [2, 1] if _is_same_file(1, status) else [2]
                 self._source, self._entry = self._open_terminal() if self._is_terminal else _lifted(os.pipe())
                 self._stop_reader, self._stop_writer = _lifted(os.pipe())
-                [self._tail_file] = _lifted([os.memfd_create("stderr")])
+                [self._tail_file] = _lifted([_nameless_file()])
                 self._place = f"{os.fstat(self._entry).st_ino}:/proc/{os.getpid()}/fd/{self._tail_file}"
                 self._is_used = self._is_open = True
 
@@ -109,6 +109,15 @@ class Relay:
             self._is_open = False
             os.close(self._source)  # The program's next write fails, as it would have.
         return len(chunk)
+
+
+def _nameless_file() -> int:
+    if hasattr(os, "memfd_create"):  # Pythons built for an old C library, as uv's and conda's, lack it.
+        return os.memfd_create("stderr")
+    import tempfile
+
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
 
 
 def _lifted(descriptors: list[int] | tuple[int, int]) -> list[int]:
