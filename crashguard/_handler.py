@@ -27,6 +27,9 @@ def native() -> "Any":
         try:
             import crashguard._crashguard_native as module
 
+            # The module has imported it already. This line tells PyInstaller and its like to bundle it.
+            import _cffi_backend  # type: ignore[import-not-found, import-untyped, unused-ignore] # noqa: F401 # isort: skip
+
             return module
         except ModuleNotFoundError as error:
             where = f"{sys.implementation.name} {sys.version.split()[0]} on {sys.platform}"
