@@ -107,7 +107,7 @@ void *cg_allocate(struct cg_request request)
     cg_lock_blocks();
     uint32_t began = cg_guard_clock();
     void *block = place(&request, &choice);
-    cg_charge_time(began);
+    cg_charge_time(choice.quota, began);
     cg_unlock_blocks();
     errno = saved_errno;
     return block;
@@ -179,7 +179,7 @@ void cg_release(void *guarded, uintptr_t caller)
         cg_quarantine(slot, cg_is_early(slot));
     if (slot->is_pythons) /* It may have been a frame or a code object that was read for a stack. */
         cg_forget_pages();
-    cg_charge_time(began);
+    cg_charge_time(slot->quota, began);
     cg_unlock_blocks();
     errno = saved_errno;
 }

@@ -17,7 +17,8 @@ enum { COUNT_BITS = 0x3ff, IN_IMPORT = 0x400, TAG_BITS = ~0x7ff };
 enum { VERY_EARLY = 2, EARLY_BUFFERS = 32, EARLY_OBJECTS = 4, OBJECT_SAMPLING = 512 };
 
 /* Time is in microseconds. Credit grows with the process's CPU time, up to the burst. */
-enum { BURST = 300000, PERCENT_OF_TIME = 35 };
+enum { BURST = 300000 };
+static const unsigned PERCENT_OF_TIME[] = {28, 7}; /* By tier. */
 enum { LONGEST_CALL = 200 }; /* One that seems to take longer has waited for the CPU. */
 enum {
     BYTES_A_MICROSECOND = 1500
@@ -30,7 +31,7 @@ static const unsigned SIXTEENTHS[] = {6, 5, 4, 1}; /* By quota. */
 static _Atomic uint32_t sites[1 << SITE_BITS];
 static _Atomic uint16_t live_by_site[1 << SITE_BITS];
 static _Atomic int live[4], limits[4];
-static _Atomic int32_t credit = BURST;
+static _Atomic int32_t credits[] = {BURST, BURST}; /* By tier. */
 static _Atomic uint32_t finished_imports;
 static _Atomic bool was_importing;
 
@@ -56,16 +57,18 @@ static void earn(void)
     if (tick == last_tick || atomic_exchange(&last_tick, tick) == tick)
         return;
     uint32_t time = microseconds(CLOCK_PROCESS_CPUTIME_ID);
-    int64_t sum =
-        credit + (time - atomic_exchange(&last_time, time)) / 100 * (int64_t)PERCENT_OF_TIME;
-    credit = sum < BURST ? sum : BURST;
+    int64_t passed = (uint32_t)(time - atomic_exchange(&last_time, time));
+    for (unsigned tier = 0; tier < 2; tier++) {
+        int64_t sum = credits[tier] + passed * PERCENT_OF_TIME[tier] / 100;
+        credits[tier] = sum < BURST ? sum : BURST;
+    }
 }
 
 static bool can_afford(const struct cg_choice *choice, int32_t reserve)
 {
-    if (credit - choice->microseconds < reserve)
+    if (credits[choice->tier] - choice->microseconds < reserve)
         earn();
-    return credit - choice->microseconds >= reserve;
+    return credits[choice->tier] - choice->microseconds >= reserve;
 }
 
 /* A busy place takes at most half of what the others have left. */
@@ -138,10 +141,10 @@ bool cg_choose(const struct cg_request *request, struct cg_choice *choice)
         return !is_object && live[CG_LATER_BUFFERS] < limits[CG_LATER_BUFFERS] / 2 &&
                admit(choice, CG_LATER_BUFFERS, count < VERY_EARLY ? BURST / 2 : BURST * 9 / 10);
     if (is_object)
-        return (count < EARLY_OBJECTS && admit(choice, CG_EARLY_OBJECTS, -BURST / 2)) ||
+        return (count < EARLY_OBJECTS && admit(choice, CG_EARLY_OBJECTS, count ? BURST / 2 : 0)) ||
                (count <= OBJECT_SAMPLING && admit(choice, CG_LATER_OBJECTS, BURST * 3 / 4));
     return (count < EARLY_BUFFERS &&
-            admit(choice, CG_EARLY_BUFFERS, count < VERY_EARLY ? -BURST : -BURST / 4)) ||
+            admit(choice, CG_EARLY_BUFFERS, count < VERY_EARLY ? -BURST : -BURST / 2)) ||
            admit(choice, CG_LATER_BUFFERS, 0);
 }
 
@@ -151,7 +154,7 @@ void cg_charge(const struct cg_choice *choice, struct cg_slot *slot)
     slot->site = choice->site;
     live[slot->quota]++;
     live_by_site[slot->site]++;
-    credit -= choice->microseconds;
+    credits[choice->tier] -= choice->microseconds;
     cg_guard.guarded[choice->tier]++;
 }
 
@@ -160,11 +163,12 @@ uint32_t cg_guard_clock(void)
     return microseconds(CLOCK_MONOTONIC);
 }
 
-void cg_charge_time(uint32_t began)
+void cg_charge_time(enum cg_quota quota, uint32_t began)
 {
     uint32_t spent = cg_guard_clock() - began;
-    if (credit > -2 * BURST)
-        credit -= spent < LONGEST_CALL ? spent : LONGEST_CALL;
+    _Atomic int32_t *credit = &credits[quota < CG_EARLY_OBJECTS ? CG_BUFFERS : CG_OBJECTS];
+    if (*credit > -2 * BURST)
+        *credit -= spent < LONGEST_CALL ? spent : LONGEST_CALL;
 }
 
 void cg_refund(const struct cg_slot *slot)

@@ -33,7 +33,7 @@ void cg_refund(const struct cg_slot *slot);
 
 /* Charge for the time since a reading of the clock. */
 uint32_t cg_guard_clock(void);
-void cg_charge_time(uint32_t began);
+void cg_charge_time(enum cg_quota quota, uint32_t began);
 
 static inline bool cg_is_early(const struct cg_slot *slot)
 {
