@@ -10,7 +10,7 @@ from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts
 from crashguard.facts.symptoms import is_own_doing, symptom_of
 from crashguard.report.code import leading_thread
-from crashguard.report.roles import frames_of, innermost_native_run
+from crashguard.report.roles import frames_of
 from crashguard.report.types import Confidence, Finding, NativeFrame
 
 LARGE_LIBRARY = 32 << 20  # In one this large, most code has nothing to do with its threads.
@@ -75,10 +75,14 @@ def _hang(facts: Facts, frame: NativeFrame | None) -> tuple[Confidence, str] | N
             f"It waits for a lock that is held by thread {wait.owner}, which is not in this process.",
         )
     is_alone = len(facts.report["threads"]) == 1
-    if frame and frame["library"] and frame["library"] in fork.thread_owners:
-        run = innermost_native_run(frames_of(leader, facts.report))
-        if is_alone and (wait or (facts.report["kind"] == "hang" and run[0] is frame)):
-            return "high" if wait else "medium", _left_behind(frame["library"], facts)
+    path = frame["library"] if frame else None
+    others = (each for each in facts.report["threads"] if each is not leader)
+    if path and not any(f.get("library") == path for each in others for f in frames_of(each, facts.report)):
+        is_stuck = wait or (facts.report["kind"] == "hang" and leader["frames"][0] is frame)
+        if is_stuck and path in fork.thread_owners:
+            return "high" if wait else "medium", _left_behind(path, facts)
+        if wait and is_alone:  # A new thread may have taken over the stack that would show the owner.
+            return "medium", f"It waits in {short(path, facts)} for a thread, and this process has no other."
     if wait and is_alone and wait.kind in ("mutex", "rwlock", "python-lock"):
         return "medium", "It waits for a lock, and has no other thread that could release it."
     return None

@@ -70,7 +70,7 @@ def read_only_write(facts: Facts) -> Finding | None:
         advice = f"It probably ran off the end of {words.memory(below, facts)}. {words.next_step(facts)}"
     elif is_library:
         advice = "Pass a writable copy where a constant or a string literal was passed. "
-        advice += f"If there is none, the pointer is wild: {words.next_step(facts)}"
+        advice += f"If there is none, the pointer is wild. {words.next_step(facts)}"
     else:
         advice = (
             'Copy the data before changing it, or map it writable: `mmap_mode="c"` in NumPy, '

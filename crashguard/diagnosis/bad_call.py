@@ -39,14 +39,14 @@ def bad_call(facts: Facts) -> Finding | None:
             f"{who} called a null function pointer.",
             [f"The program counter is {target:#x}."],
             "Look for a callback that was never set, or a `dlsym` whose result was not checked. "
-            "`crashguard run --trace-loader` shows whether a load failed before.",
+            "With `crashguard run --trace-loader`, the report shows whether a load failed before.",
             blamed,
         )
     region = facts.maps.containing(target)
     state = "Nothing is mapped there." if len(facts.maps) else None
     if region:
         state = f"That is in {words.memory(region, facts)}, mapped {region.permissions}."
-    unloaded = "" if region else "`crashguard run --trace-loader` shows whether it was an unloaded library. "
+    unloaded = "" if region else "An unloaded library shows under `crashguard run --trace-loader`. "
     return finding(
         "bad-call",
         "high",

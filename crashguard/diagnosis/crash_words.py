@@ -8,6 +8,7 @@ from os.path import basename
 from crashguard.diagnosis.loader_words import short
 from crashguard.facts import Facts
 from crashguard.facts.memory import Region
+from crashguard.facts.symptoms import is_libffi
 from crashguard.report import roles
 from crashguard.report.code import layer_of, plain_name
 from crashguard.report.types import Frame, NativeFrame, PythonFrame, ReportData, Thread
@@ -15,11 +16,9 @@ from crashguard.report.types import Frame, NativeFrame, PythonFrame, ReportData,
 MAX_NAME = 80
 MAX_QUOTE = 300
 
-GUARD_HEAP = "`crashguard run --guard-heap` stops at the first access outside a heap block or to a freed one."
+GUARD_HEAP = "To stop at the access that does the harm, use `crashguard run --guard-heap`."
 REPEAT = "If it comes and goes, `crashguard run --repeat 20` shows how often, and whether a change helps."
 DOCTOR = "It came during an import: `crashguard doctor A B` tries modules alone and in each order."
-
-_FOREIGN_CALL = ("libffi", "_ctypes.", "_cffi_backend.")
 
 
 def size(count: int) -> str:
@@ -41,16 +40,23 @@ def sentence(text: str) -> str:
 def function(frame: NativeFrame) -> str | None:
     name = re.sub(r"(?<=.)(?<!operator)\((?!anonymous).*", "", plain_name(frame["function"] or ""))
     name = name if name.startswith(("<", "operator")) else re.sub(r"^[^(<]* (?!new|delete)", "", name)
-    return clipped(name, MAX_NAME) or None
+    name = re.sub(r"^<(\S+) as \S+>|\(anonymous namespace\)::", lambda each: each[1] or "", name)
+    return (name if len(name) <= MAX_NAME else f"...{name[3 - MAX_NAME :]}") or None
 
 
 def code(frame: NativeFrame, facts: Facts) -> str:
     """`parse in libxml2.so.2 (lxml 5.1)`, or as much of that as is known."""
     name, path = function(frame), frame["library"]
+    region = facts.maps.containing(int(frame["address"] or "0", 16))
+    path = path or (region.path if region and region.is_file else None)  # The loader's list may be damaged.
     if not path:
-        return name or ("Generated code" if facts.report["origin"] == "process" else "Native code")
-    library = "the interpreter" if roles.is_interpreter(path, facts.report) else short(path, facts)
-    return f"{name} in {library}" if name else library.replace("the interpreter", "The interpreter")
+        return name or ("Generated code" if region else "Native code")
+    if roles.is_interpreter(path, facts.report):
+        return f"{name} in the interpreter" if name else "The interpreter"
+    library = re.sub(r"\.cpython-[^.]*", "", short(path, facts))
+    if roles.is_runtime(path) and not name:
+        return f"A call into {library}"
+    return f"{name} in {library}" if name else library
 
 
 def lower(subject: str) -> str:
@@ -81,8 +87,7 @@ def callee(facts: Facts, caller: NativeFrame | None) -> NativeFrame | None:
     """The function of the runtime or the interpreter that `caller` called, and that did not return."""
     entered = None
     for frame in facts.native_run:
-        is_glue = basename(frame["library"] or "").startswith(_FOREIGN_CALL[:1])
-        if frame is caller or is_glue or frame["trust"] == "scan":
+        if frame is caller or is_libffi(frame) or frame["trust"] == "scan":
             break
         # With no caller to stop at, go outwards only through the runtime, or until there is a name.
         if (
@@ -112,7 +117,8 @@ def inside(facts: Facts) -> str | None:
     caller = culprit(facts)
     if not caller or not (entered := callee(facts, caller)):
         return None
-    return f"The fault is inside {lower(code(entered, facts))}, which {lower(code(caller, facts))} called."
+    place = lower(code(entered, facts)).removeprefix("a call into ")
+    return f"The fault is inside {place}, which {lower(code(caller, facts))} called."
 
 
 def blamed(facts: Facts) -> list[str | None]:
@@ -135,8 +141,7 @@ def check_the_call(facts: Facts, what: str) -> str:
 def is_foreign_call(facts: Facts) -> bool:
     """Whether Python made the call through ctypes or cffi."""
     return any(
-        basename(frame["library"] or "").startswith(_FOREIGN_CALL)
-        or (frame["function"] or "").startswith(("ffi_call", "_ctypes_callproc"))
+        is_libffi(frame) or basename(frame["library"] or "").startswith(("_ctypes.", "_cffi_backend."))
         for frame in facts.native_run
     )
 
@@ -174,7 +179,7 @@ def is_raced(facts: Facts) -> bool:
 def next_step(facts: Facts) -> str:
     """The command that finds the culprit, where the stack may show only the victim."""
     if facts.report["origin"] == "log":
-        return f"`crashguard run` gives the whole stack. {GUARD_HEAP}"
+        return f"For the whole stack, use `crashguard run`. {GUARD_HEAP}"
     is_guarded = facts.guard is not None or "guarded" in (facts.report["process"].get("allocator") or "")
     if is_importing(facts):
         return DOCTOR if is_guarded else f"{GUARD_HEAP} {DOCTOR}"

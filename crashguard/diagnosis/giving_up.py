@@ -16,11 +16,13 @@ MAX_FRAMES = 40
 _UNSEEN = "Its text went to standard error. To keep that in the report, use `crashguard run --watch`."
 _TERMINATES = r"std::terminate|__cxa_(?:re)?throw|__cxa_call_terminate|__verbose_terminate|__clang_call_term"
 _PANICS = r"rust_panic|rust_begin_unwind|(?:core|std)::panicking::"
-# Frames that only carry a failure out, in the library that failed or in one that it uses.
+# All that lies inside one of these only carries the failure out.
+_REPORTS = (
+    rf"{_TERMINATES}|QMessageLogger|^qt_assert|^g_(?:assert|log)|LogMessage|report_fatal_error|^__kmp_fatal"
+)
+# The languages' own libraries, where they are built into another.
 _MACHINERY = (
-    rf"{_TERMINATES}|^_*rust|^<?(?:\w+ )?(?:std|core|alloc|__rustc|__gnu_cxx|__cxxabiv1|panic_\w+)::"
-    r"|^_Unwind_|__gxx_personality|QMessageLogger|^qt_|^qAbort|^g_(?:assert|log)|LogMessage"
-    r"|report_fatal_error|^__kmp_(?:abort|fatal)"
+    r"^_*rust|^<?(?:\w+ )?(?:std|core|alloc|__rustc|__gnu_cxx|__cxxabiv1|panic_\w+)::|^_Unwind_|__gxx_pers"
 )
 
 
@@ -81,9 +83,7 @@ def _gave_up(facts: Facts) -> bool:
 def origin(facts: Facts) -> NativeFrame | None:
     """The code that failed: the first beyond what only throws, logs or aborts."""
     run = facts.native_run[:MAX_FRAMES]
-    last = max(
-        (i for i, frame in enumerate(run) if re.search(_TERMINATES, frame["function"] or "")), default=-1
-    )
+    last = max((i for i, frame in enumerate(run) if re.search(_REPORTS, frame["function"] or "")), default=-1)
     frames: list[Frame] = [f for f in run[last + 1 :] if not re.search(_MACHINERY, f["function"] or "")]
     named = [frame for frame in frames if frame.get("function")]
     first, known = words.own_code(frames, facts.report), words.own_code(named, facts.report)
@@ -103,23 +103,22 @@ def assertion_failed(facts: Facts) -> Finding | None:
     frame = origin(facts)
     who = words.code(frame, facts) if frame else "The program"
     condition = re.search(r"Assertion [`'](.*)' failed", message)
-    text = words.clipped(condition[1] if condition else message.partition("\n")[0].strip("* "))
+    first_line = re.sub(r"^\*\*\* | \*\*\*.*|^Fatal Python error: ", "", message.partition("\n")[0])
+    text = words.clipped(condition[1] if condition else first_line)
+    says_more = condition or "\n" in message
     advice = next((remedy for pattern, remedy in _REMEDIES if re.search(pattern, message)), None)
     advice = advice or (
         f"{words.check_the_call(facts, check.look_for)} If they are sound, tell the library's maintainers."
         if frame and words.python_place(facts.frames)
-        else f"Start from the message. If it makes no sense, memory may be damaged: {words.next_step(facts)}"
+        else f"Start from the message. If it makes no sense, memory may be damaged. {words.next_step(facts)}"
     )
     return finding(
         "assertion-failed",
         "medium" if check is _CHECKS[-1] else "high",
         words.sentence(f"{who} {check.what}{text and f': {text}'}"),
         [
-            f"It said: {words.clipped(message, 600)}"
-            if message.strip("* ") != text
-            else None
-            if message
-            else _UNSEEN
+            f"It said: {words.clipped(message, 600)}" if says_more else None,
+            None if message else _UNSEEN,
         ],
         advice,
         [frame["library"] if frame else None],

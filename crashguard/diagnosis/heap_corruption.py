@@ -10,7 +10,7 @@ from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts, last_words
 from crashguard.facts.symptoms import allocator_frames, is_fault, is_own_doing
 from crashguard.report.roles import is_interpreter
-from crashguard.report.types import Finding
+from crashguard.report.types import Finding, NativeFrame
 
 _MEANINGS = (
     (
@@ -39,13 +39,15 @@ def heap_corruption(facts: Facts) -> Finding | None:
     if caller in frames:  # An allocator that is built into a library.
         caller = words.own_code([frame for frame in facts.frames if frame not in frames], facts.report)
     called = f"{words.code(caller, facts)} called {entry or 'the allocator'}" if caller else None
+    if not caller and entry and words.is_foreign_call(facts) and not _is_pythons(frames, facts):
+        called = f"The call at {words.python_place(facts.frames)} reached {entry}"
     if said:
         line = words.clipped(re.sub(r"\*\*\* (?:Error in `.*?': )?| \*\*\*", "", said.partition("\n")[0]))
         summary = f"The allocator found the heap damaged, or was given a bad pointer: {line}"
     else:
         summary = f"{entry or 'The allocator'} crashed on a damaged heap, or was given a bad pointer."
     allocator = facts.report["process"].get("allocator")
-    if frames and is_interpreter(frames[0]["library"], facts.report):
+    if _is_pythons(frames, facts):
         allocator = "Python's own, for small objects"
     elif frames and caller and frames[0]["library"] == caller["library"]:
         allocator = f"one that is built into {basename(caller['library'] or '')}"
@@ -63,6 +65,10 @@ def heap_corruption(facts: Facts) -> Finding | None:
         ],
         _advice(facts, bool(caller)),
     )
+
+
+def _is_pythons(frames: list[NativeFrame], facts: Facts) -> bool:
+    return any(is_interpreter(frame["library"], facts.report) for frame in frames[:1])
 
 
 def _pointer(facts: Facts) -> str | None:

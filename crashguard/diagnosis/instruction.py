@@ -65,7 +65,7 @@ def illegal_instruction(facts: Facts) -> Finding | None:
         summary,
         [shown, verdict, words.inside(facts)],
         _OTHER_BUILD
-        + (f" If it is no code, the jump was wild: {words.next_step(facts)}" if is_unexplained else ""),
+        + (f" If it is no code, the jump was wild. {words.next_step(facts)}" if is_unexplained else ""),
         words.blamed(facts),
     )
 

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import re
 from itertools import dropwhile, takewhile
-from os.path import basename
 
 from crashguard.diagnosis import crash_words as words
 from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts
-from crashguard.facts.symptoms import is_own_doing
+from crashguard.facts.symptoms import is_libffi, is_own_doing
 from crashguard.report import roles
 from crashguard.report.code import layer_of
 from crashguard.report.types import Confidence, Finding, Frame, NativeFrame, Thread
@@ -47,14 +46,14 @@ def gil_not_held(facts: Facts) -> Finding | None:
     lack = "an attached thread state" if facts.report["python"].get("free_threaded") else "the GIL"
     advice = "Put `PyGILState_Ensure` and `PyGILState_Release` around the call (`with gil:` in Cython)."
     if words.is_foreign_call(facts):
-        advice = f"ctypes.CDLL and cffi release the GIL: load the library with `ctypes.PyDLL`. Or: {advice}"
+        advice = f"CDLL and cffi release the GIL, and `ctypes.PyDLL` keeps it: use that, or p{advice[1:]}"
     is_known = facts.report["origin"] == "process" and lack == "the GIL"
     return finding(
         "gil-not-held",
         confidence,
         f"{who} used Python's C API without {lack}.",
         [
-            name and f"It entered the interpreter at {name}.",
+            name and f"It was inside {name}.",
             f"It said: {words.clipped(facts.message)}" if said else None,
             state if is_known else None,
         ],
@@ -68,17 +67,20 @@ def _api_call(frames: list[Frame], facts: Facts) -> tuple[NativeFrame, NativeFra
     report = facts.report
     run = [frame for frame in roles.innermost_native_run(frames) if frame["trust"] != "scan"]
     rest = list(dropwhile(lambda frame: roles.is_runtime(frame["library"]), run))
-    api = list(takewhile(lambda frame: roles.is_interpreter(frame["library"], report), rest))
+    api = list(
+        takewhile(lambda frame: roles.is_interpreter(frame["library"], report) and not is_libffi(frame), rest)
+    )
     caller = next(iter(rest[len(api) :]), None)
     if not api or not caller or re.match(_NEEDS_NO_GIL, api[-1]["function"] or ""):
         return None
-    is_direct = basename(caller["library"] or "").startswith("libffi") and not api[-1]["inlined"]
-    if layer_of(caller, report) != "code" and not (
-        is_direct and (api[-1]["function"] or "").startswith("Py")
-    ):
+    is_direct = is_libffi(caller)
+    if layer_of(caller, report) != "code" and not is_direct:
         return None
     went_on = any(re.search(_CALLS, frame["function"] or "") for frame in api[1:])
     is_null = facts.fault_address is not None and facts.fault_address < 4096 and len(rest) == len(run)
+    # Where ctypes is built in, the way into a callback lies in the interpreter too.
+    if is_direct and "closure" in (caller["function"] or ""):
+        return None
     if went_on and not (is_null and frames is facts.frames):
         return None
     return api[-1], None if is_direct else caller

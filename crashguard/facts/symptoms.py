@@ -45,6 +45,11 @@ def is_bad_jump(facts: Facts) -> bool:
     return is_fault(facts, "SIGSEGV") and (facts.access == "execute" or is_at_address)
 
 
+def is_libffi(frame: NativeFrame) -> bool:
+    """Some builds of Python, and cffi's wheels, hold their own copy."""
+    return "/libffi" in (frame["library"] or "") or (frame["function"] or "").startswith("ffi_")
+
+
 def allocator_frames(facts: Facts) -> list[NativeFrame]:
     """The allocator's frames, innermost first, if the crash is in it or in what it called to abort."""
     found = []

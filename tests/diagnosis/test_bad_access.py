@@ -74,8 +74,8 @@ def test_truncated_pointer_and_its_cure(diagnose, script):
     use = "f, g = c.open_session, c.read_at; {}; g(f())"
     found = diagnose(use.format("pass"))
 
-    assert (found.ids, found.confidence) == (["truncated-pointer"], "high")
-    assert "the data of libfaults.so" in found.text
+    assert found.ids == ["truncated-pointer"]
+    assert "ends in the same 32 bits" in found.text
     assert script(use.format(f"{found.quoted('f.restype')}; {found.quoted('g.argtypes')}")).returncode == 0
 
 

@@ -13,6 +13,7 @@ from crashguard.collect.system import read_text
 from crashguard.facts import Facts
 from crashguard.facts.fault import Sender
 from crashguard.facts.symptoms import is_fault, is_own_doing, symptom_of, was_sent
+from crashguard.report.roles import is_significant
 
 
 def collect(facts: Facts, scene: Scene) -> None:
@@ -71,12 +72,9 @@ def allocator(facts: Facts, scene: Scene, record: Record) -> None:
 
 
 def callback(facts: Facts, scene: Scene, record: Record) -> None:
-    paths = (module.path for module in scene.modules)
-    if (
-        scene.memory
-        and is_own_doing(facts)
-        and any("/_ctypes." in p or "/libffi" in p or "/_cffi_" in p for p in paths)
-    ):
+    # The crash is on the way into a callback or out of it, so it is in no library of the program's own.
+    is_in_library = any(is_significant(frame, facts.report) for frame in facts.native_run[:1])
+    if scene.memory and is_own_doing(facts) and not is_in_library:
         from crashguard.collect.fault.callback import find_dead_callback
 
         facts.dead_callback = find_dead_callback(facts, scene, record, scene.memory)

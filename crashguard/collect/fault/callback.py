@@ -17,7 +17,7 @@ from crashguard.collect.record import RawNativeFrame, Record
 from crashguard.collect.scene import Scene
 from crashguard.facts import Facts
 from crashguard.facts.fault import DeadCallback
-from crashguard.facts.symptoms import is_fault
+from crashguard.facts.symptoms import is_fault, is_libffi
 from crashguard.report.roles import is_significant
 
 MAX_FRAMES = 60
@@ -34,7 +34,7 @@ def find_dead_callback(
         maker := _trampoline(facts, modules, memory)
     ):
         return DeadCallback(maker, "trampoline")
-    frames = _closure_frames(facts, raw_frames(record)[:MAX_FRAMES], modules)
+    frames = _closure_frames(facts, raw_frames(record)[:MAX_FRAMES])
     if not frames or "object_type" not in record.interpreter:
         return None
     values = set(facts.registers.values())
@@ -68,12 +68,12 @@ def _trampoline(
     return None
 
 
-def _closure_frames(facts: Facts, frames: list[RawNativeFrame], modules: ModuleIndex) -> list[RawNativeFrame]:
+def _closure_frames(facts: Facts, frames: list[RawNativeFrame]) -> list[RawNativeFrame]:
     """The innermost entry from native code through libffi: the glue, libffi's frames and their caller."""
     named = {int(f["address"], 16): f for f in facts.frames if f["kind"] == "native" and f["address"]}
-    is_libffi = [_name(frame.address, modules).startswith("libffi") for frame in frames]
+    in_libffi = [frame.address in named and is_libffi(named[frame.address]) for frame in frames]
     start = 0
-    for index, (inner, outer) in enumerate(pairwise(is_libffi)):
+    for index, (inner, outer) in enumerate(pairwise(in_libffi)):
         if outer and not inner:
             start = index
         if inner and not outer:

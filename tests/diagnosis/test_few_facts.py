@@ -1,0 +1,176 @@
+"""The rules where most is unknown: a log, a record that is finished later, another CPU, a kill."""
+
+import io
+import itertools
+import shutil
+import subprocess
+
+import pytest
+
+from crashguard import diagnosis
+from crashguard.collect.log import read_log
+from crashguard.diagnosis.instruction_sets import TRAP, feature_needed
+from crashguard.facts import Facts, Kill
+from crashguard.facts.fault import MappedFile
+from crashguard.facts.memory import MemoryMap, Region
+from crashguard.report.blank import blank_report
+
+FRAME = '  File "app.py", line 3 in visit\n'
+THREAD = f"\n\nCurrent thread 0x00007f01 (most recent call first):\n{FRAME}"
+
+
+def findings_of(facts):
+    diagnosis.diagnose(facts)
+    assert not [problem for problem in facts.report["problems"] if problem["step"].startswith("rule")]
+    return [(finding["id"], finding["confidence"]) for finding in facts.report["findings"]]
+
+
+def crash(name, code=None, address=None, **facts):
+    report = blank_report("crash")
+    report["signal"] = {"name": name, "code": code, "address": address}
+    return Facts(report, **facts)
+
+
+@pytest.mark.parametrize(
+    ("log", "expected"),
+    [
+        (f"Fatal Python error: Segmentation fault{THREAD}", []),
+        (f"Fatal Python error: Aborted{THREAD}", []),
+        (f"Fatal Python error: Segmentation fault{THREAD}{FRAME * 99}  ...", [("stack-overflow", "medium")]),
+        (f"Fatal Python error: Floating point exception{THREAD}", [("integer-division", "medium")]),
+        (f"Fatal Python error: Illegal instruction{THREAD}", [("illegal-instruction", "medium")]),
+        (f"Fatal Python error: Bus error{THREAD}", [("mapped-file-truncated", "low")]),
+        (
+            "python[7]: segfault at 8 ip 00007f12 sp 7ffd error 4 in libx.so[7f00+1]",
+            [("null-dereference", "high")],
+        ),
+        ("python[7]: segfault at 0 ip 0000000000000000 sp 7ffd error 14", [("bad-call", "high")]),
+        ("*** Error in `python': free(): invalid pointer: 0x7f10 ***", [("heap-corruption", "high")]),
+        ("python: malloc.c:2401: sysmalloc: Assertion `old_top' failed.", [("heap-corruption", "high")]),
+        ("python: grid.c:28: reserve: Assertion `count > 0' failed.", [("assertion-failed", "high")]),
+        ("terminate called after throwing an instance of 'std::bad_alloc'", [("out-of-memory", "high")]),
+        (
+            "terminate called after throwing an instance of 'E'\n  what():  x",
+            [("uncaught-exception", "high")],
+        ),
+        (
+            "Fatal Python error: PyThreadState_Get: the function must be called with the GIL held",
+            [("gil-not-held", "high"), ("assertion-failed", "high")],
+        ),
+    ],
+)
+def test_log(log, expected):
+    facts = read_log(io.BufferedReader(io.BytesIO(f"{log}\n".encode())), "the log").facts
+
+    assert findings_of(facts) == expected
+
+
+def test_no_rule_raises_for_lack_of_facts():
+    names = ("SIGSEGV", "SIGBUS", "SIGABRT", "SIGILL", "SIGFPE", "SIGTRAP", "SIGSYS", "SIGKILL")
+    codes = (None, "SI_KERNEL", "SI_USER", "SEGV_ACCERR", "BUS_ADRERR", "BUS_ADRALN", "FPE_INTDIV")
+    for name, code, address in itertools.product(names, codes, (None, "0x0", "0x7f0000001000")):
+        found = findings_of(crash(name, code, address))
+        assert code != "SI_USER" or not found
+
+
+def test_rule_that_raises_loses_only_its_own_finding():
+    facts = crash("SIGSEGV", "SEGV_MAPERR", "0x0", waits=["not a wait"])
+
+    diagnosis.diagnose(facts)
+
+    assert [finding["id"] for finding in facts.report["findings"]] == ["null-dereference"]
+    assert [problem["step"] for problem in facts.report["problems"]] == ["rule deadlock"]
+
+
+@pytest.mark.parametrize(
+    ("file", "confidence", "words"),
+    [
+        (MappedFile(8192, 0), "high", "--shm-size"),
+        (None, "medium", "renaming"),
+        (MappedFile(8192, 1 << 30), "low", "dmesg"),
+    ],
+)
+def test_page_of_shared_memory(file, confidence, words):
+    maps = MemoryMap([Region(0x10000, 0x12000, "rw-s", path="/dev/shm/torch_7_1", deleted=True)])
+    facts = crash("SIGBUS", "BUS_ADRERR", "0x11000", maps=maps, mapped_file=file)
+
+    assert findings_of(facts) == [("mapped-file-truncated", confidence)]
+    assert words in facts.report["findings"][0]["advice"]
+
+
+def test_large_address_space_matches_any_truncated_pointer():
+    maps = MemoryMap([Region(0x7F00_0000_0000, 0x7F02_0000_0000, "rw-p")])
+
+    assert findings_of(crash("SIGSEGV", "SEGV_MAPERR", "0x5a5b1230", maps=maps)) == [
+        ("invalid-address", "high")
+    ]
+
+
+@pytest.mark.parametrize(("count", "expected"), [(1, [("out-of-memory", "high")]), (0, []), (None, [])])
+def test_kill_is_called_oom_only_if_the_group_counted_one(count, expected):
+    facts = crash("SIGKILL", kill=Kill(count))
+    facts.report["kind"] = "killed"
+    facts.report["process"]["memory"] = {"peak": 1 << 30, "cgroup_limit": 1 << 30}
+
+    assert findings_of(facts) == expected
+
+
+INSTRUCTIONS = {
+    "x86_64": {
+        "ud2": TRAP,
+        "add %eax, %ebx": None,
+        "vaddps %ymm0, %ymm1, %ymm2": "avx",
+        "vpaddd %xmm0, %xmm1, %xmm2": "avx",
+        "vpaddd %ymm0, %ymm1, %ymm2": "avx2",
+        "vpbroadcastd %xmm0, %ymm9": "avx2",
+        "vfmadd231pd %ymm0, %ymm1, %ymm2": "fma",
+        "vfmaddpd %xmm0, %xmm1, %xmm2, %xmm3": "fma4",
+        "shlx %rax, %rbx, %rcx": "bmi2",
+        "andn %eax, %ebx, %ecx": "bmi1",
+        "vaddps %zmm0, %zmm1, %zmm2": "avx512f",
+        "kmovw %eax, %k1": "avx512f",
+        "vpdpbusd %zmm0, %zmm1, %zmm2": "avx512_vnni",
+        "vp4dpwssd (%rax), %zmm4, %zmm2": "avx512_4vnniw",
+        "vexp2pd %zmm0, %zmm1": "avx512er",
+        "vaddph %zmm0, %zmm1, %zmm2": "avx512_fp16",
+        "tdpbf16ps %tmm0, %tmm1, %tmm2": "amx_tile",
+        "pshufb %xmm0, %xmm9": "ssse3",
+        "roundsd $1, %xmm0, %xmm1": "sse4_1",
+        "crc32 %rax, %rbx": "sse4_2",
+        "movbe (%rax), %ebx": "movbe",
+        "extrq %xmm0, %xmm1": "sse4a",
+        "popcnt %rax, %rbx": "popcnt",
+        "vprotd $1, %xmm0, %xmm1": "xop",
+        "pfadd %mm0, %mm1": "3dnow",
+    },
+    "aarch64": {
+        "udf #0": TRAP,
+        "brk #1000": TRAP,
+        "add x0, x1, x2": None,
+        "ldaddal w0, w1, [x2]": "atomics",
+        "casal x0, x1, [x2]": "atomics",
+        "ldapr x0, [x1]": "lrcpc",
+        "sdot v0.4s, v1.16b, v2.16b": "asimddp",
+        "smmla v0.4s, v1.16b, v2.16b": "i8mm",
+        "bfdot v0.4s, v1.8h, v2.8h": "bf16",
+        "ptrue p0.s": "sve",
+        "aese v0.16b, v1.16b": "aes",
+        "crc32cx w0, w1, x2": "crc32",
+    },
+}
+
+
+@pytest.mark.parametrize("cpu", INSTRUCTIONS)
+def test_features_against_the_assembler(cpu, tmp_path):
+    assembler, copier = (shutil.which(f"{cpu}-linux-gnu-{tool}") for tool in ("as", "objcopy"))
+    if not assembler or not copier:
+        pytest.skip(f"it needs binutils for {cpu}")
+    head = ".arch armv8.6-a+sve+crypto\n" if cpu == "aarch64" else ""
+    (tmp_path / "a.s").write_text(head + "".join(f"{line}\n.balign 16\n" for line in INSTRUCTIONS[cpu]))
+    subprocess.run([assembler, "a.s", "-o", "a.o"], cwd=tmp_path, check=True)
+    subprocess.run([copier, "-O", "binary", "-j", ".text", "a.o", "a.bin"], cwd=tmp_path, check=True)
+    code = (tmp_path / "a.bin").read_bytes()
+
+    decoded = {line: feature_needed(cpu, code[16 * i :][:16]) for i, line in enumerate(INSTRUCTIONS[cpu])}
+
+    assert decoded == INSTRUCTIONS[cpu]
