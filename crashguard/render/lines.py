@@ -90,11 +90,10 @@ def _fitted(name: str, full: bool) -> str:
 def _chosen_locals(frames: list[NativeFrame | PythonFrame], most: int) -> set[int]:
     """With little room: arrays and what the failing line names, from the innermost frames."""
     ranked: list[tuple[int, Local]] = []
-    for frame in frames:
-        if frame["kind"] != "python":
-            continue
+    for depth, frame in enumerate(frame for frame in frames if frame["kind"] == "python"):
+        named = _words(frame["source"]) if depth == 0 or is_users_own(frame) else []
         for local in frame["locals"] or ():
-            is_used = local["name"].partition(".")[0].partition("[")[0] in _words(frame["source"])
+            is_used = local["name"].partition(".")[0].partition("[")[0] in named
             is_array = local["shape"] is not None
             is_telling = is_array or local["value"] is not None or "length" in local
             if most == UNLIMITED or is_array or (is_used and is_telling):
