@@ -36,27 +36,26 @@ def deadlock(facts: Facts) -> Finding | None:
     if facts.fork and len(threads) == 1:
         return None  # That is for the rule about forks.
     # Short of a cycle, waiting is a fault only if someone found it too long.
-    confidence: Confidence = "medium" if facts.report["kind"] == "hang" else "low"
+    is_overdue = facts.report["kind"] == "hang" or (facts.signal_name == "SIGABRT" and not facts.message)
+    confidence: Confidence = "medium" if is_overdue else "low"
     is_whole = not any("threads" in problem["step"] for problem in facts.report["problems"])
     orphans = [wait for wait in facts.waits if wait.owner and wait.owner not in threads and is_whole]
     if orphans and not facts.fork:
         summary = "A thread waits for a lock whose holder has ended without releasing it."
         advice = "Look for a thread that returned, or was cancelled, inside the library."
-        return _finding("medium", summary, orphans, advice, threads, facts)
+        return _finding(confidence, summary, orphans, advice, threads, facts)
     for_gil = [wait for wait in facts.waits if wait.kind == "gil" and wait.owner in waits]
     if for_gil and (holder := waits[for_gil[0].owner or 0]):
         summary = "A thread waits with no time limit while it holds the GIL, which others need."
-        return _finding("medium", summary, [holder, *for_gil], _RELEASE_GIL, threads, facts)
+        return _finding(confidence, summary, [holder, *for_gil], _RELEASE_GIL, threads, facts)
     locks = [wait for wait in facts.waits if wait.kind in ("python-lock", "mutex", "rwlock")]
     if locks and is_whole and waits.keys() >= threads.keys():
         summary = "Every thread waits with no time limit, so none is left to release a lock."
         return _finding("medium", summary, locks, _ONE_ORDER, threads, facts)
-    pythons = [wait for wait in locks if wait.kind == "python-lock"]
-    if len({wait.address for wait in pythons}) > 1 and facts.report["kind"] != "snapshot":
-        summary = (
-            "Threads wait with no time limit for different Python locks, which do not say who holds them."
-        )
-        return _finding(confidence, summary, pythons, _ONE_ORDER, threads, facts)
+    nested = [wait for wait in locks if wait.holding]
+    if len({wait.address for wait in nested}) > 1:
+        summary = "Threads that each hold a Python lock wait, with no time limit, for another."
+        return _finding(confidence, summary, nested, _ONE_ORDER, threads, facts)
     return None
 
 
@@ -105,6 +104,8 @@ def _describe(wait: Wait, threads: dict[int, Thread], facts: Facts) -> str:
         what = "the dynamic loader's lock"
     if wait.kind == "join":
         what = f"{owner} to end"
+    elif wait.holding:
+        what += f", having taken `{wait.holding}`"
     elif wait.owner:
         what += ", which it holds itself" if wait.owner == wait.thread else f", which {owner} holds"
     return f"T{words.thread(threads[wait.thread])[1:]} waits{place} for {what}."

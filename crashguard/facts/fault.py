@@ -47,6 +47,7 @@ class Wait(NamedTuple):
     kind: Literal["mutex", "rwlock", "join", "gil", "python-lock", "other"]
     address: int | None = None
     owner: int | None = None  # The thread that must act first. It may no longer exist.
+    holding: str | None = None  # For a Python lock: what the source says that the thread took before.
 
 
 class Fork(NamedTuple):

@@ -13,6 +13,7 @@ HERE = Path(__file__).parent
 START = """\
 import crashguard, ctypes, mmap, os, sys, threading, time
 from ctypes import c_size_t, c_void_p
+if "NO_REPORTER" in os.environ: sys.frozen = True
 crashguard.install()
 c = ctypes.CDLL("{0}/libfaults.so")
 def load(name): return ctypes.CDLL(f"{0}/lib{{name}}.so")

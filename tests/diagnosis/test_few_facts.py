@@ -174,3 +174,20 @@ def test_features_against_the_assembler(cpu, tmp_path):
     decoded = {line: feature_needed(cpu, code[16 * i :][:16]) for i, line in enumerate(INSTRUCTIONS[cpu])}
 
     assert decoded == INSTRUCTIONS[cpu]
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        ("c.descend(-1)", "stack-overflow"),
+        ("c.free_twice(40)", "heap-corruption"),
+        ("c.check(0)", "assertion-failed"),
+        ("c.set_error()", "gil-not-held"),
+    ],
+)
+def test_record_that_is_finished_after_the_process_has_gone(script, cli, call, expected):
+    outcome = script(call, env={"NO_REPORTER": "1"})
+    [record] = outcome.folder.glob("*.raw")
+
+    assert cli("symbolize", record).returncode == 0
+    assert outcome.report["findings"][0]["id"] == expected

@@ -104,7 +104,7 @@ def test_heap_corruption(diagnose, call, words):
     assert "in libfaults.so called free" in found.text
     assert "The allocator in use is glibc" in found.text
     assert words in found.text or platform.machine() != "x86_64"
-    assert found.advice.rpartition(". ")[2].startswith("`crashguard run --guard-heap`")
+    assert found.advice.endswith("`crashguard run --guard-heap`.")
 
 
 def test_damage_to_pythons_own_heap(diagnose):

@@ -1,6 +1,7 @@
 """The GIL, shutdown, forks and deadlocks."""
 
 import platform
+import sys
 import sysconfig
 
 import pytest
@@ -58,6 +59,20 @@ def test_daemon_thread_outlives_a_librarys_state(diagnose):
 
     assert found.ids == ["during-shutdown", "null-dereference"]
     assert "daemon threads" in found.advice
+
+
+def test_thread_that_python_ends_inside_cpp(diagnose):
+    if sys.version_info >= (3, 13):
+        pytest.skip("later releases leave such a thread hanging")
+
+    found = diagnose("""
+        class Lingering:
+            def __del__(self, sleep=time.sleep): sleep(30)
+        kept, library = Lingering(), load("throwing")
+        library.keep_taking_gil()
+    """)
+
+    assert found.ids == ["during-shutdown", "uncaught-exception"]
 
 
 def test_pythons_atexit_functions_come_before_shutdown(diagnose):
@@ -168,7 +183,19 @@ def take(first, second):
     )
 
     assert (found.id, found.confidence) == ("deadlock", "medium")
-    assert found.text.count("for a Python lock") == 2
+    assert found.text.count("for a Python lock, having taken `first`") == 2
+
+
+def test_threads_that_queue_for_python_locks_are_no_deadlock(diagnose):
+    found = diagnose(f"""{BLOCKED}
+def take(lock):
+    with lock: pass
+for lock in (threading.Lock(), threading.Lock()):
+    lock.acquire(); start(take, lock)
+await_blocked(2); {ENDINGS["abort"]}
+""")
+
+    assert found.ids == ["sent-by-process"]
 
 
 @pytest.mark.parametrize("wait", ["time.sleep(99)", "threading.Event().wait()"])

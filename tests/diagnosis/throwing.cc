@@ -87,6 +87,17 @@ void start_pool()
         usleep(1000);
 }
 
+int PyGILState_Ensure();
+void PyGILState_Release(int state);
+
+void keep_taking_gil()
+{
+    std::thread([]() noexcept {
+        for (;; usleep(1000))
+            PyGILState_Release(PyGILState_Ensure());
+    }).detach();
+}
+
 void submit()
 {
     *grid::queue = 1;

@@ -95,7 +95,12 @@ def _thunk_count(address: int, record: Record, memory: ProcessMemory) -> int | N
         if address % WORD or memory.c_string(memory.integer(kind + layout["type_name"]), 32) != _THUNK_TYPE:
             return None
         if record.facts.get("free_threaded") == "1":  # A local count, and a shared one above two flag bits.
-            return memory.integer(address + WORD + 4, 4) + (memory.integer(address + WORD + 8) >> 2)
-        return memory.integer(address, 4)
+            count = memory.integer(address + WORD + 4, 4) + (memory.integer(address + WORD + 8) >> 2)
+        else:
+            count = memory.integer(address, 4)
+        # Other structures point at the type too, but only a live closure points back.
+        closure = memory.integer(address + layout["object_size"] + WORD)
+        is_live = address in words_between(closure, closure + _CLOSURE_BYTES, memory)
+        return count if is_live or not count else None
     except UnreadableError:
         return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 import re
 from itertools import takewhile
 
@@ -10,7 +11,10 @@ from crashguard.facts import Facts
 from crashguard.facts.fault import Wait
 from crashguard.report.code import layer_of
 from crashguard.report.roles import frames_of, innermost_native_run, is_c_library, is_interpreter
-from crashguard.report.types import Frame, Thread
+from crashguard.report.types import Frame, PythonFrame, Thread
+
+MAX_CALLERS = 8
+MAX_LINES_BACK = 100
 
 # The registers with the futex's address, the operation, the expected value and the time limit.
 _ARGUMENTS = (("rdi", "rsi", "rdx", "r10"), ("x0", "x1", "x2", "x3"), ("r0", "r1", "r2", "r3"))
@@ -19,6 +23,7 @@ _PRIVATE, _REALTIME = 128, 256
 _MUTEX_OWNER = 8
 _RWLOCK_WRITER = 24
 _TAKES_GIL = r"take_gil|PyEval_(RestoreThread|AcquireThread)|PyGILState_Ensure|_PyThreadState_Attach"
+_HOLDS_LOCK = r"with ([\w.\[\]]+)[:,]|([\w.\[\]]+)\.acquire\(\)"
 _TAKES_LOCK = r"(async +)?with |.*\.acquire\("
 
 
@@ -60,7 +65,9 @@ def _wait(thread: Thread, facts: Facts, memory: ProcessMemory | None) -> Wait | 
     if not is_private:
         return None  # Another process may wake it, or this is no futex call at all.
     is_pythons = by_interpreter or (caller and layer_of(caller[0], report) == "plumbing")
-    return Wait(id, "python-lock" if is_pythons and _takes_python_lock(frames) else "other", address)
+    if is_pythons and _takes_python_lock(frames):
+        return Wait(id, "python-lock", address, holding=_lock_taken_before(frames))
+    return Wait(id, "other", address)
 
 
 def _owner(address: int, memory: ProcessMemory | None) -> int | None:
@@ -76,3 +83,27 @@ def _takes_python_lock(frames: list[Frame]) -> bool:
     if frame is None or (frame["file"] or "").endswith("/threading.py"):
         return False
     return bool(re.match(_TAKES_LOCK, (frame["source"] or "").strip()))
+
+
+def _lock_taken_before(frames: list[Frame]) -> str | None:
+    """A Python lock does not record its holder, so read the code that leads to this line."""
+    pythons = [frame for frame in frames if frame["kind"] == "python" and frame["source"]]
+    own = (frame for frame in pythons[:MAX_CALLERS] if not (frame["file"] or "").endswith("/threading.py"))
+    return next(filter(None, map(_enclosing_lock, own)), None)
+
+
+def _enclosing_lock(frame: PythonFrame) -> str | None:
+    number = frame["line"] or 1
+    *earlier, here = linecache.getlines(frame["file"] or "")[max(number - MAX_LINES_BACK, 0) : number] or [""]
+    if both := re.match(r"\s*with ([\w.\[\]]+), [\w.\[\]]+:", here):
+        return both[1]
+    depth = len(here) - len(here.lstrip())
+    for line in filter(str.strip, reversed(earlier)):
+        indent, text = len(line) - len(line.lstrip()), line.strip()
+        if ".release()" in text or (indent < depth and text.startswith(("def ", "async def "))):
+            break
+        held = re.match(_HOLDS_LOCK, text)
+        if held and (indent < depth or (held[2] and indent == depth)):
+            return held[1] or held[2]
+        depth = min(depth, indent)
+    return None
