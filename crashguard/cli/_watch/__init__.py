@@ -32,8 +32,12 @@ def watch(command: list[str], env: dict[str, str]) -> int:
     on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If ignored, there is no status to wait for.
     inherited, is_buffered = _inherited_descriptors(), _is_stdout_buffered(command, env)
     relay, counter, watcher, start = Relay(), OomCounter(), os.getpid(), time.monotonic()
+    gate, opener = os.pipe()  # The program starts once the forwarder is ready.
     if (child := os.fork()) == 0:
         try:
+            os.close(opener)
+            os.read(gate, 1)
+            os.close(gate)
             _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # The one signal that cannot be forwarded.
             if os.getppid() == watcher:
                 relay.connect(env)
@@ -45,6 +49,7 @@ def watch(command: list[str], env: dict[str, str]) -> int:
     _let_go_of(inherited)
     relay.start()
     with contextlib.closing(Forwarder(child)) as forwarder:
+        os.close(opener)
         status, usage = _wait(child, forwarder, counter, relay)
     uptime = time.monotonic() - start
     oom_kills = counter.rise_at_death() if status < 0 else counter.rise_of_late()

@@ -55,9 +55,9 @@ class Forwarder:
         self._dismiss(self._witness)
 
     def _question_witness(self) -> None:
-        if self._witness and (pending := pending_signals(self._witness)):
-            self._witnessed |= pending
+        if self._witness and pending_signals(self._witness):
             old, self._witness = self._witness, self._new_witness()
+            self._witnessed |= pending_signals(old)
             self._dismiss(old)
 
     def _new_witness(self) -> int | None:
