@@ -18,8 +18,8 @@ PRECEDENCE = (
     *("library-changed", "library-unloaded", "mapped-file-truncated", "stack-overflow", "out-of-memory"),
     *("duplicate-runtime", "symbol-clash", "failed-load", "dead-callback", "truncated-pointer"),
     *("deadlock", "gil-not-held", "heap-corruption", "during-shutdown", "after-fork"),
-    *("uncaught-exception", "assertion-failed", "sent-by-process"),
-    *("illegal-instruction", "integer-division", "floating-point-trap", "forbidden-system-call"),
+    *("uncaught-exception", "assertion-failed", "integer-division", "sent-by-process"),
+    *("illegal-instruction", "floating-point-trap", "forbidden-system-call"),
     *("smashed-stack", "bad-call", "read-only-write", "null-dereference", "invalid-address"),
 )
 
@@ -40,6 +40,8 @@ _SUPERSEDES = {
     "dead-callback": (*_BAD_ACCESSES, *_DAMAGE, "null-dereference", "illegal-instruction"),
     "truncated-pointer": (*_BAD_ACCESSES, "heap-corruption", "after-fork"),
     "heap-corruption": (*_BAD_ACCESSES, "null-dereference", "assertion-failed", "illegal-instruction"),
+    "gil-not-held": ("heap-corruption",),
+    "integer-division": ("sent-by-process",),
     "bad-call": ("invalid-address",),
     "smashed-stack": ("bad-call", "invalid-address"),
 }

@@ -27,6 +27,8 @@ def null_dereference(facts: Facts) -> Finding | None:
     address = facts.fault_address
     if not is_fault(facts, "SIGSEGV") or address is None or address >= NULL_PAGES or is_bad_jump(facts):
         return None
+    if _stack_pointer(facts):
+        return None  # An access through an impossible stack pointer may be reported at address 0.
     verb = {"read": "read through", "write": "wrote through"}.get(facts.access or "", "used")
     culprit, inside = words.culprit(facts), words.inside(facts)
     reach = f"The address was {address:#x}"

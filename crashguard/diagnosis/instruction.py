@@ -74,7 +74,9 @@ def integer_division(facts: Facts) -> Finding | None:
     if facts.signal_name != "SIGFPE" or not is_own_doing(facts):
         return None
     raised = any(re.match(_RAISES_FOR_DIVISION, frame["function"] or "") for frame in facts.native_run[:6])
-    if facts.signal_code not in ("FPE_INTDIV", "FPE_INTOVF", None) and not raised:
+    # ARM does not trap, so code that checks its divisor raises the signal.
+    stands_in = facts.architecture != "x86_64" and facts.signal_code == "SI_TKILL" and facts.responsible
+    if facts.signal_code not in ("FPE_INTDIV", "FPE_INTOVF", None) and not raised and not stands_in:
         return None
     divisor = 0 if raised else x86_operand(facts.instruction, 0xF7, (6, 7), facts.registers)
     what = "divided an integer by zero"
@@ -82,13 +84,14 @@ def integer_division(facts: Facts) -> Finding | None:
         what = "made an integer division whose result does not fit, as with the smallest integer by -1"
     return finding(
         "integer-division",
-        "high" if facts.signal_code else "medium",
+        "high" if raised or (facts.signal_code or "").startswith("FPE_") else "medium",
         f"{words.who(facts)} {what}.",
         [
-            "The smallest integer, divided by -1, traps in the same way."
+            "It raised SIGFPE itself, as code does on a CPU that does not trap."
+            if stands_in
+            else "The smallest integer, divided by -1, traps in the same way."
             if divisor is None
             else f"The divisor was {divisor}.",
-            words.inside(facts),
         ],
         words.check_the_call(facts, "an empty array, or a size, count or step of 0"),
         words.blamed(facts),

@@ -39,7 +39,7 @@ def _sent_by_itself(facts: Facts) -> Finding | None:
     names = [frame["function"] or "" for frame in facts.native_run]
     # abort() raises its signal, and a handler may pass on a fault in the same way.
     is_abort = facts.signal_name == "SIGABRT" and facts.signal_code == "SI_TKILL"
-    if is_abort or any(name.startswith("<signal handler") or "div0" in name for name in names):
+    if is_abort or any(name.startswith("<signal handler") for name in names):
         return None
     is_sender = any("kill" in name or name in ("raise", "sigqueue") for name in names[:3])
     frame = words.culprit(facts) if is_sender else None

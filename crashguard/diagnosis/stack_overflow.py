@@ -16,6 +16,7 @@ from crashguard.report.types import Finding, Frame
 
 REACH = 64 << 10  # How far from the stack pointer a function touches its own frame.
 LARGE_FRAME = 32 << 10
+LARGEST_FRAME = 4 << 30
 REPEATS = 8
 DEEP = 1_000
 FAULTHANDLER_DEPTH = 100  # It prints no more frames than this.
@@ -64,7 +65,7 @@ def _is_at_end(stack: ThreadStack, facts: Facts) -> bool:
     if address is None or pointer is None or not pointer - REACH <= address < stack.start:
         return False
     # A large frame may leap far over the end. Then its caller must be known, or the pointer is just garbage.
-    return -REACH < stack.start - pointer <= REACH + (stack.innermost_frame_bytes or 0)
+    return -REACH < stack.start - pointer <= REACH + min(stack.innermost_frame_bytes or 0, LARGEST_FRAME)
 
 
 def _enlarge(on_main: bool, wanted: int, facts: Facts) -> str:

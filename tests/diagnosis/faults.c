@@ -114,6 +114,7 @@ void free_twice(size_t size)
 void free_stack(void)
 {
     _Alignas(16) size_t words[8] = {0, 0x19};
+    __asm__ volatile("" : : "r"(words) : "memory");
     free(OPAQUE(&words[2]));
 }
 

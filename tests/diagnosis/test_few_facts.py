@@ -11,7 +11,7 @@ from crashguard import diagnosis
 from crashguard.collect.log import read_log
 from crashguard.diagnosis.instruction_sets import TRAP, feature_needed
 from crashguard.facts import Facts, Kill
-from crashguard.facts.fault import MappedFile
+from crashguard.facts.fault import MappedFile, ThreadStack
 from crashguard.facts.memory import MemoryMap, Region
 from crashguard.report.blank import blank_report
 
@@ -96,6 +96,16 @@ def test_page_of_shared_memory(file, confidence, words):
 
     assert findings_of(facts) == [("mapped-file-truncated", confidence)]
     assert words in facts.report["findings"][0]["advice"]
+
+
+@pytest.mark.parametrize(
+    ("distance", "expected"), [(1 << 24, "stack-overflow"), (1 << 38, "invalid-address")]
+)
+def test_lost_stack_pointer_is_no_large_frame(distance, expected):
+    pointer, stack = (1 << 40) - distance, ThreadStack(1 << 40, (1 << 40) + 8192, distance + 64)
+    facts = crash("SIGSEGV", "SEGV_MAPERR", hex(pointer), stack_pointer=pointer, stack=stack)
+
+    assert findings_of(facts) == [(expected, "high")]
 
 
 def test_large_address_space_matches_any_truncated_pointer():

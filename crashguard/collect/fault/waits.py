@@ -44,7 +44,7 @@ def _wait(thread: Thread, facts: Facts, memory: ProcessMemory | None) -> Wait | 
     is_private = operation & _PRIVATE
     in_libc = list(takewhile(lambda frame: is_c_library(frame["library"]), run))
     calls = " ".join(frame["function"] or "" for frame in in_libc)
-    if command not in (_WAIT, _LOCK_PI, _WAIT_BITSET) or not facts.maps.containing(address) or address % 4:
+    if command not in (_WAIT, _LOCK_PI, _WAIT_BITSET):
         return None
     caller = run[len(in_libc) :][:3]
     by_interpreter = bool(caller) and is_interpreter(caller[0]["library"], report)
@@ -52,7 +52,8 @@ def _wait(thread: Thread, facts: Facts, memory: ProcessMemory | None) -> Wait | 
     if by_interpreter and is_private and limit and ("pthread_cond_timedwait" in calls or takes_gil):
         holder = next((each["native_id"] for each in report["threads"] if each["holds_gil"]), None)
         return Wait(id, "gil", None, holder) if holder != id else None
-    if limit:
+    # On ARM a wait with a limit, once interrupted, has its result in place of the address.
+    if limit or not facts.maps.containing(address) or address % 4:
         return None
     if re.search(r"pthread_mutex_lock|mtx_lock", calls):
         return Wait(id, "mutex", address, _owner(address + _MUTEX_OWNER, memory) if is_private else None)
