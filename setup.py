@@ -22,7 +22,8 @@ COMPILE_FLAGS = [
     "-U_FORTIFY_SOURCE",  # Its checks abort, which a crash handler must not.
 ]
 # Lazy binding would enter the loader from the handler, and hooks outlive the module.
-LINK_FLAGS = ["-pthread", "-Wl,-z,now", "-Wl,-z,nodelete", "-Wl,--gc-sections"]
+LINK_FLAGS = ["-pthread", "-Wl,-z,now", "-Wl,-z,nodelete", "-Wl,--gc-sections", "-static-libgcc"]
+EXPORTS = f"-Wl,--version-script={SOURCE / 'exports.map'}"
 
 
 def architecture() -> str | None:
@@ -47,7 +48,7 @@ def extension(name: str, sources: list[Path]) -> Extension:
         include_dirs=[str(SOURCE)],
         depends=sorted(map(str, SOURCE.rglob("*.h"))),
         extra_compile_args=COMPILE_FLAGS,
-        extra_link_args=LINK_FLAGS,
+        extra_link_args=[*LINK_FLAGS, EXPORTS] if name == MODULE else LINK_FLAGS,
         libraries=["dl"],
     )
 

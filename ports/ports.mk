@@ -10,7 +10,7 @@ DEBIAN_PYTHON = python3 libpython3-dev python3-cffi libstdc++6 libc6-dbg
 .PHONY: test-arm smoke-arm
 .SECONDARY:
 
-test-arm: port-aarch64 port-armv7
+test-arm: port-aarch64 port-aarch64-signed port-armv7 port-armv7-time64
 
 smoke-arm: setup $(PORTS)/aarch64/.built $(PORTS)/armv7/.built
 	TESTED_PORTS='aarch64 armv7' $(PYTHON) -m pytest -q -n auto tests/ports/test_cases_on_ports.py -k smoke
@@ -21,25 +21,54 @@ port-%: setup $(PORTS)/%/.built
 # $(call script,NAME,COMMAND)
 script = printf '\#!/bin/sh\nexec %s "$$@"\n' '$2' >$(@D)/$1 && chmod +x $(@D)/$1
 
-# $(call emulated,DEBIAN ARCHITECTURE,SUITE,TRIPLET,EMULATOR)
+# $(call emulated,DEBIAN ARCHITECTURE,SUITE,TRIPLET,EMULATOR,COMPILER FLAGS)
 define emulated
 	ports/sysroot.sh $(@D)/root $1 $2 $(DEBIAN_PYTHON)
 	$(call script,python,$4 -L $(@D)/root $(@D)/root/usr/bin/python3)
-	$(call script,cc,$3-gcc -idirafter $(@D)/root/usr/include)
-	$(call script,c++,$3-g++)
+	$(call script,cc,$3-gcc $5 -idirafter $(@D)/root/usr/include)
+	$(call script,c++,$3-g++ $5)
 	@touch $@
 endef
 
 # QEMU's own way of signing pointers is much faster than the architected one.
-$(PORTS)/aarch64/.ready: COMMA = ,
+AARCH64 = qemu-aarch64 -cpu max,pauth-impdef=on
+
 $(PORTS)/aarch64/.ready:
-	$(call emulated,arm64,bookworm,aarch64-linux-gnu,qemu-aarch64 -cpu max$(COMMA)pauth-impdef=on)
+	$(call emulated,arm64,bookworm,aarch64-linux-gnu,$(AARCH64))
+
+# Debian 13 signs return addresses on AArch64, and has a 64-bit time_t on ARMv7.
+$(PORTS)/aarch64-signed/.ready:
+	$(call emulated,arm64,trixie,aarch64-linux-gnu,$(AARCH64),-mbranch-protection=standard)
+
+$(PORTS)/armv7-time64/.ready:
+	$(call emulated,armhf,trixie,arm-linux-gnueabihf,qemu-arm -cpu cortex-a15,-marm)
 
 $(PORTS)/armv7/.ready:
 	$(call emulated,armhf,bookworm,arm-linux-gnueabihf,qemu-arm -cpu cortex-a15)
 
+# musl-tools has no C++ compiler.
+$(PORTS)/musl/.ready: | $(PYTHON)
+	ports/musl_python.sh $(@D)/root
+	$(PIP) install --upgrade --target $(@D)/zig ziglang
+	$(call script,python,$(@D)/root/bin/python3.11)
+	$(call script,cc,musl-gcc)
+	$(call script,c++,$(@D)/zig/ziglang/zig c++ -target x86_64-linux-musl)
+	@touch $@
+
+# The sysroot holds a whole glibc, and Python is changed to run on it.
+OLD_GLIBC = $(PORTS)/glibc-2.28/root/x86_64-conda-linux-gnu/sysroot/lib64
+$(PORTS)/glibc-2.28/.ready:
+	micromamba create --quiet --yes --always-copy --prefix $(@D)/root --override-channels --channel conda-forge \
+		python=3.12 cffi pip gxx_impl_linux-64 sysroot_linux-64=2.28
+	patchelf --set-interpreter $(OLD_GLIBC)/ld-linux-x86-64.so.2 $(@D)/root/bin/python3.12
+	patchelf --force-rpath --set-rpath $(OLD_GLIBC):$(@D)/root/lib $(@D)/root/bin/python3.12
+	$(call script,python,$(@D)/root/bin/python3.12)
+	$(call script,cc,$(@D)/root/bin/x86_64-conda-linux-gnu-gcc)
+	$(call script,c++,$(@D)/root/bin/x86_64-conda-linux-gnu-g++)
+	@touch $@
+
 $(PORTS)/tools/.ready: | $(PYTHON)
-	$(PIP) install --upgrade --target $(@D) 'setuptools>=77' pyelftools
+	$(PIP) install --upgrade --target $(@D) 'setuptools>=77' pyelftools pycparser
 	@touch $@
 
 # The port's own Python runs setup.py, so the choice of CPU is tested too.

@@ -1,4 +1,5 @@
 import dataclasses
+import json
 from functools import cache
 
 import pytest
@@ -20,20 +21,25 @@ ON_AARCH64 = {
     "native:ffi_call": "library:libffi",  # It ends in a jump, so it has no frame.
     "native:smash_return_address@stacks.c": "library:libffi",  # The buffer lies below its caller's frame.
 }
+ON_OLD_GLIBC = {"library:libc.so": "library:-2.28.so"}  # It is several files, named by version.
 WITHOUT_MEMORY = {"native:null_read": "library:libfaults.so"}  # A deleted file's names are only there.
 
 
 def adapted(case, port):
     if port.is_emulated and case.name in NOT_UNDER_EMULATION:
         pytest.skip(NOT_UNDER_EMULATION[case.name])
-    changes = (ON_AARCH64 if "aarch64" in port.name else {}) | (WITHOUT_MEMORY if port.is_emulated else {})
-    stack = (
-        {"stack": [changes.get(frame, frame) for frame in case.want["stack"]]} if "stack" in case.want else {}
+    changes = (
+        (ON_AARCH64 if "aarch64" in port.name else {})
+        | (ON_OLD_GLIBC if "glibc" in port.name else {})
+        | (WITHOUT_MEMORY if port.is_emulated else {})
     )
+    want = json.dumps(case.want)
+    for asked, given in changes.items():
+        want = want.replace(f'"{asked}"', f'"{given}"')
     # 32 bits have no room for hundreds of stacks of the usual size.
     is_crowded = case.name == "many_threads" and "armv7" in port.name
     start = "import threading; threading.stack_size(1 << 20); " if is_crowded else ""
-    return dataclasses.replace(case, text=start + case.text, want=case.want | stack)
+    return dataclasses.replace(case, text=start + case.text, want=json.loads(want))
 
 
 @pytest.fixture(scope="session")
@@ -52,10 +58,4 @@ def libraries_for(tmp_path_factory):
 def test_case(port, name, libraries_for, tmp_path):
     case = adapted(CASES[name], port)
     way = "install" if case.holds_under("install") else "run"
-    outcome = port.run_case(case, way, libraries_for(port), tmp_path)
-    assert outcome.returncode == case.status, outcome.stderr
-    reports = outcome.reports
-    assert len(reports) == case.want.get("reports", 1), outcome.stderr
-    if reports:
-        runner.assert_ending(case, reports[0])
-        runner.assert_stacks(case, reports[0])
+    runner.assert_holds(case, port.run_case(case, way, libraries_for(port), tmp_path))
