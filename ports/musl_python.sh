@@ -13,7 +13,8 @@ for archive in *.orig.tar.*z *.orig.tar.bz2; do
 done
 
 rm -rf "$root"
-export CC=musl-gcc CFLAGS='-O1 -fPIC' CPPFLAGS="-I$root/include" LDFLAGS="-L$root/lib" PKG_CONFIG_LIBDIR="$root/lib/pkgconfig"
+# Alpine's compiler asks for the index of the unwind tables; musl-gcc does not.
+export CC='musl-gcc -Wl,--eh-frame-hdr' CFLAGS='-O1 -fPIC' CPPFLAGS="-I$root/include" LDFLAGS="-L$root/lib" PKG_CONFIG_LIBDIR="$root/lib/pkgconfig"
 build() (
     cd "$1"
     shift

@@ -25,7 +25,7 @@ script = printf '\#!/bin/sh\nexec %s "$$@"\n' '$2' >$(@D)/$1 && chmod +x $(@D)/$
 define emulated
 	ports/sysroot.sh $(@D)/root $1 $2 $(DEBIAN_PYTHON)
 	$(call script,python,$4 -L $(@D)/root $(@D)/root/usr/bin/python3)
-	$(call script,cc,$3-gcc $5 -idirafter $(@D)/root/usr/include)
+	$(call script,cc,$3-gcc $5 -I $(@D)/root/usr/include/python3.* -idirafter $(@D)/root/usr/include)
 	$(call script,c++,$3-g++ $5)
 	@touch $@
 endef
@@ -51,7 +51,7 @@ $(PORTS)/musl/.ready: | $(PYTHON)
 	ports/musl_python.sh $(@D)/root
 	$(PIP) install --upgrade --target $(@D)/zig ziglang
 	$(call script,python,$(@D)/root/bin/python3.11)
-	$(call script,cc,musl-gcc)
+	$(call script,cc,musl-gcc -Xlinker --eh-frame-hdr)
 	$(call script,c++,$(@D)/zig/ziglang/zig c++ -target x86_64-linux-musl)
 	@touch $@
 

@@ -66,12 +66,12 @@ static void search_stack(void)
     for (unsigned depth = 0; depth < MAX_SEARCHED_FRAMES && cg_next_frame(&unwinder, &frame);
          depth++) {
         siginfo_t signal;
+        origin.is_aborting |= is_in_abort(&frame);
         if (frame.trust > CG_TRUST_CFI && !frame.signal_context)
             continue;
         bool is_ours = cg_module_with_code(frame.pc) == ours;
         passed_through_us |= is_ours && has_left_us;
         has_left_us |= !is_ours;
-        origin.is_aborting |= is_in_abort(&frame);
         origin.is_in_last_reported |= is_last_reported(frame.pc, frame.sp);
         if (frame.signal_context && read_signal(frame.signal_context, passed_through_us, &signal)) {
             begin_at(frame.signal_context, &signal);

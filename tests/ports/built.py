@@ -27,6 +27,10 @@ class Port:
         return "qemu" in self.python.read_text()
 
     @property
+    def traits(self):
+        return [*self.name.split("-"), *["emulated"] * self.is_emulated]
+
+    @property
     def environment(self):
         return {"PYTHONPATH": f"{self.folder / 'site'}:{FOLDER / 'tools'}"}
 

@@ -1,54 +1,69 @@
+"""The everyday and hostile cases on each port. docs/platforms.md explains the exceptions."""
+
 import dataclasses
 import json
+import re
 from functools import cache
 
 import pytest
 from cases import runner
-
 from ports import built
 
 CASES = {case.name: case for case in runner.cases_in("everyday", "hostile")}
+LIBRARIES = sorted({name for case in CASES.values() for name in re.findall(r"\./(lib\w+\.so)", case.text)})
 SMOKE = ("null_read", "abort", "null_call", "loader_lock_held")
 
-NOT_UNDER_EMULATION = {
-    "no_address_space": "qemu-user ignores the limit on memory",
-    "no_file_descriptors": "qemu-user refuses the helper process, which has descriptors of its own",
-    "stderr_full_pipe": "qemu-user blocks for ever as it prints its own last line",
+# Each table is keyed by a trait of the port.
+SKIPPED = {
+    "emulated": {
+        "no_address_space": "qemu-user ignores the limit on memory",
+        "no_file_descriptors": "qemu-user refuses the helper process, which has descriptors of its own",
+        "stderr_full_pipe": "qemu-user blocks for ever as it prints its own last line",
+    },
 }
 
 # The frames that a case asks for, and what stands in their place.
-ON_AARCH64 = {
-    "native:ffi_call": "library:libffi",  # It ends in a jump, so it has no frame.
-    "native:smash_return_address@stacks.c": "library:libffi",  # The buffer lies below its caller's frame.
+OTHER_FRAMES = {
+    "aarch64": {
+        "native:ffi_call": "library:libffi",  # It ends in a jump, so it has no frame.
+        "native:smash_return_address@stacks.c": "library:libffi",  # The overflow hits its caller's frame.
+    },
+    "glibc": {"library:libc.so": "library:-2.28.so"},  # It is several files, named by version.
+    "emulated": {"native:null_read": "library:libfaults.so"},  # A deleted file's names are only in memory.
 }
-ON_OLD_GLIBC = {"library:libc.so": "library:-2.28.so"}  # It is several files, named by version.
-WITHOUT_MEMORY = {"native:null_read": "library:libfaults.so"}  # A deleted file's names are only there.
+
+# Cases whose stacks must hold, but whose causes need not.
+WITHOUT_CAUSE = {
+    "aarch64": {"divide_by_zero": "the CPU does not trap, so the case sends the signal"},
+    "armv7": {"divide_by_zero": "the CPU does not trap, so the case sends the signal"},
+}
+
+
+def applying(table, port):
+    return {key: value for trait in port.traits for key, value in table.get(trait, {}).items()}
 
 
 def adapted(case, port):
-    if port.is_emulated and case.name in NOT_UNDER_EMULATION:
-        pytest.skip(NOT_UNDER_EMULATION[case.name])
-    changes = (
-        (ON_AARCH64 if "aarch64" in port.name else {})
-        | (ON_OLD_GLIBC if "glibc" in port.name else {})
-        | (WITHOUT_MEMORY if port.is_emulated else {})
-    )
-    want = json.dumps(case.want)
-    for asked, given in changes.items():
-        want = want.replace(f'"{asked}"', f'"{given}"')
+    if reason := applying(SKIPPED, port).get(case.name):
+        pytest.skip(reason)
+    text = json.dumps(case.want)
+    for asked, given in applying(OTHER_FRAMES, port).items():
+        text = text.replace(f'"{asked}"', f'"{given}"')
+    want = json.loads(text)
+    if case.name in applying(WITHOUT_CAUSE, port):
+        want = {key: value for key, value in want.items() if key not in ("finding", "message")}
     # 32 bits have no room for hundreds of stacks of the usual size.
-    is_crowded = case.name == "many_threads" and "armv7" in port.name
+    is_crowded = case.name == "many_threads" and "armv7" in port.traits
     start = "import threading; threading.stack_size(1 << 20); " if is_crowded else ""
-    return dataclasses.replace(case, text=start + case.text, want=json.loads(want))
+    return dataclasses.replace(case, text=start + case.text, want=want)
 
 
 @pytest.fixture(scope="session")
 def libraries_for(tmp_path_factory):
     @cache
     def build(port):
-        return runner.build_libraries(
-            tmp_path_factory.mktemp(port.name), f"CC={port.folder / 'cc'}", f"CXX={port.folder / 'c++'}"
-        )
+        compilers = f"CC={port.folder / 'cc'}", f"CXX={port.folder / 'c++'}"
+        return runner.build_libraries(tmp_path_factory.mktemp(port.name), *compilers, *LIBRARIES)
 
     return build
 

@@ -49,6 +49,9 @@ enum cg_misuse { CG_NO_MISUSE, CG_BAD_FREE, CG_DAMAGE_AT_FREE, CG_DAMAGE_AT_EXIT
 enum cg_tier { CG_BUFFERS, CG_OBJECTS };
 
 struct cg_guard_state {
+#if __has_attribute(nonstring)
+    __attribute__((nonstring))
+#endif
     char magic[16];
     uint64_t is_on, is_before;
     uint64_t slots; /* In the order of their addresses. */
