@@ -7,10 +7,12 @@ PORTS = $(abspath .cache/ports)
 PORT_SOURCES = setup.py $(C_FILES) $(shell find crashguard -name '*.py')
 DEBIAN_PYTHON = python3 libpython3-dev python3-cffi libstdc++6 libc6-dbg
 
-.PHONY: test-arm smoke-arm
+.PHONY: test-arm smoke-arm test-libc test-wheel
 .SECONDARY:
 
 test-arm: port-aarch64 port-aarch64-signed port-armv7 port-armv7-time64
+
+test-libc: port-musl port-glibc-2.28
 
 smoke-arm: setup $(PORTS)/aarch64/.built $(PORTS)/armv7/.built
 	TESTED_PORTS='aarch64 armv7' $(PYTHON) -m pytest -q -n auto tests/ports/test_cases_on_ports.py -k smoke
@@ -23,7 +25,7 @@ script = printf '\#!/bin/sh\nexec %s "$$@"\n' '$2' >$(@D)/$1 && chmod +x $(@D)/$
 
 # $(call emulated,DEBIAN ARCHITECTURE,SUITE,TRIPLET,EMULATOR,COMPILER FLAGS)
 define emulated
-	ports/sysroot.sh $(@D)/root $1 $2 $(DEBIAN_PYTHON)
+	ports/sysroot.sh $(@D)/root $1 $2 $(DEBIAN_PYTHON) $(MORE_PACKAGES)
 	$(call script,python,$4 -L $(@D)/root $(@D)/root/usr/bin/python3)
 	$(call script,cc,$3-gcc $5 -I $(@D)/root/usr/include/python3.* -idirafter $(@D)/root/usr/include)
 	$(call script,c++,$3-g++ $5)
@@ -45,6 +47,24 @@ $(PORTS)/armv7-time64/.ready:
 
 $(PORTS)/armv7/.ready:
 	$(call emulated,armhf,bookworm,arm-linux-gnueabihf,qemu-arm -cpu cortex-a15)
+
+# The same on a real kernel, which runs the helper process and the reporter. It is slow.
+GUEST_PACKAGES = busybox python3-pytest python3-jsonschema
+
+$(PORTS)/aarch64-kernel/.ready: MORE_PACKAGES = $(GUEST_PACKAGES) linux-image-cloud-arm64
+$(PORTS)/aarch64-kernel/.ready:
+	$(call emulated,arm64,bookworm,aarch64-linux-gnu,$(AARCH64),-mbranch-protection=standard)
+
+$(PORTS)/armv7-kernel/.ready: MORE_PACKAGES = $(GUEST_PACKAGES) linux-image-armmp
+$(PORTS)/armv7-kernel/.ready:
+	$(call emulated,armhf,bookworm,arm-linux-gnueabihf,qemu-arm -cpu cortex-a15)
+
+boot-aarch64: MACHINE = qemu-system-aarch64 -M virt -cpu max,pauth-impdef=on
+boot-armv7: MACHINE = qemu-system-arm -M virt,highmem=off -cpu cortex-a15
+boot-%: $(PORTS)/%-kernel/.built
+	mkdir -p $(<D)/libraries
+	$(MAKE) -s -C $(<D)/libraries -f $(CURDIR)/tests/cases/native/Makefile CC=$(<D)/cc CXX=$(<D)/c++
+	ports/boot.sh $(<D) $(MACHINE)
 
 # musl-tools has no C++ compiler.
 $(PORTS)/musl/.ready: | $(PYTHON)
@@ -75,4 +95,24 @@ $(PORTS)/tools/.ready: | $(PYTHON)
 $(PORTS)/%/.built: $(PORTS)/%/.ready $(PORTS)/tools/.ready $(PORT_SOURCES)
 	PYTHONPATH=$(PORTS)/tools CC=$(@D)/cc LDSHARED='$(@D)/cc -shared' CFLAGS='-g -Wall -Wextra -Werror' \
 		$(@D)/python setup.py --quiet egg_info --egg-base $(@D) build --build-temp $(@D)/objects --build-lib $(@D)/site
+	echo 'import os, site; site.addsitedir(os.path.dirname(__file__))' >$(@D)/site/sitecustomize.py
 	@touch $@
+
+# A manylinux wheel, from the source archive. The example and the cases then run from it in a new
+# environment, on this machine's own C library and with no compiler on the path.
+WHEEL = $(PORTS)/wheel
+test-wheel: setup $(PORTS)/glibc-2.28/.ready
+	rm -rf $(WHEEL)
+	$(PIP) install auditwheel build
+	$(PYTHON) -m build --sdist --outdir $(WHEEL)
+	CC=$(PORTS)/glibc-2.28/cc LDSHARED='$(PORTS)/glibc-2.28/cc -shared' \
+		$(PIP) wheel --no-deps --no-cache-dir --wheel-dir $(WHEEL) $(WHEEL)/*.tar.gz
+	$(PYTHON) -m auditwheel repair --plat manylinux_2_28_x86_64 --only-plat --wheel-dir $(WHEEL)/repaired $(WHEEL)/*.whl
+	$(PYTHON) -m venv $(WHEEL)/root
+	PATH=/nonexistent $(WHEEL)/root/bin/pip install --quiet --only-binary :all: $(WHEEL)/repaired/*.whl numpy
+	mkdir $(WHEEL)/path && ln -s /bin/sh /bin/sleep $(WHEEL)/path
+	ln -s root/$$($(PYTHON) -c 'import sys; print("lib/python%d.%d" % sys.version_info[:2])')/site-packages $(WHEEL)/site
+	cd $(WHEEL) && ln -s "$$(command -v cc)" "$$(command -v c++)" .
+	printf '#!/bin/sh\nPATH=$(WHEEL)/path exec $(WHEEL)/root/bin/python "$$@"\n' >$(WHEEL)/python && chmod +x $(WHEEL)/python
+	cd $(WHEEL) && ulimit -c 0 && CRASHGUARD_DIR=reports ./python $(CURDIR)/examples/numpy_crash.py 2>&1 | grep '^Cause'
+	TESTED_PORTS=wheel $(PYTHON) -m pytest -q tests/ports

@@ -32,7 +32,7 @@ class Port:
 
     @property
     def environment(self):
-        return {"PYTHONPATH": f"{self.folder / 'site'}:{FOLDER / 'tools'}"}
+        return {"PYTHONPATH": f"{self.folder / 'site'}:{FOLDER / 'tools'}", "CRASHGUARD_REPORT_TIMEOUT": 40}
 
     def run_case(self, case, way, libraries, folder):
         env = self.environment

@@ -62,6 +62,8 @@ def adapted(case, port):
 def libraries_for(tmp_path_factory):
     @cache
     def build(port):
+        if "kernel" in port.traits:  # The emulated machine has no compiler.
+            return port.folder / "libraries"
         compilers = f"CC={port.folder / 'cc'}", f"CXX={port.folder / 'c++'}"
         return runner.build_libraries(tmp_path_factory.mktemp(port.name), *compilers, *LIBRARIES)
 

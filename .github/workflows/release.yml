@@ -1,0 +1,46 @@
+# Build the wheels and the source archive. They are kept as artifacts; nothing is published.
+name: release
+
+on:
+  push:
+    tags: ["v*"]
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  wheels:
+    name: ${{ matrix.libc }} ${{ matrix.cpu }}
+    runs-on: ${{ matrix.cpu == 'x86_64' && 'ubuntu-24.04' || 'ubuntu-24.04-arm' }}
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        cpu: [x86_64, aarch64, armv7l]
+        libc: [manylinux, musllinux]
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: pipx run 'cibuildwheel==4.4.0' --config-file ports/cibuildwheel.toml
+        env:
+          CIBW_ARCHS: ${{ matrix.cpu }}
+          CIBW_SKIP: ${{ matrix.libc == 'manylinux' && '*-musllinux_*' || '*-manylinux_*' }}
+      - uses: actions/upload-artifact@v4
+        with:
+          name: wheels-${{ matrix.libc }}-${{ matrix.cpu }}
+          path: wheelhouse/*.whl
+
+  source:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: pipx run build --sdist
+      - uses: actions/upload-artifact@v4
+        with:
+          name: source
+          path: dist/*.tar.gz
