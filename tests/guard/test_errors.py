@@ -249,6 +249,21 @@ def test_an_error_after_the_budgets_are_spent(guarded):
     assert_at(caught(outcome, "heap-overflow")[1]["Allocated"], "make_block", "heap.write_at")
 
 
+def test_an_error_after_an_import_that_keeps_many_blocks(guarded, tmp_path):
+    lines = "kept.append(heap.make_block(32))\n" * 15_000
+    (tmp_path / "large.py").write_text(f"from __main__ import heap\nkept = []\n{lines}")
+    outcome = guarded("import large\nheap.write_at(heap.make_block(32), 32)")
+    assert_at(caught(outcome, "heap-overflow")[1]["Allocated"], "make_block", "heap.write_at")
+
+
+def test_an_error_in_a_module_that_is_being_imported(guarded, tmp_path):
+    pytest.importorskip("numpy")
+    (tmp_path / "own.py").write_text(
+        "import ctypes, numpy\narray = numpy.empty(8)\nctypes.memset(array.ctypes.data, 0, 65)"
+    )
+    assert "a block of 64 bytes" in caught(guarded("import own"), "heap-overflow")[0]["summary"]
+
+
 def test_an_error_in_a_forked_child(guarded):
     outcome = guarded("""
         block = heap.make_block(32)

@@ -12,8 +12,8 @@
 
 enum { SITE_BITS = 17, SMALLEST_BUFFER = 4096 };
 
-/* A site's entry: part of its hash, whether it runs while a library is imported, and a count. */
-enum { COUNT_BITS = 0x3ff, IN_IMPORT = 0x400, TAG_BITS = ~0x7ff };
+/* A site's entry: part of its hash, whether it runs for an import, and in a library; a count. */
+enum { COUNT_BITS = 0x3ff, IN_IMPORT = 0x400, IN_LIBRARY = 0x800, TAG_BITS = ~0xfff };
 enum { VERY_EARLY = 2, EARLY_BUFFERS = 32, EARLY_OBJECTS = 4, OBJECT_SAMPLING = 512 };
 
 /* Time is in microseconds. Credit grows with the process's CPU time, up to the burst. */
@@ -71,12 +71,13 @@ static bool can_afford(const struct cg_choice *choice, int32_t reserve)
     return credits[choice->tier] - choice->microseconds >= reserve;
 }
 
-/* A busy place takes at most half of what the others have left. */
+/* Blocks that live for good must not fill a quota. So each place has less room for every block of
+ * its that is still live, and a part is kept for places that have none. */
 bool cg_has_room(const struct cg_choice *choice)
 {
-    bool is_early = choice->quota == CG_EARLY_BUFFERS || choice->quota == CG_EARLY_OBJECTS;
-    return limits[choice->quota] - live[choice->quota] >
-           (is_early ? 0 : live_by_site[choice->site]);
+    int limit = limits[choice->quota], own = live_by_site[choice->site];
+    int kept = choice->is_in_import ? limit / 2 : own ? limit / 4 : 0;
+    return limit - live[choice->quota] > kept + own;
 }
 
 /* `reserve` is the credit that must stay for blocks that matter more. */
@@ -106,10 +107,12 @@ static uint32_t visit(uint64_t hash, uint32_t site)
 {
     uint32_t entry = atomic_load_explicit(&sites[site], RELAXED), tag = hash >> 15 & TAG_BITS;
     if ((entry & TAG_BITS) != (entry & IN_IMPORT ? tag_in_import(tag) : tag)) {
-        bool is_importing = cg_is_importing_library();
+        bool is_importing = cg_is_importing();
         if (was_importing != is_importing && atomic_exchange(&was_importing, is_importing))
             finished_imports++;
-        entry = is_importing ? tag_in_import(tag) | IN_IMPORT : tag;
+        entry = is_importing
+                    ? tag_in_import(tag) | IN_IMPORT | (cg_is_in_library() ? IN_LIBRARY : 0)
+                    : tag;
     }
     bool is_full = (entry & COUNT_BITS) == COUNT_BITS;
     atomic_store_explicit(&sites[site], entry + 1 - (is_full ? OBJECT_SAMPLING : 0), RELAXED);
@@ -137,8 +140,9 @@ bool cg_choose(const struct cg_request *request, struct cg_choice *choice)
     choice->microseconds =
         request->size < ALWAYS_FRESH_PAGES ? request->size / BYTES_A_MICROSECOND : 0;
     /* Most of what an import allocates lives for good, and would leave no room for the program. */
-    if (entry & IN_IMPORT)
-        return !is_object && live[CG_LATER_BUFFERS] < limits[CG_LATER_BUFFERS] / 2 &&
+    choice->is_in_import = entry & IN_IMPORT;
+    if (entry & IN_LIBRARY)
+        return !is_object &&
                admit(choice, CG_LATER_BUFFERS, count < VERY_EARLY ? BURST / 2 : BURST * 9 / 10);
     if (is_object)
         return (count < EARLY_OBJECTS && admit(choice, CG_EARLY_OBJECTS, count ? BURST / 2 : 0)) ||

@@ -17,6 +17,7 @@ struct cg_choice {
     enum cg_tier tier;
     enum cg_quota quota;
     uint32_t site;
+    bool is_in_import;
     int32_t microseconds; /* For the page faults that a block from malloc would not have. */
 };
 

@@ -86,22 +86,27 @@ static const char *file_of(const cg_python_frame *frame)
     return PyUnicode_KIND(code->co_filename) == 1 ? PyUnicode_DATA(code->co_filename) : "";
 }
 
-static bool is_librarys(const char *file)
+bool cg_is_in_library(void)
 {
-    return file[0] == '<' || strstr(file, "-packages/") || strstr(file, "/python3.");
+    readers++;
+    const cg_python_frame *frame = own_top_frame();
+    const char *file = frame ? file_of(frame) : "";
+    bool is_in =
+        strncmp(file, "<frozen", 7) == 0 || strstr(file, "-packages/") || strstr(file, "/python3.");
+    readers--;
+    return is_in;
 }
 
-bool cg_is_importing_library(void)
+bool cg_is_importing(void)
 {
     static const char importer[] = "<frozen importlib._bootstrap";
     bool is_importing = false;
     readers++;
     const cg_python_frame *frame = own_top_frame();
-    if (frame && is_librarys(file_of(frame)))
-        for (unsigned count = 0; frame && !is_importing && count < MAX_WALKED; count++) {
-            is_importing = strncmp(file_of(frame), importer, sizeof importer - 1) == 0;
-            frame = frame->CG_FRAME_CALLER;
-        }
+    for (unsigned count = 0; frame && !is_importing && count < MAX_WALKED; count++) {
+        is_importing = strncmp(file_of(frame), importer, sizeof importer - 1) == 0;
+        frame = frame->CG_FRAME_CALLER;
+    }
     readers--;
     return is_importing;
 }

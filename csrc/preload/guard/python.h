@@ -14,8 +14,10 @@ bool cg_is_in_interpreter(uintptr_t address);
 /* A number that stands for the instructions that the two innermost frames are at. */
 uint64_t cg_python_position(bool holds_gil);
 
-/* Whether the standard library or an installed package is running on behalf of an import. */
-bool cg_is_importing_library(void);
+bool cg_is_importing(void);
+
+/* Whether the innermost frame is in the standard library or in an installed package. */
+bool cg_is_in_library(void);
 
 /* Returns how many there are. It needs the lock of blocks.c. */
 unsigned cg_take_python_frames(uint32_t places[CG_PYTHON_FRAMES],
