@@ -14,6 +14,7 @@ from crashguard.report.types import NativeFrame
 
 MAX_ABORTING_FRAMES = 24
 MAX_SEARCHED_BYTES = 64 << 20
+MIN_PHRASE = 12  # Any large library holds the shorter ones.
 
 _GIVING_UP = r"(?i)\b(?:fatal|error|abort\w*|fail\w*|cannot|can't|unable|panic|assert\w*|out of memory)\b"
 
@@ -79,13 +80,12 @@ def _from_stderr(text: str, facts: Facts, scene: Scene) -> str | None:
 
 
 def _holds_words_of(line: str, frame: NativeFrame, facts: Facts, scene: Scene) -> bool:
-    """Whether the line's longest phrase is a constant of the frame's library."""
+    """Whether the line's first or longest phrase is a constant of the frame's library."""
     phrases = re.findall(r"[A-Za-z']{2,}(?: [A-Za-z']+)+", line)
     if not phrases or not scene.memory or is_plumbing(frame["library"], facts.report):
         return False
-    phrase = " ".join(max(phrases, key=len).split()[:4]).encode()
+    wanted = {" ".join(phrase.split()[:4]).encode() for phrase in (phrases[0], max(phrases, key=len))}
     regions = (r for r in facts.maps if r.path == frame["library"] and r.permissions[:2] == "r-")
-    return any(
-        phrase in scene.memory.read_up_to(region.start, min(region.end - region.start, MAX_SEARCHED_BYTES))
-        for region in regions
-    )
+    read = scene.memory.read_up_to
+    contents = (read(region.start, min(region.end - region.start, MAX_SEARCHED_BYTES)) for region in regions)
+    return any(phrase in content for content in contents for phrase in wanted if len(phrase) >= MIN_PHRASE)

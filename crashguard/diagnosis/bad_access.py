@@ -14,6 +14,7 @@ from crashguard.report.roles import is_interpreter
 from crashguard.report.types import Finding
 
 NEAR = 4096  # An access this close to a mapping most likely ran off it.
+SMALL = 1 << 22
 
 _FREED = 0xDD
 # movaps, movapd, movntps, movdqa and movntdq, plain or with a VEX or EVEX prefix.
@@ -145,6 +146,12 @@ def _surroundings(address: int, facts: Facts) -> Iterator[str]:
 
 
 def _pattern(value: int) -> str | None:
+    if value + 1 in (1 << 32, 1 << 64):
+        return "It is -1, which a failed `mmap` returns."
+    if value < SMALL or (1 << 64) - value < SMALL:
+        return (
+            "So close to 0, it may be an index into a null pointer, or a number that was taken for a pointer."
+        )
     content = value.to_bytes(8, "little").rstrip(b"\0")
     if len(content) >= 4 and len(set(content[1:])) == 1 and content[-1] == _FREED:
         return "Its bytes are the filler that Python's debug allocator puts in freed memory."

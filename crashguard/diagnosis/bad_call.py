@@ -44,7 +44,9 @@ def bad_call(facts: Facts) -> Finding | None:
         )
     region = facts.maps.containing(target)
     state = "Nothing is mapped there." if len(facts.maps) else None
-    if region:
+    if facts.maps.is_gap_among_libraries(target):
+        state = "Nothing is mapped there. It lies among the libraries, as one that was unloaded would."
+    elif region:
         state = f"That is in {words.memory(region, facts)}, mapped {region.permissions}."
     unloaded = "" if region else "An unloaded library shows under `crashguard run --trace-loader`. "
     return finding(
@@ -52,7 +54,7 @@ def bad_call(facts: Facts) -> Finding | None:
         "high",
         f"{who} jumped to {target:#x}, where there is no code.",
         [state],
-        f"A function pointer or a C++ object was freed or overwritten. {unloaded}{words.next_step(facts)}",
+        f"A function pointer or a C++ object is stale or damaged. {unloaded}{words.next_step(facts)}",
         blamed,
     )
 
@@ -85,6 +87,8 @@ def dead_callback(facts: Facts) -> Finding | None:
 def smashed_stack(facts: Facts) -> Finding | None:
     if not (smash := facts.smash) or not is_fault(facts, "SIGSEGV", "SIGBUS"):
         return None
+    if smash.value and facts.maps.is_gap_among_libraries(smash.value):
+        return None  # The caller's code may have gone, with the address intact.
     held = (frame for frame in facts.native_run if frame["address"] == hex(smash.frame_address or -1))
     frame = next((frame for frame in held if not frame["inlined"]), None)
     # Elsewhere than at the return itself, the unwind table may be what is wrong.

@@ -6,6 +6,8 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+_NEAR = 256 << 20
+
 
 class Region(NamedTuple):
     start: int
@@ -35,6 +37,11 @@ class MemoryMap:
     def containing(self, address: int) -> Region | None:
         below = self.around(address, 1, 0)
         return below[0] if below and address < below[0].end else None
+
+    def is_gap_among_libraries(self, address: int) -> bool:
+        """Whether nothing is mapped here, and libraries lie near, as where one was unloaded."""
+        near = [r for r in self if r.is_file and "x" in r.permissions and abs(r.start - address) < _NEAR]
+        return len(near) > 1 and not self.containing(address)
 
     def around(self, address: int, before: int, after: int) -> list[Region]:
         """So many regions that start at or below the address, and so many above it."""

@@ -298,6 +298,19 @@ void submit(void)
     **queue = 1;
 }
 
+static void *nap(void *unused)
+{
+    for (;;)
+        usleep(10000);
+    return unused;
+}
+
+void start_napping(void)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, nap, NULL);
+}
+
 static int *volatile shared;
 static volatile int is_reading;
 

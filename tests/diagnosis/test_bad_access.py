@@ -6,6 +6,7 @@ import struct
 import pytest
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it rests on x86-64")
+on_glibc = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="musl unloads nothing")
 on_64_bits = pytest.mark.skipif(struct.calcsize("P") != 8, reason="pointers fit an int here")
 
 TWO_PAGES = """
@@ -52,6 +53,17 @@ def test_access_just_past_a_mapping(diagnose, change, words):
     assert words in found.text
     assert "the first byte past the end" in found.text
     assert "--guard-heap" in found.advice
+
+
+@on_glibc
+def test_return_into_an_unloaded_library_is_no_smashed_stack(diagnose):
+    found = diagnose(
+        "import _ctypes; c.start_napping(); time.sleep(0.1); _ctypes.dlclose(c._handle); time.sleep(30)"
+    )
+
+    assert found.ids == ["bad-call"]
+    assert "unloaded" in found.text
+    assert "--trace-loader" in found.advice
 
 
 def test_write_to_a_read_only_array_and_its_cure(diagnose, script):
@@ -132,3 +144,18 @@ def test_mapped_file_that_was_cut(diagnose, file):
     assert (found.ids, found.confidence) == (["mapped-file-truncated"], "high")
     assert "offset 524,288" in found.text
     assert "holds 10 bytes" in found.text
+
+
+def test_mapped_file_that_was_saved_again_and_its_cure(diagnose, script):
+    text = """
+        import numpy
+        numpy.save("samples.npy", numpy.ones(200_000))
+        samples = numpy.load("samples.npy", mmap_mode="r")
+        {}
+        samples.sum()
+    """
+    found = diagnose(text.format("numpy.save('samples.npy', [1])"))
+
+    assert "samples.npy is mapped into memory" in found.text
+    cure = f"numpy.save('new.npy', [1]); {found.quoted('os.')}('new.npy', 'samples.npy')"
+    assert script(text.format(cure)).returncode == 0

@@ -1,5 +1,6 @@
 """Aborts and refused instructions, with the words that came with them."""
 
+import importlib.util
 import platform
 import signal
 from pathlib import Path
@@ -67,6 +68,17 @@ def test_exception_is_known_without_standard_error(diagnose):
     found = diagnose("load('throwing').throw_on_thread()", "exec 2>/dev/null")
 
     assert (found.message, found.confidence) == ("std::runtime_error: in a worker", "high")
+
+
+def test_qt_without_a_display_and_its_cure(diagnose, script):
+    if not importlib.util.find_spec("PySide6"):
+        pytest.skip("it needs PySide6")
+    text = "from PySide6.QtGui import QGuiApplication; QGuiApplication([])"
+
+    found = diagnose(text, "export QT_QPA_PLATFORM=xcb DISPLAY=")
+
+    assert "no Qt platform plugin could be initialized" in found.message
+    assert script(text, f"export {found.quoted('QT_QPA_PLATFORM')}").returncode == 0
 
 
 def test_pure_virtual_call(diagnose):

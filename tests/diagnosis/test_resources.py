@@ -2,6 +2,7 @@
 
 import platform
 
+import harness
 import pytest
 
 on_glibc = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it rests on glibc's checks")
@@ -38,6 +39,22 @@ def test_stack_overflow_on_a_python_thread_and_its_cure(diagnose, script):
 
     assert "This thread's stack holds 256 KiB" in found.text
     assert script(text.format(found.quoted("threading"))).returncode == 0
+
+
+@on_glibc
+def test_stack_overflow_on_an_openmp_thread_and_its_cure(diagnose, script, libraries, tmp_path):
+    (tmp_path / "team.c").write_text("""
+        int descend(int), omp_get_thread_num(void);
+        void run(void) { _Pragma("omp parallel num_threads(2)") descend(omp_get_thread_num() * 2500); }
+    """)
+    harness.compile_library(
+        tmp_path / "team.c", tmp_path / "libteam.so", "-fopenmp", libraries / "libfaults.so"
+    )
+    call = "ctypes.CDLL('./libteam.so').run()"
+
+    found = diagnose(call, "export OMP_STACKSIZE=256K", wrapped=True)
+
+    assert script(call, f"export {found.quoted('OMP_STACKSIZE')}").returncode == 0
 
 
 def test_stack_that_ends_inside_malloc_is_no_heap_corruption(diagnose):
@@ -105,6 +122,15 @@ def test_heap_corruption(diagnose, call, words):
     assert "The allocator in use is glibc" in found.text
     assert words in found.text or platform.machine() != "x86_64"
     assert found.advice.endswith("`crashguard run --guard-heap`.")
+
+
+@on_glibc
+def test_guarded_heap_takes_over_as_advised(diagnose, cli):
+    command = diagnose("c.overrun_then_free()").quoted("crashguard run").split()[1:]
+
+    guarded = cli(*command, "app.py").reports[-1]
+
+    assert [finding["id"] for finding in guarded["findings"]] == ["heap-overflow"]
 
 
 def test_damage_to_pythons_own_heap(diagnose):

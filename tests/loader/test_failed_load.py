@@ -25,8 +25,13 @@ RUN = "ctypes.CDLL('./libengine.so').run()"
         ('void run(void) { create = dlsym(open_backend(), "dnnCreate"); create(); }', "high"),
         ("int run(void) { return *(volatile char *)open_backend(); }", "medium"),
         ("void run(void) { if (!open_backend()) abort(); }", "medium"),
+        (
+            "void run(void) { if (!open_backend()) "
+            'fprintf(stderr, "cannot start it: %s", dlerror()), abort(); }',
+            "high",
+        ),
     ],
-    ids=["constructor", "dlsym on the null handle", "null read", "abort"],
+    ids=["constructor", "dlsym on the null handle", "null read", "abort", "quoted error"],
 )
 def test_crash_after_a_library_was_not_found(build, guarded, diagnosis, body, confidence):
     backend = build("cuda/lib64/libdnn.so.5", BACKEND)
