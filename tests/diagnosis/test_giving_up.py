@@ -81,6 +81,14 @@ def test_qt_without_a_display_and_its_cure(diagnose, script):
     assert script(text, f"export {found.quoted('QT_QPA_PLATFORM')}").returncode == 0
 
 
+def test_printed_message_is_known_only_from_a_file(diagnose):
+    unseen = diagnose("c.fatal_error()", "exec 2>/dev/null")
+    assert (unseen.id, unseen.message) == ("assertion-failed", None)
+
+    redirection = unseen.text.split("`")[1]
+    assert "the table is in disorder" in diagnose("c.fatal_error()", f"exec {redirection}").message
+
+
 def test_pure_virtual_call(diagnose):
     assert diagnose("load('throwing').draw_destroyed()").ids == ["bad-call"]
 
