@@ -70,6 +70,8 @@ boot-%: $(PORTS)/%-kernel/.built
 $(PORTS)/musl/.ready: | $(PYTHON)
 	ports/musl_python.sh $(@D)/root
 	$(PIP) install --upgrade --target $(@D)/zig ziglang
+	$(PIP) install --target $(@D)/root/lib/python3.11/site-packages --only-binary :all: \
+		--python-version 3.11 --platform musllinux_1_2_x86_64 multi-demangle
 	$(call script,python,$(@D)/root/bin/python3.11)
 	$(call script,cc,musl-gcc -Xlinker --eh-frame-hdr)
 	$(call script,c++,$(@D)/zig/ziglang/zig c++ -target x86_64-linux-musl)
@@ -88,7 +90,7 @@ $(PORTS)/glibc-2.28/.ready:
 	@touch $@
 
 $(PORTS)/tools/.ready: | $(PYTHON)
-	$(PIP) install --upgrade --target $(@D) 'setuptools>=77' pyelftools pycparser
+	$(PIP) install --upgrade --target $(@D) 'setuptools>=77' packaging pyelftools pycparser
 	@touch $@
 
 # The port's own Python runs setup.py, so the choice of CPU is tested too.

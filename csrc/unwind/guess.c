@@ -11,7 +11,6 @@ enum {
     MAX_SCANNED_BYTES = 256 << 10,
     MAX_FRAME_BYTES = 1 << 20,
     CONVINCING_CHAIN = 24,
-    SHORT_FUNCTION_BYTES = 512,
 };
 
 static bool is_after_call(const struct cg_registers *frame)
@@ -86,17 +85,6 @@ bool cg_follow_link(struct cg_registers *registers)
     return true;
 }
 
-/* musl has no tables, so within it the only evidence is a call to just before the callee's place.
- */
-static bool calls_without_table(struct cg_registers caller, const struct cg_registers *callee)
-{
-    uintptr_t target, function;
-    return cg_arch_call_before(caller.value[CG_PC] | caller.mode, &target) == CG_DIRECT_CALL &&
-           callee->value[CG_PC] - target < SHORT_FUNCTION_BYTES &&
-           caller.value[CG_PC] - target > callee->value[CG_PC] - target &&
-           cg_unwind_by_table(&caller, false, &function) == CG_NO_TABLE;
-}
-
 static bool scan(const struct cg_registers *callee, const struct cg_registers *target,
                  struct cg_registers *caller)
 {
@@ -116,8 +104,7 @@ static bool scan(const struct cg_registers *callee, const struct cg_registers *t
         if (can_be_placed(caller, target))
             return true;
         caller->value[CG_FP] = callee->value[CG_FP]; /* The callee may have left it alone. */
-        if ((cg_is_known(callee, CG_FP) && can_be_placed(caller, target)) ||
-            calls_without_table(*caller, callee))
+        if (cg_is_known(callee, CG_FP) && can_be_placed(caller, target))
             return true;
     }
     return false;

@@ -7,6 +7,7 @@ from functools import cache
 
 import pytest
 from cases import runner
+
 from ports import built
 
 CASES = {case.name: case for case in runner.cases_in("everyday", "hostile")}
@@ -15,6 +16,10 @@ SMOKE = ("null_read", "abort", "null_call", "loader_lock_held")
 
 # Each table is keyed by a trait of the port.
 SKIPPED = {
+    "musl": {
+        "double_free": "musl's allocator faults where glibc's aborts with a message",
+        "malloc_lock_held": "it damages a list that only glibc's allocator has",
+    },
     "emulated": {
         "no_address_space": "qemu-user ignores the limit on memory",
         "no_file_descriptors": "qemu-user refuses the helper process, which has descriptors of its own",
