@@ -38,10 +38,18 @@ def collect(facts: Facts, scene: Scene) -> None:
     exception = _exception(facts, record)
     said = text_of(record.blob("abort")).strip() if facts.signal_name == "SIGABRT" else None
     if not said and not (exception and text_of(record.blob("exception text"))):
-        said = _from_stderr(text_of(record.blob("stderr")), facts, scene)
+        said = _from_stderr(_stderr(record, scene), facts, scene)
         if exception and said and "what(): " not in said:
             said = exception if said.startswith("terminate called") else said
     facts.report["message"] = said or exception or facts.report["message"]
+
+
+def _stderr(record: Record, scene: Scene) -> str:
+    from crashguard.collect.watched_stderr import kept_for
+
+    return text_of(record.blob("stderr")) or (
+        kept_for(record.incident.pid, scene.variables) if scene.memory else ""
+    )
 
 
 def _exception(facts: Facts, record: Record) -> str | None:

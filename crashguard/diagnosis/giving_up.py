@@ -13,7 +13,7 @@ from crashguard.report.types import Finding, Frame, NativeFrame
 
 MAX_FRAMES = 40
 
-_UNSEEN = "Its text went to standard error, which a report can read back only from a file: `2>errors.log`."
+_UNSEEN = "Its text went to standard error. A report has it with `2>errors.log` or `crashguard run --watch`."
 _TERMINATES = r"std::terminate|__cxa_(?:re)?throw|__cxa_call_terminate|__verbose_terminate|__clang_call_term"
 _PANICS = r"rust_panic|rust_begin_unwind|(?:core|std)::panicking::"
 # All that lies inside one of these only carries the failure out.

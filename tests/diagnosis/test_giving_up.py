@@ -5,6 +5,7 @@ import platform
 import signal
 from pathlib import Path
 
+import harness
 import pytest
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it rests on x86-64")
@@ -81,12 +82,14 @@ def test_qt_without_a_display_and_its_cure(diagnose, script):
     assert script(text, f"export {found.quoted('QT_QPA_PLATFORM')}").returncode == 0
 
 
-def test_printed_message_is_known_only_from_a_file(diagnose):
+def test_printed_message_needs_a_file_or_a_watcher(diagnose, tmp_path):
     unseen = diagnose("c.fatal_error()", "exec 2>/dev/null")
     assert (unseen.id, unseen.message) == ("assertion-failed", None)
 
-    redirection = unseen.text.split("`")[1]
+    redirection, command = unseen.text.split("`")[1::2]
     assert "the table is in disorder" in diagnose("c.fatal_error()", f"exec {redirection}").message
+    piped = ["sh", "-c", '"$@" 2>&1 | cat', "sh", *harness.COMMAND, *command.split()[1:], "app.py"]
+    assert "the table is in disorder" in harness.run(piped, tmp_path).reports[-1]["message"]
 
 
 def test_pure_virtual_call(diagnose):
