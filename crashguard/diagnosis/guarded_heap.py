@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from os.path import basename
-
+from crashguard.diagnosis import crash_words as words
 from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts
 from crashguard.facts.guard import Block, Call, GuardFacts
 from crashguard.report import roles
-from crashguard.report.types import Confidence, Finding, Frame, ReportData
+from crashguard.report.types import Confidence, Finding, ReportData
 
 NEAR = 4_096  # Further from a block than this, an access may have been meant for another.
 ALIGNMENT = 16
@@ -154,7 +153,9 @@ def _is_stale_access(guard: GuardFacts) -> bool:
 
 
 def _access(facts: Facts) -> str:
-    return {"read": "A read", "write": "A write", "execute": "A call"}.get(facts.access or "", "An access")
+    kind = {"read": "A read", "write": "A write", "execute": "A call"}.get(facts.access or "", "An access")
+    frame = words.culprit(facts)
+    return f"{kind} by {words.lower(words.code(frame, facts))}" if frame else kind
 
 
 def _position(guard: GuardFacts) -> str:
@@ -171,9 +172,7 @@ def _position(guard: GuardFacts) -> str:
 def _numbers(guard: GuardFacts) -> str:
     """Plain, to be searched for in code and logs."""
     block = guard.block
-    return (
-        f"That is offset {guard.address - block.start} in a block of size {block.size}, at {block.start:#x}."
-    )
+    return f"Block {block.start:#x}, size {block.size}, offset {guard.address - block.start}."
 
 
 def _described(block: Block) -> str:
@@ -184,20 +183,10 @@ def _bytes(count: int) -> str:
     return "1 byte" if count == 1 else f"{count:,} bytes"
 
 
-def _origin(words: str, call: Call, facts: Facts) -> str | None:
-    native = roles.responsible_frame(call.frames, facts.report)
-    library = f" by {basename(native['library'] or '')}" if native else ""
-    line = _python_line(call.frames)
-    return f"{words}{library}{line}." if library or line else None
-
-
-def _python_line(frames: list[Frame]) -> str:
-    known = [frame for frame in frames if frame["kind"] == "python" and frame["file"] and frame["line"]]
-    for frame in [*filter(roles.is_users_own, known), *known]:
-        path = frame["file"] or ""
-        name = basename(path) if roles.is_users_own(frame) else roles.short_python_path(path)
-        return f" in {frame['function']} ({name}:{frame['line']})"
-    return ""
+def _origin(opening: str, call: Call, facts: Facts) -> str | None:
+    native, place = words.own_code(call.frames, facts.report), words.python_place(call.frames)
+    parts = [native and f"by {words.lower(words.code(native, facts))}", place and f"at {place}"]
+    return f"{opening} {' '.join(filter(None, parts))}." if native or place else None
 
 
 def _thread(call: Call, report: ReportData) -> str:

@@ -49,7 +49,9 @@ def test_an_access_past_a_block_after_heavy_imports(guarded, size, function, wor
         main()
     """)
     finding, stacks = caught(outcome, "heap-overflow")
-    assert finding["summary"] == f"{words} was 8 bytes past the end of a block of {size:,} bytes."
+    assert finding["summary"] == (
+        f"{words} by {function} in libheap.so was 8 bytes past the end of a block of {size:,} bytes."
+    )
     assert finding["libraries"][0].endswith("libheap.so")
     assert_at(stacks["Crashed"], function, f"{size + 8})")
     assert_at(stacks["Allocated"], "make_block", "block = heap.make_block")
@@ -174,6 +176,17 @@ def test_an_overrun_in_scipy(guarded):
     assert "_sparsetools" in finding["libraries"][0]
     assert_at(stacks["Crashed"], "toarray", "dense = matrix.toarray()")
     assert_at(stacks["Allocated"], "_process_toarray_args", "dense = matrix.toarray()")
+
+
+@needs_scipy
+def test_the_example_in_the_docs(python):
+    page = (harness.ROOT / "docs" / "heap-corruption.md").read_text()
+    script = page.partition("```python\n")[2].partition("```")[0]
+    launcher = [*harness.COMMAND, "run", "--guard-heap"]
+    finding, stacks = caught(python(script, launcher=launcher), "heap-overflow")
+    assert finding["summary"].partition(") was ")[2] in page
+    assert_at(stacks["Crashed"], "toarray", "return row.toarray()")
+    assert python(script.replace("=201", "=199"), launcher=launcher).returncode == 0
 
 
 def test_a_small_array_does_not_come_from_numpys_cache(guarded):
@@ -307,7 +320,7 @@ def test_an_access_far_from_any_block_is_not_stated_as_certain(guarded):
 @pytest.mark.parametrize(
     "script",
     [
-        "heap.read_at(8, 0)",
+        "heap.read_at(1 << 20, 0)",
         "block = heap.make_with(b'valloc', 0, 65536)\nheap.mprotect(pointer(block), size_t(65536), 0)\n"
         "heap.write_at(block, 0)",
     ],
@@ -317,3 +330,4 @@ def test_another_crash_is_not_blamed_on_the_heap(guarded, script):
     assert not {"heap-overflow", "use-after-free"} & {finding["id"] for finding in report["findings"]}
     assert [problem["step"] for problem in report["problems"]] == ["guarded heap"]
     assert "buffers" in report["problems"][0]["reason"]
+    assert not [finding for finding in report["findings"] if "--guard-heap" in (finding["advice"] or "")]
