@@ -29,7 +29,10 @@ WAYS = {  # The command, its variables, and the script's first line.
     "run --watch": ([*WRAPPER, "--watch"], {}, ""),
 }
 COUNTED = {  # What is set up, and the work.
-    "compute loop": ("def spin():\n total = 0\n for n in range(1_000_000): total = (total + n * n) % 251", "spin()"),
+    "compute loop": (
+        "def spin():\n total = 0\n for n in range(1_000_000): total = (total + n * n) % 251",
+        "spin()",
+    ),
     "ctypes calls": ("import ctypes\ncall = ctypes.CDLL(None).abs", "for n in range(200_000): call(n)"),
     "imports": ("", "import asyncio, csv, ctypes, decimal, json, sqlite3, unittest, xml.etree.ElementTree"),
 }
@@ -79,13 +82,13 @@ def in_turns(measure, rounds: int) -> dict[str, float]:
 
 
 def idle_start_up_file() -> float:
-    """Seconds that `site` spends on crashguard.pth in a fresh process while crashguard is off."""
+    """The least seconds that `site` spends on crashguard.pth in a fresh process while crashguard is off."""
     script = (
         "import site, time; start = time.perf_counter(); "
         f"site.addpackage({sysconfig.get_path('purelib')!r}, 'crashguard.pth', set()); "
         "print(time.perf_counter() - start)"
     )
-    return statistics.median(float(subprocess.check_output([PYTHON, "-S", "-c", script])) for _ in range(30))
+    return min(float(subprocess.check_output([PYTHON, "-S", "-c", script])) for _ in range(100))
 
 
 def main() -> None:
