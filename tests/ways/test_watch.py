@@ -51,7 +51,8 @@ def test_a_sigkill_is_reported_with_the_peak_and_not_called_oom(start):
     assert report["process"]["memory"]["peak"] > 80 << 20
     assert "out-of-memory" not in findings(report)
     assert "killed by SIGKILL" in outcome.stderr
-    assert "OOM" not in outcome.stderr.splitlines()[-1]
+    assert "OOM" not in outcome.stderr
+    assert "MiB at its peak" in outcome.stderr
     assert "last lines may be lost" in outcome.stderr
 
 
@@ -111,7 +112,7 @@ def test_an_earlier_oom_kill_of_another_process_is_no_evidence(small_cgroup, sta
     """
     outcome = start(script, command=[*small_cgroup, *harness.COMMAND, "run", "--watch", "app.py"]).ending()
 
-    assert outcome.report["kind"] == "killed"
+    assert "counted no memory kill" in outcome.report["message"]
     assert "out-of-memory" not in findings(outcome.report)
 
 

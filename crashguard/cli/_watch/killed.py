@@ -16,6 +16,7 @@ from crashguard.collect.scene import Scene
 from crashguard.collect.system import describe_system
 from crashguard.diagnosis import diagnose
 from crashguard.facts import Facts, Kill
+from crashguard.render.details import byte_size
 from crashguard.render.terminal import wants_colour
 from crashguard.render.text import render_text
 from crashguard.report.blank import blank_report
@@ -80,9 +81,21 @@ def _build(death: Death) -> ReportData:
         report["problems"].append({"step": "process", "reason": reason})
     diagnose(Facts(report, kill=Kill(death.oom_kills)))
     identify(report)
+    if not death.oom_kills:  # Else the finding tells all this.
+        report["message"] = "\n".join(filter(None, [report["message"], *_memory_facts(death)]))
     scrub_report(report)
     fit(report)
     return report
+
+
+def _memory_facts(death: Death) -> list[str]:
+    limit = f"a cgroup limit of {byte_size(death.memory_limit)}" if death.memory_limit else "no known limit"
+    return [
+        "No count of the kernel's memory kills can be read here, so the sender is unknown."
+        if death.oom_kills is None
+        else "Its cgroup counted no memory kill by the kernel at the time.",
+        f"It used {byte_size(death.peak_memory)} at its peak, with {limit}.",
+    ]
 
 
 def _store(report: ReportData, folder: Path) -> Path | None:
