@@ -266,3 +266,18 @@ def test_ctrl_c_arrives_once(start, terminal):
     terminal.expect(b"SIGRTMIN")
 
     assert terminal.shown.count(b"SIGINT") == 1
+
+
+FATAL = "import ctypes; ctypes.pythonapi.Py_FatalError(b'the table is gone')"
+
+
+def test_the_fatal_line_is_kept_from_a_pipe(start):
+    assert "the table is gone" in start(FATAL, "--watch").ending().report["message"]
+
+
+def test_the_fatal_line_is_kept_from_a_terminal(start, terminal):
+    program = start(FATAL, "--watch", **terminal.streams)
+
+    terminal.expect(b"Report: ")
+
+    assert "the table is gone" in program.ending().report["message"]
