@@ -2,6 +2,8 @@
 
 import crashguard
 crashguard.install()
+
+PYTEST_DONT_REWRITE: pytest warns of a plugin's package that was imported before it, unless told this.
 """
 
 # Every program that uses crashguard pays for these imports, so `typing` and the rest wait.
