@@ -1,6 +1,7 @@
 """Imported by crashguard.pth under `-X crashguard` or CRASHGUARD=1. Nothing here may stop Python starting."""
 
 import os
+import site
 import sys
 
 import crashguard
@@ -24,7 +25,26 @@ def _start() -> None:
         guard_heap.start()
 
 
-try:
-    _start()
-except Exception as error:
-    _settings.warn(f"not turned on: {error}")
+def _start_or_warn() -> None:
+    try:
+        _start()
+    except Exception as error:
+        _settings.warn(f"not turned on: {error}")
+
+
+def _start_when_the_path_is_whole() -> None:
+    """Our dependencies may lie in a folder that `site` has yet to add, as with --system-site-packages."""
+    last_step = site.execsitecustomize
+
+    def start_and_go_on() -> None:
+        site.execsitecustomize = last_step
+        _start_or_warn()
+        last_step()
+
+    site.execsitecustomize = start_and_go_on
+
+
+if getattr(site.__spec__, "_initializing", False):
+    _start_when_the_path_is_whole()
+else:
+    _start_or_warn()

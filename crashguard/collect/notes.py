@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from typing import Any
 
 from crashguard.collect.record import Record
@@ -37,6 +36,8 @@ def details_of(record: Record) -> dict[str, Any]:
 
 
 def _literal(content: bytes) -> object:
+    import ast
+
     try:
         return ast.literal_eval(content.decode())
     except (MemoryError, RecursionError, SyntaxError, TypeError, ValueError):

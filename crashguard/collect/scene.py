@@ -43,9 +43,8 @@ class LiveFrame(NamedTuple):
 @dataclass
 class Scene:
     record: Record | None = None
-    python_frames: list[LiveFrame] = field(
-        default_factory=list
-    )  # The crashed thread's first; innermost first.
+    # The crashed thread's come first, and each thread's innermost first.
+    python_frames: list[LiveFrame] = field(default_factory=list)
     modules: list[Module] = field(default_factory=list)  # In load order.
     memory: ProcessMemory | None = None  # None when a raw record is finished after the process has gone.
     dlerror: DlError | None = None
