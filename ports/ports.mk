@@ -105,11 +105,12 @@ $(PORTS)/%/.built: $(PORTS)/%/.ready $(PORTS)/tools/.ready $(PORT_SOURCES)
 WHEEL = $(PORTS)/wheel
 test-wheel: setup $(PORTS)/glibc-2.28/.ready
 	rm -rf $(WHEEL)
-	$(PIP) install auditwheel build
+	$(PIP) install auditwheel build patchelf
 	$(PYTHON) -m build --sdist --outdir $(WHEEL)
 	CC=$(PORTS)/glibc-2.28/cc LDSHARED='$(PORTS)/glibc-2.28/cc -shared' \
 		$(PIP) wheel --no-deps --no-cache-dir --wheel-dir $(WHEEL) $(WHEEL)/*.tar.gz
-	$(PYTHON) -m auditwheel repair --plat manylinux_2_28_x86_64 --only-plat --wheel-dir $(WHEEL)/repaired $(WHEEL)/*.whl
+	PATH=$(abspath $(VENV))/bin:$$PATH auditwheel repair --plat manylinux_2_28_x86_64 --only-plat \
+		--wheel-dir $(WHEEL)/repaired $(WHEEL)/*.whl
 	$(PYTHON) -m venv $(WHEEL)/root
 	PATH=/nonexistent $(WHEEL)/root/bin/pip install --quiet --only-binary :all: $(WHEEL)/repaired/*.whl numpy
 	mkdir $(WHEEL)/path && ln -s /bin/sh /bin/sleep $(WHEEL)/path
