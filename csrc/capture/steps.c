@@ -7,6 +7,10 @@
 #include "record/record.h"
 #include "support/system.h"
 
+#ifndef SYS_timer_settime /* musl renames it on 32 bits. */
+#define SYS_timer_settime SYS_timer_settime32
+#endif
+
 enum { FAULTED = 1, STALLED, NOTIFY_THREAD = 4 };
 
 /* The C library's timer_create may allocate, so the system call is made directly. */
