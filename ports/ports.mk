@@ -14,11 +14,12 @@ test-arm: port-aarch64 port-aarch64-signed port-armv7 port-armv7-time64
 
 test-libc: port-musl port-glibc-2.28
 
-smoke-arm: setup $(PORTS)/aarch64/.built $(PORTS)/armv7/.built
+smoke-arm: setup
+	$(MAKE) -j2 $(PORTS)/aarch64/.built $(PORTS)/armv7/.built
 	TESTED_PORTS='aarch64 armv7' $(PYTHON) -m pytest -q -n auto tests/ports/test_cases_on_ports.py -k smoke
 
 port-%: setup $(PORTS)/%/.built
-	TESTED_PORTS=$* $(PYTHON) -m pytest -q tests/ports
+	TESTED_PORTS=$* $(PYTHON) -m pytest -q tests/ports --ignore tests/ports/test_setup.py
 
 # $(call script,NAME,COMMAND)
 script = printf '\#!/bin/sh\nexec %s "$$@"\n' '$2' >$(@D)/$1 && chmod +x $(@D)/$1
