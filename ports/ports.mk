@@ -98,7 +98,7 @@ $(PORTS)/tools/.ready: | $(PYTHON)
 $(PORTS)/%/.built: $(PORTS)/%/.ready $(PORTS)/tools/.ready $(PORT_SOURCES)
 	PYTHONPATH=$(PORTS)/tools CC=$(@D)/cc LDSHARED='$(@D)/cc -shared' CFLAGS='-g -Wall -Wextra -Werror' \
 		$(@D)/python setup.py --quiet egg_info --egg-base $(@D) build --build-temp $(@D)/objects --build-lib $(@D)/site
-	echo 'import os, site; site.addsitedir(os.path.dirname(__file__))' >$(@D)/site/sitecustomize.py
+	cp ports/sitecustomize.py $(@D)/site
 	@touch $@
 
 # A manylinux wheel, from the source archive. The example and the cases then run from it in a new
