@@ -1,5 +1,6 @@
 #include "arch/arch.h"
 
+#include <errno.h>
 #include <string.h>
 #include <ucontext.h>
 
@@ -51,6 +52,11 @@ static uint64_t syndrome_of(const mcontext_t *machine)
 uintptr_t cg_arch_stack_pointer(uintptr_t context)
 {
     return machine_of(context)->sp;
+}
+
+void cg_arch_refuse_system_call(void *context)
+{
+    ((ucontext_t *)context)->uc_mcontext.regs[0] = -ENOSYS;
 }
 
 enum cg_access cg_arch_access(uintptr_t context)
@@ -149,6 +155,11 @@ enum cg_call cg_arch_call_before(uintptr_t return_address, uintptr_t *target)
         return cg_readable(*target, 4) ? CG_DIRECT_CALL : CG_NO_CALL;
     /* blr, and its forms that check a signature */
     return (call & 0xfefff000) == 0xd63f0000 ? CG_INDIRECT_CALL : CG_NO_CALL;
+}
+
+bool cg_arch_is_indirect_jump(uintptr_t address)
+{
+    return address % 4 == 0 && (instruction_at(address) & 0xfffffc1f) == 0xd61f0000; /* br */
 }
 
 uintptr_t cg_arch_code_address(uintptr_t saved)

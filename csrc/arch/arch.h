@@ -45,6 +45,9 @@ enum cg_call { CG_NO_CALL, CG_DIRECT_CALL, CG_INDIRECT_CALL };
 uintptr_t cg_arch_stack_pointer(uintptr_t context);
 enum cg_access cg_arch_access(uintptr_t context);
 
+/* Make the system call that a seccomp filter has trapped fail with ENOSYS. */
+void cg_arch_refuse_system_call(void *context);
+
 /* The caller's registers, as they are when this returns. */
 void cg_arch_own_registers(struct cg_registers *registers);
 
@@ -67,6 +70,9 @@ uintptr_t cg_arch_siginfo_of(uintptr_t context);
 /* The instruction that ends at this return address, which has its mode bits. For a direct call,
  * `*target` gets the address that it calls. */
 enum cg_call cg_arch_call_before(uintptr_t return_address, uintptr_t *target);
+
+/* Whether a jump to the address in a register starts here. */
+bool cg_arch_is_indirect_jump(uintptr_t address);
 
 /* The address that a saved return address stands for, less any signature or mode bit. */
 uintptr_t cg_arch_code_address(uintptr_t saved);

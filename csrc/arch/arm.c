@@ -1,5 +1,6 @@
 #include "arch/arch.h"
 
+#include <errno.h>
 #include <sys/auxv.h>
 #include <ucontext.h>
 
@@ -43,6 +44,11 @@ static unsigned system_call_at(uintptr_t address)
 uintptr_t cg_arch_stack_pointer(uintptr_t context)
 {
     return machine_of(context)->arm_sp;
+}
+
+void cg_arch_refuse_system_call(void *context)
+{
+    ((ucontext_t *)context)->uc_mcontext.arm_r0 = -ENOSYS;
 }
 
 enum cg_access cg_arch_access(uintptr_t context)
@@ -141,6 +147,12 @@ enum cg_call cg_arch_call_before(uintptr_t return_address, uintptr_t *target)
             return CG_INDIRECT_CALL;
     }
     return CG_NO_CALL;
+}
+
+bool cg_arch_is_indirect_jump(uintptr_t address)
+{
+    (void)address; /* No table here tells which function holds it. */
+    return false;
 }
 
 uintptr_t cg_arch_code_address(uintptr_t saved)

@@ -1,5 +1,6 @@
 #include "arch/arch.h"
 
+#include <errno.h>
 #include <string.h>
 #include <ucontext.h>
 
@@ -17,6 +18,11 @@ static const greg_t *saved_registers(uintptr_t context)
 uintptr_t cg_arch_stack_pointer(uintptr_t context)
 {
     return saved_registers(context)[REG_RSP];
+}
+
+void cg_arch_refuse_system_call(void *context)
+{
+    ((ucontext_t *)context)->uc_mcontext.gregs[REG_RAX] = -ENOSYS;
 }
 
 enum cg_access cg_arch_access(uintptr_t context)
@@ -153,6 +159,12 @@ enum cg_call cg_arch_call_before(uintptr_t return_address, uintptr_t *target)
             return CG_INDIRECT_CALL;
     }
     return CG_NO_CALL;
+}
+
+bool cg_arch_is_indirect_jump(uintptr_t address)
+{
+    uint8_t code[2]; /* After any prefix. */
+    return CG_READ(code, address) && code[0] == 0xff && (code[1] & 0xf8) == 0xe0;
 }
 
 uintptr_t cg_arch_code_address(uintptr_t saved)

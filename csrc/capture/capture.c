@@ -93,6 +93,7 @@ struct cg_record_files cg_capture(void)
     record_incident();
     cg_step("stopping threads", cg_stop_threads_again);
     cg_step("registers", capture_registers);
+    cg_step("lost libraries", cg_find_lost_libraries);
     cg_step("native frames", cg_capture_own_stack);
     cg_step("libraries", cg_capture_libraries);
     cg_step("memory map", cg_capture_memory_map);

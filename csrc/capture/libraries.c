@@ -1,13 +1,16 @@
 #include "capture/libraries.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "record/record.h"
 #include "support/safe_read.h"
+#include "support/text.h"
 #include "unwind/modules.h"
 
-enum { MAX_BUILD_ID = 64, MAX_NOTES = 64 };
+enum { MAX_BUILD_ID = 64, MAX_NOTES = 64, MAX_CHUNKS = 8192, ROW_HEAD = 64 };
 
 static uintptr_t aligned(uintptr_t offset, uintptr_t alignment)
 {
@@ -34,6 +37,44 @@ static size_t read_build_id(const struct cg_module *module, char *id)
         }
     }
     return 0;
+}
+
+/* A row of the memory map starts START-END PERMISSIONS OFFSET. */
+static void consider_mapping(const char *row, uintptr_t *file_start)
+{
+    uintptr_t start = cg_parse_number(&row, 16);
+    row++;
+    uintptr_t end = cg_parse_number(&row, 16);
+    bool is_code = row[3] == 'x';
+    row += 5;
+    bool starts_file = cg_parse_number(&row, 16) == 0;
+    if (is_code && !cg_add_module(*file_start, start, end) && starts_file)
+        cg_add_module(start, start, end);
+    *file_start = starts_file ? start : *file_start;
+}
+
+void cg_find_lost_libraries(void)
+{
+    static char chunk[4096], row[ROW_HEAD + 8];
+    if (!cg_modules_are_damaged())
+        return;
+    cg_record_problem("libraries", "the loader's list is damaged, so their order is not sure");
+    int maps = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
+    uintptr_t file_start = 0;
+    size_t length = 0;
+    ssize_t size;
+    for (unsigned chunks = 0; chunks < MAX_CHUNKS && (size = read(maps, chunk, sizeof chunk)) > 0;
+         chunks++) {
+        for (const char *at = chunk; at < chunk + size; at++) {
+            if (*at == '\n') {
+                consider_mapping(row, &file_start);
+                length = 0;
+            } else if (length < ROW_HEAD) {
+                row[length++] = *at;
+            }
+        }
+    }
+    close(maps);
 }
 
 void cg_capture_libraries(void)

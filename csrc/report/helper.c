@@ -55,7 +55,7 @@ static void die_at(int64_t deadline)
     long interval_and_first[4] = {0, 0, first.seconds, first.nanoseconds / 1000};
     cg_set_disposition(SIGALRM, SIG_DFL);
     syscall(SYS_setitimer, 0 /* ITIMER_REAL */, interval_and_first, NULL);
-    cg_set_signal_mask(~CG_SIGNAL_BIT(SIGALRM));
+    cg_set_signal_mask(cg_set_signal_mask(-1) & ~CG_SIGNAL_BIT(SIGALRM));
 }
 
 static int start(void *unused)
@@ -78,8 +78,7 @@ int cg_run_in_helper(int (*work)(void), int64_t deadline)
     int status;
     helpers_work = work;
     helpers_deadline = deadline;
-    /* With no exit signal, the program gets no SIGCHLD and its own wait() does not see the helper.
-     */
+    /* With no exit signal, the program gets no SIGCHLD and its own wait() does not see it. */
     pid_t helper = clone(start, stack + sizeof stack, CLONE_VM | CLONE_VFORK, NULL);
     if (helper < 0) {
         is_emulated = errno == EINVAL;

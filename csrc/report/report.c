@@ -102,12 +102,16 @@ static const char *explain(int result)
         return "A frozen or embedded Python cannot start the reporter.";
     case CG_REPORTER_FAILED:
         return "The reporter failed.";
+    case CG_HELPER_KILLED:
+        if (cg_now() < cg_incident.deadline)
+            return "The process that makes the report was killed.";
+        /* fall through */
     default:
         return "The report was not finished within report_timeout.";
     }
 }
 
-void cg_report_incident(void)
+static void report_incident(void)
 {
     int64_t timeout = cg_settings()->timeout;
     reserve = timeout / 10 < LONGEST_RESERVE ? timeout / 10 : LONGEST_RESERVE;
@@ -127,4 +131,26 @@ void cg_report_incident(void)
     if (result == CG_NO_HELPER)
         discard_write_signals();
     cg_end_roll_call();
+}
+
+static void refuse_trapped_call(int number, siginfo_t *info, void *context)
+{
+    (void)number;
+    if (info->si_code > 0)
+        cg_arch_refuse_system_call(context);
+}
+
+/* If a seccomp filter trapped a call of ours while SIGSYS is blocked, the process would die of
+ * that. */
+void cg_report_incident(void)
+{
+    struct sigaction ours = {.sa_sigaction = refuse_trapped_call, .sa_flags = SA_SIGINFO},
+                     displaced;
+    bool is_taken =
+        cg_incident.kind == CG_CRASH && cg_real_sigaction(SIGSYS, &ours, &displaced) == 0;
+    cg_set_signal_mask(is_taken ? ~CG_SIGNAL_BIT(SIGSYS) : UINT64_MAX);
+    report_incident();
+    cg_set_signal_mask(-1);
+    if (is_taken)
+        cg_real_sigaction(SIGSYS, &displaced, NULL);
 }

@@ -11,6 +11,7 @@ enum {
     MAX_SCANNED_BYTES = 256 << 10,
     MAX_FRAME_BYTES = 1 << 20,
     CONVINCING_CHAIN = 24,
+    MAX_SEARCHED_CODE = 2048,
 };
 
 static bool is_after_call(const struct cg_registers *frame)
@@ -85,6 +86,33 @@ bool cg_follow_link(struct cg_registers *registers)
     return true;
 }
 
+/* Whether `function` has given its frame up at this address, so that a jump there is a call. */
+static bool has_left_frame(uintptr_t function, uintptr_t address, const struct cg_registers *caller)
+{
+    struct cg_registers callee = *caller;
+    uintptr_t start = 0;
+    unsigned link = CG_LINK;
+    callee.value[CG_PC] = address;
+    if (link < CG_REGISTER_COUNT)
+        cg_set_register(&callee, link, caller->value[CG_PC]);
+    else
+        callee.value[CG_SP] -= WORD;
+    return cg_unwind_by_table(&callee, true, &start) == CG_UNWOUND && start == function &&
+           callee.value[CG_SP] == caller->value[CG_SP];
+}
+
+/* An indirect call, or a direct one to a function that may end in an indirect tail call. */
+static bool may_reach_any_address(const struct cg_registers *caller)
+{
+    uintptr_t function = 0;
+    if (cg_arch_call_before(caller->value[CG_PC] | caller->mode, &function) == CG_INDIRECT_CALL)
+        return true;
+    for (uintptr_t at = function; at < function + MAX_SEARCHED_CODE; at++)
+        if (cg_arch_is_indirect_jump(at) && has_left_frame(function, at, caller))
+            return true;
+    return false;
+}
+
 static bool scan(const struct cg_registers *callee, const struct cg_registers *target,
                  struct cg_registers *caller)
 {
@@ -98,8 +126,7 @@ static bool scan(const struct cg_registers *callee, const struct cg_registers *t
         return true;
     for (uintptr_t slot = start; slot < end && cg_readable(slot, WORD); slot += WORD) {
         *caller = caller_by_record(slot - WORD);
-        if (!is_after_call(caller) ||
-            (needs_indirect_call && cg_call_of(caller) != CG_INDIRECT_CALL))
+        if (!is_after_call(caller) || (needs_indirect_call && !may_reach_any_address(caller)))
             continue;
         if (can_be_placed(caller, target))
             return true;

@@ -5,7 +5,7 @@
 
 #include "support/safe_read.h"
 
-enum { MAX_HEADERS = 256, MAX_LINK_MAP_WORDS = 160 };
+enum { MAX_HEADERS = 256, MAX_LINK_MAP_WORDS = 160, SMALLEST_PAGE = 4096 };
 
 static uintptr_t first_link_map;
 
@@ -15,14 +15,17 @@ static size_t headers_field, count_field;
 
 static struct cg_module modules[CG_MAX_MODULES];
 static size_t module_count;
-static bool listed;
+static bool listed, is_damaged;
 
 /* The first library that the loader shows is the executable, whose link_map we have. */
 static int find_header_fields(struct dl_phdr_info *info, size_t size, void *unused)
 {
     (void)size, (void)unused;
     const uintptr_t *words = (const uintptr_t *)first_link_map;
-    for (size_t at = 0; at < MAX_LINK_MAP_WORDS && cg_probe((uintptr_t)&words[at + 2]); at++) {
+    for (size_t at = 0; at < MAX_LINK_MAP_WORDS; at++) {
+        uintptr_t last = (uintptr_t)&words[at + 2]; /* Valgrind prints a warning for each probe. */
+        if (last % SMALLEST_PAGE == 0 && !cg_probe(last))
+            break;
         if (words[at] != (uintptr_t)info->dlpi_phdr)
             continue;
         /* musl has the count next; glibc has the entry point between. */
@@ -59,15 +62,22 @@ bool cg_next_segment(const struct cg_module *module, uint32_t type, unsigned *in
     return false;
 }
 
-static void find_headers(struct cg_module *module)
+static void take_headers_from(struct cg_module *module, uintptr_t elf_header)
 {
     ElfW(Ehdr) elf;
+    if (CG_READ(elf, elf_header) && memcmp(elf.e_ident, ELFMAG, SELFMAG) == 0) {
+        module->headers = elf_header + elf.e_phoff;
+        module->header_count = elf.e_phnum;
+    }
+}
+
+static void find_headers(struct cg_module *module)
+{
     if (headers_field) {
         module->headers = cg_word_at(module->link_map + headers_field);
         module->header_count = (uint16_t)cg_word_at(module->link_map + count_field);
-    } else if (CG_READ(elf, module->bias) && memcmp(elf.e_ident, ELFMAG, SELFMAG) == 0) {
-        module->headers = module->bias + elf.e_phoff;
-        module->header_count = elf.e_phnum;
+    } else {
+        take_headers_from(module, module->bias);
     }
 }
 
@@ -93,8 +103,9 @@ static void measure(struct cg_module *module)
 static void list_modules(void)
 {
     struct link_map link;
-    uintptr_t at = first_link_map;
-    for (; module_count < CG_MAX_MODULES && CG_READ(link, at); at = (uintptr_t)link.l_next) {
+    uintptr_t at = first_link_map, previous = 0;
+    for (size_t count = 0; count < CG_MAX_MODULES && CG_READ(link, at);
+         count++, at = (uintptr_t)link.l_next) {
         struct cg_module module = {
             .bias = link.l_addr,
             .name = (uintptr_t)link.l_name,
@@ -103,13 +114,43 @@ static void list_modules(void)
         };
         find_headers(&module);
         measure(&module);
-        modules[module_count++] = module;
+        /* The entries of libraries that were loaded later lie in the heap, in reach of an overrun.
+         */
+        if (module.start <= module.dynamic && module.dynamic < module.end)
+            modules[module_count++] = module;
+        else
+            is_damaged = true;
+        is_damaged |= (uintptr_t)link.l_prev != previous;
+        previous = at;
     }
+    is_damaged |= at != 0;
+}
+
+bool cg_modules_are_damaged(void)
+{
+    size_t count;
+    cg_modules(&count);
+    return is_damaged;
+}
+
+bool cg_add_module(uintptr_t elf_header, uintptr_t code_start, uintptr_t code_end)
+{
+    struct cg_module module = {.bias = elf_header};
+    ElfW(Phdr) dynamic;
+    take_headers_from(&module, elf_header);
+    measure(&module);
+    if (module.code_start >= code_end || module.code_end <= code_start ||
+        module_count == CG_MAX_MODULES || cg_module_with_code(module.code_start) ||
+        !cg_next_segment(&module, PT_DYNAMIC, &(unsigned){0}, &dynamic))
+        return false;
+    module.dynamic = module.bias + dynamic.p_vaddr;
+    modules[module_count++] = module;
+    return true;
 }
 
 void cg_forget_modules(void)
 {
-    listed = false;
+    listed = is_damaged = false;
     module_count = 0;
 }
 

@@ -25,6 +25,12 @@ void cg_forget_modules(void);
 const struct cg_module *cg_modules(size_t *count);
 const struct cg_module *cg_module_with_code(uintptr_t address);
 
+/* Whether the loader's list is broken, so that libraries may be missing. */
+bool cg_modules_are_damaged(void);
+
+/* Add the library whose ELF header is here, if it is not listed and this mapping holds its code. */
+bool cg_add_module(uintptr_t elf_header, uintptr_t code_start, uintptr_t code_end);
+
 /* The next program header of this type from `*index` on. */
 bool cg_next_segment(const struct cg_module *module, uint32_t type, unsigned *index,
                      ElfW(Phdr) * segment);

@@ -20,6 +20,17 @@ int call_at(int (*function)(void))
     return function() + 1;
 }
 
+/* As Numba's dispatcher enters its generated code. */
+__attribute__((noipa, optimize("optimize-sibling-calls"))) static int jump_to(int (*function)(void))
+{
+    return function();
+}
+
+int call_through_jump(int (*function)(void))
+{
+    return jump_to(function) + 1;
+}
+
 int call_back(int (*function)(int), int depth)
 {
     return function(depth) + 1;

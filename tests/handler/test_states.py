@@ -1,6 +1,7 @@
 """A process that is badly off. tests/cases/hostile has more."""
 
 import os
+import platform
 import shutil
 import signal
 import subprocess
@@ -265,3 +266,30 @@ def test_a_crash_loop_with_no_reporter_cannot_fill_the_disk(program, tmp_path):
             os.wait()
     """)
     assert len(list(outcome.folder.iterdir())) == 100
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it holds x86-64 code")
+def test_generated_code_that_was_reached_by_a_tail_call(program):
+    outcome = program("""
+        import mmap
+        crashguard.install()
+        code = mmap.mmap(-1, 4096, prot=mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
+        code.write(bytes.fromhex("55 31ed 55 8b4500"))  # push rbp; xor ebp, ebp; push rbp; mov eax, [rbp]
+        native.call_through_jump(ctypes.byref(ctypes.c_char.from_buffer(code)))
+    """)
+    assert crashed_thread(outcome.report)["frames"][1]["function"] == "call_through_jump"
+
+
+def test_an_overrun_has_damaged_the_loaders_list(program):
+    outcome = program("""
+        crashguard.install()
+        read_at = native.read_at
+        ctypes.memset(native._handle, 65, 64)
+        crash()
+    """)
+    assert_full_report(outcome)
+    assert "libraries" in [problem["step"] for problem in outcome.report["problems"]]
+    frames = crashed_thread(outcome.report)["frames"]
+    assert {frame["trust"] for frame in frames if frame["kind"] == "native"} == {"context", "cfi"}
+    paths = [library["path"] for library in outcome.report["libraries"]]
+    assert len(paths) == len(set(paths)) and any("_crashguard_native" in path for path in paths)
