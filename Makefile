@@ -21,7 +21,8 @@ test: setup lint
 # What differs between Pythons. For example: make test-crashes BASE_PYTHON=python3.10 VENV=.venv-3.10
 test-crashes: $(VENV)/.package
 	$(PIP) install -r requirements/crashes.txt
-	$(PYTHON) -m pytest -q -n auto --dist loadgroup tests/cases tests/handler tests/objects
+	$(PYTHON) -m pytest -q -n auto --dist loadgroup tests/cases tests/objects \
+		$(addprefix tests/handler/test_,interface.py neighbours.py states.py threads.py)
 
 lint: setup
 	$(PYTHON) -m ruff check
@@ -48,6 +49,8 @@ $(VENV)/.tools: $(TEST_REQUIREMENTS) | $(PYTHON)
 benchmarks:
 	$(BASE_PYTHON) -m venv .venv-benchmarks
 	.venv-benchmarks/bin/pip install --quiet . -r requirements/benchmarks.txt
+	for name in startup crash_time overhead guard_heap listing soak cpython_suite; do \
+		.venv-benchmarks/bin/python benchmarks/$$name.py || exit; done
 
 clean:
 	rm -rf .venv* .cache build dist crashguard.egg-info crashguard/*.so

@@ -34,6 +34,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         subprocess.run([sys.executable, "-c", BUILD_EMPTY], check=True, capture_output=True)
+        os.environ["SETUPTOOLS_USE_DISTUTILS"] = "stdlib"  # Its .pth file would flatter the ratios.
         rounds = [[seconds(code) for code in PROGRAMS.values()] for _ in range(ROUNDS)]
         sizes = [statistics.median(resident_bytes(code) for _ in range(9)) for code in PROGRAMS.values()]
     medians = [statistics.median(column) for column in zip(*rounds, strict=True)]

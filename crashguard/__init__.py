@@ -6,9 +6,7 @@ crashguard.install()
 PYTEST_DONT_REWRITE: pytest warns of a plugin's package that was imported before it, unless told this.
 """
 
-# Every program that uses crashguard pays for these imports, so `typing` and the rest wait.
-from crashguard._version import VERSION as __version__  # noqa: F401
-
+# Every program that uses crashguard pays for an import here, so each call makes its own.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import os
@@ -16,6 +14,7 @@ if TYPE_CHECKING:
     from typing import IO, Any, Literal
 
     from crashguard._live import Watchdog
+    from crashguard._version import VERSION as __version__  # noqa: F401
     from crashguard.report.view import Report
 
 __all__ = [
@@ -162,6 +161,10 @@ def load_ipython_extension(shell: "Any") -> None:
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name == "__version__":
+            from crashguard._version import VERSION
+
+            return VERSION
         if name != "Report":
             raise AttributeError(f"module 'crashguard' has no attribute {name!r}")
         from crashguard.report.view import Report
