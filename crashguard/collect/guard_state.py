@@ -1,7 +1,5 @@
 """Read the guarded heap in the stopped process. csrc/preload/guard/state.h gives the layout."""
 
-from __future__ import annotations
-
 import struct
 from bisect import bisect_right
 from typing import Literal, NamedTuple

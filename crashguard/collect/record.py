@@ -1,7 +1,5 @@
 """Read a raw record. csrc/record/record.h gives the format."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Callable
 from typing import NamedTuple

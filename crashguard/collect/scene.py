@@ -1,8 +1,5 @@
 """What collectors may look at beside the report."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from crashguard.collect.process_memory import ProcessMemory
@@ -40,15 +37,22 @@ class LiveFrame(NamedTuple):
     code: int
 
 
-@dataclass
 class Scene:
-    record: Record | None = None
-    # The crashed thread's come first, and each thread's innermost first.
-    python_frames: list[LiveFrame] = field(default_factory=list)
-    modules: list[Module] = field(default_factory=list)  # In load order.
-    memory: ProcessMemory | None = None  # None when a raw record is finished after the process has gone.
-    dlerror: DlError | None = None
-    search_path: list[str] = field(default_factory=list)  # sys.path when crashguard was installed.
-    details: dict[str, Any] = field(default_factory=dict)  # What the caller of a live report passed.
-    # All variables that the record holds. The report's `environment` is a scrubbed part of them.
-    variables: dict[str, str] = field(default_factory=dict)
+    def __init__(
+        self,
+        record: Record | None = None,
+        memory: ProcessMemory | None = None,
+        search_path: list[str] | None = None,
+        details: dict[str, Any] | None = None,
+        variables: dict[str, str] | None = None,
+    ) -> None:
+        self.record = record
+        # The crashed thread's come first, and each thread's innermost first.
+        self.python_frames: list[LiveFrame] = []
+        self.modules: list[Module] = []  # In load order.
+        self.memory = memory  # None when a raw record is finished after the process has gone.
+        self.dlerror: DlError | None = None
+        self.search_path = search_path or []  # sys.path when crashguard was installed.
+        self.details = details or {}  # What the caller of a live report passed.
+        # All variables that the record holds. The report's `environment` is a scrubbed part of them.
+        self.variables = variables or {}

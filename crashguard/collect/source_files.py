@@ -1,7 +1,5 @@
 """Source files, and whether each is certain to be as the process compiled it."""
 
-from __future__ import annotations
-
 import io
 import os
 import stat

@@ -3,8 +3,6 @@
 A line counts only if nothing follows it but what its speaker goes on to print.
 """
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -3,8 +3,6 @@
 Most scientific programs hold several copies of OpenMP and BLAS and are well, so copies alone are no finding.
 """
 
-from __future__ import annotations
-
 import re
 from itertools import pairwise
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Code that ended the process on purpose: a failed check, or an exception that nothing caught."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

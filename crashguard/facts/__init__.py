@@ -1,8 +1,5 @@
-"""The types that diagnosis rules read."""
+"""The types that diagnosis rules read. They are plain classes: `dataclasses` is slow to import."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from crashguard.facts.fault import DeadCallback, Fork, MappedFile, Sender, Smash, ThreadStack, Wait
@@ -19,32 +16,43 @@ class Kill(NamedTuple):
     oom_kills: int | None  # How far the cgroup's counter rose at the time of the death.
 
 
-@dataclass
 class Facts:
     """The report so far, and what rules need beyond it. Anything may be unknown, above all from a log."""
 
-    report: ReportData
-    maps: MemoryMap = field(default_factory=MemoryMap)
-    access: Literal["read", "write", "execute"] | None = None
-    program_counter: int | None = None
-    stack_pointer: int | None = None
-    instruction: bytes = b""
-    errno: int | None = None
-    system_call: int | None = None  # The one that a seccomp filter refused.
-    sender: Sender | None = None
-    mapped_file: MappedFile | None = None
-    stack: ThreadStack | None = None
-    smash: Smash | None = None
-    exception_type: str | None = None
-    freed_pointer: int | None = None  # What the allocator was freeing when it failed.
-    allocated_with: str | None = None  # An allocation function that the crashed code had just called.
-    dead_callback: DeadCallback | None = None
-    is_attached: bool | None = None  # Whether the crashed thread may use the C API, with or without a GIL.
-    waits: list[Wait] = field(default_factory=list)
-    fork: Fork | None = None
-    kill: Kill | None = None
-    loader: LoaderFacts = field(default_factory=LoaderFacts)
-    guard: GuardFacts | None = None
+    def __init__(
+        self,
+        report: ReportData,
+        maps: MemoryMap | None = None,
+        instruction: bytes = b"",
+        errno: int | None = None,
+        kill: Kill | None = None,
+    ) -> None:
+        self.report = report
+        self.maps = maps or MemoryMap()
+        self.access: Literal["read", "write", "execute"] | None = None
+        self.program_counter: int | None = None
+        self.stack_pointer: int | None = None
+        self.instruction = instruction
+        self.errno = errno
+        self.system_call: int | None = None  # The one that a seccomp filter refused.
+        self.sender: Sender | None = None
+        self.mapped_file: MappedFile | None = None
+        self.stack: ThreadStack | None = None
+        self.smash: Smash | None = None
+        self.exception_type: str | None = None
+        self.freed_pointer: int | None = None  # What the allocator was freeing when it failed.
+        self.allocated_with: str | None = (
+            None  # An allocation function that the crashed code had just called.
+        )
+        self.dead_callback: DeadCallback | None = None
+        self.is_attached: bool | None = (
+            None  # Whether the crashed thread may use the C API, with or without a GIL.
+        )
+        self.waits: list[Wait] = []
+        self.fork: Fork | None = None
+        self.kill = kill
+        self.loader: LoaderFacts = LoaderFacts()
+        self.guard: GuardFacts | None = None
 
     @property
     def signal_name(self) -> str | None:

@@ -1,7 +1,5 @@
 """What is known of a fault or a hang, beyond the report."""
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple
 
 

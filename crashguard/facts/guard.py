@@ -1,7 +1,5 @@
 """What the guarded heap knows of a bad access."""
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple
 
 from crashguard.report.types import Frame

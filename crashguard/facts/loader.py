@@ -1,9 +1,6 @@
 """What is known of the dynamic loader's work."""
 
-from __future__ import annotations
-
 import re
-from dataclasses import dataclass, field
 from os.path import basename
 from typing import Literal, NamedTuple
 
@@ -44,28 +41,34 @@ class TlsUse(NamedTuple):
     loaded: bool
 
 
-@dataclass
 class LoadFailure:
     """A loader error, and what the files on disk add to it. From a log there is only the error."""
 
-    error: LoaderError
-    examined: bool = False
-    path: str | None = None  # The file that the error is about, if there is one.
-    needed_by: list[str] = field(default_factory=list)  # Nearest first, out to the one asked for.
-    searched: list[Place] = field(default_factory=list)
-    uninherited: str | None = None  # A library further out whose RUNPATH has the missing file.
-    broken_link: str | None = None
-    flaw: Flaw | None = None
-    remedies: list[str] = field(default_factory=list)  # Files that have what is lacking.
-    other_versions: list[str] = field(default_factory=list)
-    # For a symbol or a version:
-    provider: str | None = None  # The library that should have had it.
-    provider_source: str | None = None  # How the loader came by that copy.
-    offered: list[str] = field(default_factory=list)  # What it has instead.
-    symbol: str | None = None  # Demangled.
-    dependencies: list[str] = field(default_factory=list)
-    tls: list[TlsUse] = field(default_factory=list)
-    on_noexec_mount: bool = False
+    def __init__(
+        self,
+        error: LoaderError,
+        examined: bool = False,
+        path: str | None = None,
+        needed_by: list[str] | None = None,
+    ) -> None:
+        self.error = error
+        self.examined = examined
+        self.path = path  # The file that the error is about, if there is one.
+        self.needed_by = needed_by or []  # Nearest first, out to the one asked for.
+        self.searched: list[Place] = []
+        self.uninherited: str | None = None  # A library further out whose RUNPATH has the missing file.
+        self.broken_link: str | None = None
+        self.flaw: Flaw | None = None
+        self.remedies: list[str] = []  # Files that have what is lacking.
+        self.other_versions: list[str] = []
+        # For a symbol or a version:
+        self.provider: str | None = None  # The library that should have had it.
+        self.provider_source: str | None = None  # How the loader came by that copy.
+        self.offered: list[str] = []  # What it has instead.
+        self.symbol: str | None = None  # Demangled.
+        self.dependencies: list[str] = []
+        self.tls: list[TlsUse] = []
+        self.on_noexec_mount: bool = False
 
 
 class FailedLoad(NamedTuple):
@@ -120,14 +123,14 @@ class UnloadedLibrary(NamedTuple):
     seconds_before: float
 
 
-@dataclass
 class LoaderFacts:
-    variables: dict[str, str] = field(default_factory=dict)  # As the loader read them at start-up.
-    late_library_path: str | None = None  # LD_LIBRARY_PATH, if the program has changed it since.
-    packages: dict[str, Package] = field(default_factory=dict)  # By path, for the files named below.
-    failure: LoadFailure | None = None
-    failed_load: FailedLoad | None = None
-    clashes: list[Clash] = field(default_factory=list)
-    changed: list[ChangedLibrary] = field(default_factory=list)
-    unloaded: UnloadedLibrary | None = None
-    cut_file: Flaw | None = None  # The file on which the loader itself faulted.
+    def __init__(self) -> None:
+        self.variables: dict[str, str] = {}  # As the loader read them at start-up.
+        self.late_library_path: str | None = None  # LD_LIBRARY_PATH, if the program has changed it since.
+        self.packages: dict[str, Package] = {}  # By path, for the files named below.
+        self.failure: LoadFailure | None = None
+        self.failed_load: FailedLoad | None = None
+        self.clashes: list[Clash] = []
+        self.changed: list[ChangedLibrary] = []
+        self.unloaded: UnloadedLibrary | None = None
+        self.cut_file: Flaw | None = None  # The file on which the loader itself faulted.

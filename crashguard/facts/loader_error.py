@@ -1,7 +1,5 @@
 """Recognise the error texts of glibc's and musl's dynamic loaders."""
 
-from __future__ import annotations
-
 import re
 from typing import Literal, NamedTuple
 

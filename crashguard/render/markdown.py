@@ -4,8 +4,6 @@ The program's text goes only into code blocks and code spans: escaping is not en
 for @mentions and #references after they have rendered the Markdown.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby

@@ -1,7 +1,5 @@
 """Decide which frames a view shows and which it folds, and say where a frame is."""
 
-from __future__ import annotations
-
 from itertools import groupby
 from os.path import basename
 from typing import NamedTuple

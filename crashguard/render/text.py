@@ -1,7 +1,5 @@
 """A report for a terminal or a log: a summary that fits one screen, or everything."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from os.path import basename

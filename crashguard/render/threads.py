@@ -1,7 +1,5 @@
 """Group the threads that have the same stack, and name them."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from typing import NamedTuple
 

@@ -3,8 +3,6 @@
 A change to what is hashed splits every user's groups, so it needs a new RULE.
 """
 
-from __future__ import annotations
-
 import hashlib
 import re
 from collections import Counter

@@ -4,8 +4,6 @@ No lock is taken, since many machines may share the folder. All choose their vic
 two that act at once delete the same files.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

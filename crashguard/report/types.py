@@ -3,8 +3,6 @@
 Keys in a `total=False` base class are optional: read them with `.get`.
 """
 
-from __future__ import annotations
-
 from typing import Literal, TypedDict
 
 SCHEMA_VERSION = 1

@@ -18,7 +18,7 @@ class OutOfTime(BaseException):
 @contextlib.contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
     """Only for the reporter's own process, whose SIGALRM it takes."""
-    import signal
+    import _signal as signal  # type: ignore[import-not-found, unused-ignore]  # Its enums are slow.
 
     def expire(number: int, frame: object) -> None:
         raise OutOfTime

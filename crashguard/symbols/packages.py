@@ -134,7 +134,8 @@ def _likely_first(lists: Iterable[str], hints: Iterable[str]) -> list[str]:
 
     def rank(name: str) -> tuple[bool, bool, bool]:
         holds_libraries = ":" in name and "-dev" not in name  # As dpkg names them: zlib1g:amd64.
-        return not name.startswith(numbered), not holds_libraries, not name.lower().startswith(prefixes)
+        is_like = name.lower().startswith(prefixes)
+        return not (is_like and name.startswith(numbered)), not holds_libraries, not is_like
 
     return sorted(lists, key=rank)
 

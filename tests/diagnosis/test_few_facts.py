@@ -28,7 +28,10 @@ def findings_of(facts):
 def crash(name, code=None, address=None, **facts):
     report = blank_report("crash")
     report["signal"] = {"name": name, "code": code, "address": address}
-    return Facts(report, **facts)
+    known = Facts(report)
+    assert facts.keys() <= vars(known).keys()
+    vars(known).update(facts)
+    return known
 
 
 @pytest.mark.parametrize(

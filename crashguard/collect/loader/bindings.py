@@ -1,7 +1,5 @@
 """Read from the stopped process which definition each of a library's symbols is bound to."""
 
-from __future__ import annotations
-
 import os
 import struct
 from collections.abc import Iterator

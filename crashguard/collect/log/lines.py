@@ -1,7 +1,5 @@
 """A log's lines as the program wrote them, without what collectors and mail programs put in front."""
 
-from __future__ import annotations
-
 import io
 import json
 import re

@@ -1,7 +1,5 @@
 """The shape and element type of NumPy arrays, PyTorch tensors and memoryviews."""
 
-from __future__ import annotations
-
 import math
 import struct
 from itertools import pairwise

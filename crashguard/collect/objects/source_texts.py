@@ -1,7 +1,5 @@
 """Source that the process holds in memory: notebook cells, the REPL's input, doctest examples."""
 
-from __future__ import annotations
-
 import contextlib
 from functools import cached_property
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A picture of where the fault address lies among its neighbours in the memory map."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from os.path import basename
 from typing import NamedTuple

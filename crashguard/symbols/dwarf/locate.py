@@ -1,7 +1,5 @@
 """From addresses to places in the source."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
