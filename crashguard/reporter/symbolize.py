@@ -208,7 +208,7 @@ class Symbolizer:
             library["package"] = library["package"] or provenance.noted_package(found[1])
             if compilers := provenance.compilers(found[1]):
                 library["compilers"] = compilers
-            if abi := provenance.arm_abi(found[1]):
+            if abi := provenance.arm_abi(*found):
                 library["abi"] = abi
 
 

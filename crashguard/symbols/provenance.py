@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import json
+from itertools import islice
+from typing import Any
 
 from crashguard.report.types import Package
-from crashguard.symbols.cursor import Cursor
 from crashguard.symbols.elf import ElfFile
+from crashguard.symbols.source import CorruptError
 
 MAX_COMPILERS = 8
 MAX_TEXT = 160
+MAX_ATTRIBUTES = 256
 
 _NT_FDO_PACKAGING_METADATA = 0xCAFE1A7E
 # From "Addenda to the ABI for the Arm Architecture", section 3.3.
-_TAG_FILE, _TAG_CPU_RAW_NAME, _TAG_CPU_NAME, _TAG_CPU_ARCH = 1, 4, 5, 6
-_TAG_FP_ARCH, _TAG_SIMD_ARCH, _TAG_VFP_ARGS, _TAG_COMPATIBILITY = 10, 12, 28, 32
 _ARCHITECTURES = {
     2: "v4T",
     3: "v5T",
@@ -46,38 +47,35 @@ def compilers(elf: ElfFile) -> list[str]:
     return list(dict.fromkeys(text[:MAX_TEXT] for text in texts if text))[:MAX_COMPILERS]
 
 
-def arm_abi(elf: ElfFile) -> str | None:
+def arm_abi(path: str, elf: ElfFile) -> str | None:
     """For 32-bit ARM, such as "ARMv7, VFPv3-D16, NEON, hard-float"."""
-    tags = _arm_attributes(elf.start_of(".ARM.attributes"))
+    tags = _arm_attributes(path) if elf.start_of(".ARM.attributes") else None
     if not tags:
         return None
-    architecture = _ARCHITECTURES.get(tags.get(_TAG_CPU_ARCH, 0))
+    architecture = _ARCHITECTURES.get(tags.get("TAG_CPU_ARCH", 0))
     parts = [
         architecture and f"ARM{architecture}",
-        _FLOATING_POINT.get(tags.get(_TAG_FP_ARCH, 0)),
-        "NEON" if tags.get(_TAG_SIMD_ARCH) else None,
-        _CALLS.get(tags.get(_TAG_VFP_ARGS, 0)),
+        _FLOATING_POINT.get(tags.get("TAG_FP_ARCH", 0)),
+        "NEON" if tags.get("TAG_ADVANCED_SIMD_ARCH") else None,
+        _CALLS.get(tags.get("TAG_ABI_VFP_ARGS", 0)),
     ]
     return ", ".join(part for part in parts if part)
 
 
-def _arm_attributes(content: bytes) -> dict[int, int]:
-    """The numeric attributes that hold for the whole file. ARM's own come first in the section."""
-    if not content.startswith(b"A"):
-        return {}
-    cursor = Cursor(content, 5)
-    if cursor.string() != "aeabi" or cursor.byte() != _TAG_FILE:
-        return {}
-    cursor = Cursor(cursor.take(cursor.unsigned(4) - 5))
-    tags = {}
-    while not cursor.at_end():
-        tag = cursor.uleb()
-        is_text = tag in (_TAG_CPU_RAW_NAME, _TAG_CPU_NAME) or (tag > _TAG_COMPATIBILITY and tag % 2)
-        if not is_text:
-            tags[tag] = cursor.uleb()
-        if is_text or tag == _TAG_COMPATIBILITY:
-            cursor.string()
-    return tags
+def _arm_attributes(path: str) -> dict[str, Any]:
+    """Those that hold for the whole file. ARM's own come first in the section."""
+    from elftools.elf.elffile import ELFFile
+    from elftools.elf.sections import ARMAttributesSection
+
+    try:
+        with open(path, "rb") as file:
+            section = ELFFile(file).get_section_by_name(".ARM.attributes")
+            if not isinstance(section, ARMAttributesSection):
+                return {}
+            scope = next(next(section.iter_subsections()).iter_subsubsections())
+            return {each.tag: each.value for each in islice(scope.iter_attributes(), MAX_ATTRIBUTES)}
+    except Exception as error:  # pyelftools raises many kinds on a damaged file.
+        raise CorruptError("its .ARM.attributes cannot be read") from error
 
 
 def noted_package(elf: ElfFile) -> Package | None:
