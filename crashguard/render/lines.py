@@ -83,8 +83,18 @@ def _with_source(
 def _fitted(name: str, full: bool) -> str:
     if not full and len(name) > LONGEST_NAME:
         name = plain_name(name)
+        name = name if len(name) <= LONGEST_NAME else _without_parameters(name)
         name = name if len(name) <= LONGEST_NAME else f"...{name[3 - LONGEST_NAME :]}"
     return printable(name)
+
+
+def _without_parameters(name: str) -> str:
+    end, depth = name.rfind(")"), 0
+    for start in range(end, 0, -1):
+        depth += (name[start] == ")") - (name[start] == "(")
+        if depth == 0:
+            return f"{name[:start]}(...){name[end + 1 :]}" if end - start > 4 else name
+    return name
 
 
 def _chosen_locals(frames: list[NativeFrame | PythonFrame], most: int) -> set[int]:

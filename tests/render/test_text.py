@@ -16,6 +16,7 @@ from sample_reports import (
     thread,
 )
 
+from crashguard.render import lines
 from crashguard.render.text import SCREEN_ROWS, WIDTH, render_text
 
 OWN = python("total", "/home/marisol/train.py", source="return grid.sum(rows)")
@@ -181,3 +182,9 @@ def test_everything_is_everything():
         "1:0123",
     ):
         assert words in text
+
+
+def test_a_long_name_loses_its_parameters_before_its_start():
+    name = "call_thunk(char, char const*, long long (*)(int, int, void**), _object*) const"
+    assert lines._fitted(name, full=False) == "call_thunk(...) const"
+    assert lines._fitted(name, full=True) == name

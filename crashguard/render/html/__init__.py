@@ -10,7 +10,7 @@ from pathlib import Path
 
 from crashguard.render import details
 from crashguard.render.details import counted
-from crashguard.render.html.markup import Html, join, tag
+from crashguard.render.html.markup import Html, join, prose, tag
 from crashguard.render.html.memory import fault_picture
 from crashguard.render.html.stack import definitions, stack_html
 from crashguard.render.loader_history import history_lines
@@ -97,9 +97,11 @@ class _Page:
         return tag(
             "section.card.lead" if leads else "section.card",
             tag("p.label", label),
-            tag("p.summary", finding["summary"]),
-            tag("ul", *(tag("li", line) for line in finding["evidence"])) if finding["evidence"] else None,
-            finding["advice"] and tag("p.advice", tag("b", "What to do"), " ", finding["advice"]),
+            tag("p.summary", prose(finding["summary"])),
+            tag("ul", *(tag("li", prose(line)) for line in finding["evidence"]))
+            if finding["evidence"]
+            else None,
+            finding["advice"] and tag("p.advice", tag("b", "What to do"), " ", prose(finding["advice"])),
             None if leads else self._related_stacks(finding, "h3"),
         )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from html import escape
 
 from crashguard.render.terminal import printable
@@ -26,6 +27,12 @@ def tag(selector: str, *children: str | None, **attributes: str | float | bool) 
         if value is not False
     )
     return Html(f"<{name}{written}>" + ("" if name == "input" else f"{join(*children)}</{name}>"))
+
+
+def prose(text: str) -> Html:
+    """A finding's text, with what stands between backticks as code."""
+    parts = re.split(r"`([^`']+)`", text)
+    return join(*(tag("code", part) if index % 2 else part for index, part in enumerate(parts)))
 
 
 def _safe(text: str) -> str:
