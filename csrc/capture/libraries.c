@@ -58,7 +58,8 @@ void cg_find_lost_libraries(void)
     static char chunk[4096], row[ROW_HEAD + 8];
     if (!cg_modules_are_damaged())
         return;
-    cg_record_problem("libraries", "the loader's list is damaged, so their order is not sure");
+    size_t listed, found;
+    cg_modules(&listed);
     int maps = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
     uintptr_t file_start = 0;
     size_t length = 0;
@@ -75,6 +76,9 @@ void cg_find_lost_libraries(void)
         }
     }
     close(maps);
+    cg_modules(&found);
+    if (found > listed) /* Else it only had a library that dlclose has just unmapped. */
+        cg_record_problem("libraries", "the loader's list is damaged, so their order is not sure");
 }
 
 void cg_capture_libraries(void)
