@@ -116,11 +116,13 @@ static void list_modules(void)
         measure(&module);
         /* The entries of libraries that were loaded later lie in the heap, in reach of an overrun.
          */
-        if (module.start <= module.dynamic && module.dynamic < module.end)
+        bool is_linked = (uintptr_t)link.l_prev == previous;
+        bool is_whole = module.start <= module.dynamic && module.dynamic < module.end;
+        /* If a library's file was cut short, its headers cannot be read though its entry is sound.
+         */
+        if (is_whole || (is_linked && !module.end && !cg_readable(module.bias, 1)))
             modules[module_count++] = module;
-        else
-            is_damaged = true;
-        is_damaged |= (uintptr_t)link.l_prev != previous;
+        is_damaged |= !is_linked || !is_whole;
         previous = at;
     }
     is_damaged |= at != 0;

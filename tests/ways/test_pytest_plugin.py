@@ -103,7 +103,7 @@ def test_the_plugin_is_idle_while_crashguard_is_off(run_pytest, write):
 
         def test_it():
             ours = {name[11:] for name in sys.modules if name.startswith("crashguard.")}
-            assert ours == {"_version", "integrations", "integrations.pytest_plugin"}
+            assert ours == {"integrations", "integrations.pytest_plugin"}
             assert "CRASHGUARD" not in os.environ
         """,
     )
