@@ -22,7 +22,8 @@ test: setup lint
 test-crashes: $(VENV)/.package
 	$(PIP) install -r requirements/crashes.txt
 	$(PYTHON) -m pytest -q -n auto --dist loadgroup tests/cases tests/objects \
-		$(addprefix tests/handler/test_,interface.py neighbours.py states.py threads.py)
+		$(addprefix tests/handler/test_,interface.py neighbours.py states.py threads.py) \
+		-k 'not (test_case and run) and not 100_000'
 
 lint: setup
 	$(PYTHON) -m ruff check

@@ -65,7 +65,7 @@ def install() -> None:
         from crashguard import _fallback
 
         mode = "faulthandler" if _fallback.install() else "off"
-    _settings.export(_settings.current()["children"])
+    _settings.export(True)
 
 
 def _hook(module: "ModuleType") -> None:

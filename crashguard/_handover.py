@@ -5,13 +5,25 @@ import sys
 import time
 
 from crashguard._settings import default_directory
-from crashguard._variables import PREFIXES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
     from typing import Any
 
+# The variables that bear on native code or name the job. No other reaches a record or a report.
+# A name that ends in "=" is whole.
+PREFIXES = """
+LD_ GLIBC_TUNABLES= MALLOC_ MIMALLOC_ TCMALLOC_ ASAN_OPTIONS= RUST_BACKTRACE= RUST_MIN_STACK=
+OMP_ GOMP_ KMP_ MKL_ OPENBLAS_ GOTO_NUM_THREADS= BLIS_ NUMEXPR_ NUMBA_ NPY_ RAYON_NUM_THREADS= ARROW_
+CUDA_ CUDNN_ CUBLAS_ NCCL_ NVIDIA_ ROCM_ ROCR_ HIP_ HSA_ ONEDNN_ DNNL_ ATEN_ PYTORCH_ TORCH_ MXNET_ XLA_ JAX_
+TF_CPP_ TF_ENABLE_ TF_FORCE_ TF_NUM_ TF_XLA_ GRPC_ENABLE_FORK_SUPPORT= PROTOCOL_BUFFERS_PYTHON_
+QT_ DISPLAY= WAYLAND_DISPLAY= LIBGL_ MESA_ MPLBACKEND= JAVA_HOME=
+PYTHONPATH= PYTHONHOME= PYTHONMALLOC= PYTHONFAULTHANDLER= PYTHONDEVMODE= PYTHONUNBUFFERED=
+PYTHON_GIL= PYTHON_JIT= VIRTUAL_ENV= CONDA_PREFIX= CONDA_DEFAULT_ENV= CRASHGUARD
+SLURM_JOB_ID= SLURM_JOB_NAME= SLURM_ARRAY_TASK_ID= SLURM_STEP_ID= SLURM_PROCID= PBS_JOBID= LSB_JOBID=
+RANK= LOCAL_RANK= WORLD_SIZE= OMPI_COMM_WORLD_RANK= PMI_RANK= PYTEST_CURRENT_TEST= PYTEST_XDIST_WORKER=
+"""
 _REPORTERS_VARIABLES = (
     *("LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPYCACHEPREFIX", "PYTHONPLATLIBDIR"),
     *("HOME", "NO_COLOR", "TERM", "TZ"),
@@ -36,9 +48,7 @@ def configuration(settings: "dict[str, Any]") -> "tuple[object, ...]":
 
 
 def _packed(strings: "Iterable[str]") -> "tuple[bytes, int]":
-    content = "".join(f"{string}\0" for string in strings).encode(
-        sys.getfilesystemencoding(), "surrogateescape"
-    )
+    content = "\0".join([*strings, ""]).encode(sys.getfilesystemencoding(), "surrogateescape")
     return content, len(content)
 
 

@@ -67,14 +67,14 @@ def settle() -> None:
     _chosen.update(_from_variables())
 
 
-def export(is_wanted: bool) -> None:
-    """Hand the settings down to children, or stop doing so."""
+def export(is_installed: bool) -> None:
+    """Hand the settings down to children if they are to have them, and otherwise stop doing so."""
     for variable in list(_displaced):
         if (value := _displaced.pop(variable, None)) is None:
             os.environ.pop(variable, None)
         else:
             os.environ[variable] = value
-    if is_wanted:
+    if is_installed and _chosen.get("children"):
         values = {variable: str(_chosen[name]) for name, variable in VARIABLES.items() if name in _chosen}
         for variable, value in (values | {"CRASHGUARD": "1"}).items():
             if os.environ.get(variable) != value:

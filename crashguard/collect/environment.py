@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from crashguard._variables import PREFIXES
+from crashguard._handover import PREFIXES
 from crashguard.collect.record import path_of
 
 _PREFIXES = tuple(PREFIXES.split())
