@@ -70,7 +70,8 @@ def extensions() -> list[Extension]:
 
 class BuildNative(build_ext):
     def get_ext_filename(self, fullname: str) -> str:
-        if PRELOAD_PREFIX in fullname:  # A plain library, for any Python and any other program.
+        # Plain libraries, for any Python. The guarded heap reads frames, so it is built for one.
+        if PRELOAD_PREFIX in fullname and not fullname.endswith("_guard"):
             return os.path.join(*fullname.split(".")) + ".so"
         return super().get_ext_filename(fullname)
 

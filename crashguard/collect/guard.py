@@ -10,7 +10,7 @@ def collect(facts: Facts, scene: Scene) -> None:
     if facts.report["kind"] != "crash":
         return
     for module in scene.modules:
-        if module.path.endswith("/libcrashguard_guard.so"):
+        if "/libcrashguard_guard." in module.path:
             from crashguard.collect.guard_state import examine
 
             return examine(facts, scene, module)

@@ -3,6 +3,7 @@
 import atexit
 import os
 import sys
+from importlib.machinery import EXTENSION_SUFFIXES
 
 from crashguard import _settings
 from crashguard._own_allocators import OWN_ALLOCATORS
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
 VARIABLE = "CRASHGUARD_GUARD_HEAP"
 USUAL_MAPPING_LIMIT = 65_530
 
-_LIBRARY = os.path.join(os.path.dirname(os.path.dirname(__file__)), "libcrashguard_guard.so")
+_NAME = f"libcrashguard_guard{EXTENSION_SUFFIXES[0]}"
+_LIBRARY = os.path.join(os.path.dirname(os.path.dirname(__file__)), _NAME)
 _NUMPY_CORES = ("numpy._core._multiarray_umath", "numpy.core._multiarray_umath")
 
 
@@ -26,7 +28,7 @@ def enable(env: dict[str, str], side: str) -> None:
 
     if "san.so" in env.get("LD_PRELOAD", ""):
         raise InputError("--guard-heap cannot run beside the sanitizer in LD_PRELOAD: both replace malloc")
-    if not launch.preload(env, "guard", first=True):
+    if not launch.preload(env, _NAME, first=True):
         raise InputError("--guard-heap needs crashguard's C half, which was not built for this system")
     env[VARIABLE] = side
     if _settings.current()["output"] in ("json", "none"):

@@ -25,12 +25,12 @@ def turn_on(env: dict[str, str]) -> None:
         env["CRASHGUARD_DIR"] = os.path.abspath(os.path.expanduser(folder))
     if not any(os.path.exists(os.path.join(folder, "crashguard.pth")) for folder in sys.path):
         _settings.warn("crashguard.pth is not installed, so only programs that call install() are covered")
-    preload(env, "shim")
+    preload(env, "libcrashguard_shim.so")
 
 
 def preload(env: dict[str, str], name: str, *, first: bool = False) -> bool:
     """Add one of our libraries to LD_PRELOAD. Returns false where it was not built."""
-    path = os.path.join(_PACKAGE, f"libcrashguard_{name}.so")
+    path = os.path.join(_PACKAGE, name)
     if not os.path.exists(path):
         return False
     if " " in path or ":" in path:
