@@ -25,6 +25,7 @@ __all__ = ["CrashguardPlugin", "reports"]
 _TOPIC = "crashguard"
 _CLUSTER = "Dask scheduler"
 _SECONDS_BETWEEN_LOOKS = 2
+_LONGEST_FIRST_LOOK = 5
 _LONGEST_RESTART = 3_600  # Seconds from a crash to the start of the worker that tells of it.
 
 
@@ -40,12 +41,16 @@ class CrashguardPlugin(WorkerPlugin):
         self._options = {"directory": directory, "children": True, **options}
         self._cluster = os.urandom(4).hex()  # A scheduler's address is used again by the next one.
 
-    def setup(self, worker: Any) -> None:
+    async def setup(self, worker: Any) -> None:
         crashguard.install(**self._options)
         self._worker, self._running = worker, set[str]()
         self._label = f"{worker.scheduler.address} ({self._cluster})"
         crashguard.annotate(_CLUSTER, self._label)
         crashguard.annotate("Dask worker", str(worker.name))
+        self._since, self._seen = time.time() - _LONGEST_RESTART, 0.0
+        # Before any task runs: the first is often the one that killed the last worker.
+        with contextlib.suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(asyncio.shield(self._look()), _LONGEST_FIRST_LOOK)
         self._lookout = asyncio.ensure_future(self._look_out())
 
     def teardown(self, worker: Any) -> None:
@@ -58,25 +63,29 @@ class CrashguardPlugin(WorkerPlugin):
             crashguard.annotate("Dask tasks", ", ".join(sorted(self._running)) or None)
 
     async def _look_out(self) -> None:
-        since, seen = time.time() - _LONGEST_RESTART, None
         while True:
-            with contextlib.suppress(OSError):
-                # The folder may be on a slow server, so the event loop does not touch it.
-                changed = await asyncio.to_thread(os.path.getmtime, report_folder())
-                if changed != seen or time.time() - changed < 2 * _SECONDS_BETWEEN_LOOKS:
-                    seen = changed
-                    for path, report in await asyncio.to_thread(self._claim_news, since):
-                        self._send(path, report)
             await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+            await self._look()
+
+    async def _look(self) -> None:
+        with contextlib.suppress(OSError):
+            # The folder may be on a slow server, so the event loop does not touch it.
+            changed = await asyncio.to_thread(os.path.getmtime, report_folder())
+            if changed != self._seen or time.time() - changed < 2 * _SECONDS_BETWEEN_LOOKS:
+                self._seen = changed
+                for path, report in await asyncio.to_thread(self._claim_news, self._since):
+                    await self._send(path, report)
 
     def _claim_news(self, since: float) -> list[tuple[Path, ReportData]]:
         ours = (each for each in recent_crashes(since) if each[1]["annotations"].get(_CLUSTER) == self._label)
         return [(path, report) for path, report in ours if claim(path)][::-1]
 
-    def _send(self, path: Path, report: ReportData) -> None:
-        self._worker.log_event(_TOPIC, encode_report(report))
+    async def _send(self, path: Path, report: ReportData) -> None:
+        """Not by the worker's own `log_event`, whose buffer the next crash would lose."""
+        log_event = self._worker.scheduler.log_event
         summary = Report(report, f"{report['system'].get('host')}:{path}")
-        self._worker.log_event("print", {"args": (f"\n{summary}",), "file": 2, "flush": True})
+        await log_event(topic="print", msg={"args": (f"\n{summary}",), "file": 2, "flush": True})
+        await log_event(topic=_TOPIC, msg=encode_report(report))
 
 
 def reports(client: Any) -> list[Report]:

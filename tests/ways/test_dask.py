@@ -29,7 +29,7 @@ CLIENT = """
 def test_each_dead_workers_report_reaches_the_client_once(python, write):
     write("scoring.py", "import ctypes\ndef score(address):\n    return ctypes.string_at(address)")
 
-    outcome = python(CLIENT, timeout=180)
+    outcome = python(CLIENT, timeout=90)
 
     assert outcome.returncode == 0, outcome.stderr
     first, second = json.loads(outcome.stdout)
