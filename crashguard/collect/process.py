@@ -78,8 +78,7 @@ def describe_its_system(report: ReportData, record: Record, scene: Scene) -> Non
     libc = record.facts.get("libc") or ("musl" if uses_musl else None)
     recorded: System = {"host": host, "kernel": kernel, "architecture": machine, "libc": libc}
     report["system"] = recorded
-    here = os.uname() if sys.platform == "linux" else None
-    if here and (host, kernel, machine) == (here.nodename, here.release, here.machine):
+    if sys.platform == "linux" and record.was_made_here():
         report["system"] = describe_system() | recorded
 
 

@@ -1,5 +1,6 @@
 """Read a raw record. csrc/record/record.h gives the format."""
 
+import os
 import struct
 from collections.abc import Callable
 from typing import NamedTuple
@@ -146,6 +147,17 @@ class Record:
 
     def blob(self, name: str) -> bytes:
         return bytes(self._blobs.get(name.encode(), b""))
+
+    def may_lack(self, part: str) -> bool:
+        """Whether a step with this in its name had a problem, or the record is cut off or damaged."""
+        return any(part in step or step == "record" for step, _ in self.problems)
+
+    def was_made_here(self) -> bool:
+        if not hasattr(os, "uname"):
+            return False
+        here = os.uname()
+        recorded = [text_of(self.blob(name)) for name in ("host", "kernel", "machine")]
+        return recorded == [here.nodename, here.release, here.machine]
 
     def _read_entries(self, content: bytes) -> None:
         readers: dict[int, Callable[[Words, bytes], None]] = dict(

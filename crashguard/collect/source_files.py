@@ -59,7 +59,7 @@ def _last_change(path: str) -> float:
 
 def _interpreter_start(record: Record, is_running: bool) -> float:
     """A time before any source was compiled, or 0 if none is known that holds for this machine's files."""
-    if not is_running and not _was_made_here(record):
+    if not is_running and not record.was_made_here():
         return 0
     fields = _stat_fields(text_of(record.blob("stat")))
     for _ in range(MAX_FORKS):
@@ -73,14 +73,6 @@ def _interpreter_start(record: Record, is_running: bool) -> float:
     # The kernel rounds down to a tick, and no interpreter reads source within its first.
     start = boot + (fields[_START_TIME] + 1) / _TICKS_PER_SECOND
     return min(start, float(record.facts.get("first_use", 0)))
-
-
-def _was_made_here(record: Record) -> bool:
-    if not hasattr(os, "uname"):
-        return False
-    here = os.uname()
-    recorded = [text_of(record.blob(name)) for name in ("host", "kernel", "machine")]
-    return recorded == [here.nodename, here.release, here.machine]
 
 
 def _stat_fields(text: str) -> list[int]:

@@ -41,13 +41,11 @@ class Facts:
         self.smash: Smash | None = None
         self.exception_type: str | None = None
         self.freed_pointer: int | None = None  # What the allocator was freeing when it failed.
-        self.allocated_with: str | None = (
-            None  # An allocation function that the crashed code had just called.
-        )
+        # An allocation function that the crashed code had just called.
+        self.allocated_with: str | None = None
         self.dead_callback: DeadCallback | None = None
-        self.is_attached: bool | None = (
-            None  # Whether the crashed thread may use the C API, with or without a GIL.
-        )
+        # Whether the crashed thread may use the C API, with or without a GIL.
+        self.is_attached: bool | None = None
         self.waits: list[Wait] = []
         self.fork: Fork | None = None
         self.kill = kill

@@ -14,9 +14,8 @@ from pathlib import Path
 
 from crashguard.collect.process_memory import ProcessMemory
 from crashguard.collect.record import MAX_BYTES, Record, path_of
-from crashguard.render.terminal import wants_colour
-from crashguard.render.text import render_text
-from crashguard.report.files import encode_report, write_report
+from crashguard.render.output import render_output
+from crashguard.report.files import write_report
 from crashguard.report.retention import enforce_cap
 from crashguard.report.types import ReportData
 from crashguard.reporter.pipeline import build_report
@@ -42,7 +41,7 @@ def main(
     report = build_report(record, memory=memory, deadline=now + (deadline - now) * SHARE_FOR_BUILDING)
     path = _store(report, raw, record.facts.get("private") == "1", deadline)
     if int(output):
-        _print(_view(report, path, record.facts.get("output"), int(output)), int(output), deadline)
+        _print(render_output(report, path, record.facts.get("output"), int(output)), int(output), deadline)
     if path:
         with contextlib.suppress(OSError, OutOfTime), _limited(deadline):
             enforce_cap(path.parent, path)
@@ -81,14 +80,6 @@ def _store(report: ReportData, raw: Path, is_private: bool, deadline: float) -> 
                 if not raw.stat().st_size:
                     raw.unlink()
         return None
-
-
-def _view(report: ReportData, path: Path | None, form: str | None, output: int) -> str:
-    if form == "json":
-        return f"{encode_report(report)}\n"
-    return "\n" + render_text(
-        report, full=form == "full", colour=wants_colour(output), path=str(path) if path else None
-    )
 
 
 def _print(text: str, output: int, deadline: float) -> None:

@@ -60,7 +60,7 @@ def _thread(raw: RawThread, pythons: list[PythonStack], record: Record) -> Threa
     thread["ident"] = raw.ident or (pythons[0].ident if pythons else None)
     thread["name"] = raw.name or None
     thread["registers"] = {name: hex(value) for name, value in raw.registers.items()} or None
-    if record.facts.get("free_threaded") == "0" and (pythons or _has_all_python_stacks(record)):
+    if record.facts.get("free_threaded") == "0" and (pythons or not record.may_lack("Python frames")):
         thread["holds_gil"] = any(stack.is_attached for stack in pythons)
     if not raw.is_still:
         thread["stopped"] = False
@@ -69,14 +69,10 @@ def _thread(raw: RawThread, pythons: list[PythonStack], record: Record) -> Threa
     return thread
 
 
-def _has_all_python_stacks(record: Record) -> bool:
-    return not any("Python frames" in step or step == "record" for step, _ in record.problems)
-
-
 def _python_stacks_by_thread(record: Record, raws: dict[int, RawThread]) -> dict[int, list[PythonStack]]:
     """A key below 0 stands for a thread whose id is not known."""
     by_ident = {raw.ident: raw.id for raw in raws.values() if raw.ident}
-    are_all_listed = not any("threads" in step or step == "record" for step, _ in record.problems)
+    are_all_listed = not record.may_lack("threads")
     found: dict[int, list[PythonStack]] = {}
     for stack in record.python_stacks:
         owner = by_ident.get(stack.ident)

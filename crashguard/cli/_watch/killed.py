@@ -17,10 +17,8 @@ from crashguard.collect.system import describe_system
 from crashguard.diagnosis import diagnose
 from crashguard.facts import Facts, Kill
 from crashguard.render.details import byte_size
-from crashguard.render.terminal import wants_colour
-from crashguard.render.text import render_text
+from crashguard.render.output import render_output
 from crashguard.report.blank import blank_report
-from crashguard.report.files import encode_report
 from crashguard.report.fingerprint import identify
 from crashguard.report.folder import save
 from crashguard.report.retention import enforce_cap
@@ -112,10 +110,6 @@ def _store(report: ReportData, folder: Path) -> Path | None:
 def _print(report: ReportData, path: Path | None, form: str) -> None:
     if form == "none" or sys.stderr is None:
         return
-    if form == "json":
-        text = f"{encode_report(report)}\n"
-    else:
-        where = str(path) if path else None
-        text = "\n" + render_text(report, full=form == "full", colour=wants_colour(2), path=where)
+    text = render_output(report, path, form, 2)
     with contextlib.suppress(OSError), open(2, "w", errors="backslashreplace", closefd=False) as stream:
         stream.write(text)

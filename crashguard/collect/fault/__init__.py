@@ -38,8 +38,7 @@ def signal(facts: Facts, scene: Scene, record: Record) -> None:
 
 def attachment(facts: Facts, scene: Scene, record: Record) -> None:
     own = [stack for stack in record.python_stacks if stack.ident == record.incident.ident]
-    is_whole = not any("Python frames" in step or step == "record" for step, _ in record.problems)
-    if own or is_whole:
+    if own or not record.may_lack("Python frames"):
         facts.is_attached = any(stack.is_attached for stack in own)
 
 

@@ -1,0 +1,17 @@
+"""What the `output` setting prints as a report is made."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from crashguard.render.terminal import wants_colour
+from crashguard.render.text import render_text
+from crashguard.report.files import encode_report
+from crashguard.report.types import ReportData
+
+
+def render_output(report: ReportData, path: Path | None, form: str | None, descriptor: int) -> str:
+    if form == "json":
+        return f"{encode_report(report)}\n"
+    where = str(path) if path else None
+    return "\n" + render_text(report, full=form == "full", colour=wants_colour(descriptor), path=where)
