@@ -10,7 +10,7 @@
 #include "handler/handler.h"
 #include "hooks/got.h"
 #include "install.h"
-#include "preload/shim.h"
+#include "preload/shim/shim.h"
 #include "unwind/modules.h"
 
 static pthread_once_t prepared = PTHREAD_ONCE_INIT, hooked = PTHREAD_ONCE_INIT;
