@@ -17,10 +17,13 @@ def report(kind: str, details: "dict[str, object]") -> "str | None":
     module = _handler.configured()
     if module is None:
         return None
-    path = module.ffi.new("char[]", module.lib.CG_PATH_BYTES)
-    number = module.lib.CG_LOADER_ERROR if kind == "loader-error" else module.lib.CG_SNAPSHOT
-    module.lib.cg_report_now(number, ascii(details).encode(), path)
-    return os.fsdecode(module.ffi.string(path)) or None
+    lib = module.lib
+    stem = module.ffi.new("char[]", lib.CG_PATH_BYTES)
+    number = lib.CG_LOADER_ERROR if kind == "loader-error" else lib.CG_SNAPSHOT
+    stored = lib.cg_report_now(number, ascii(details).encode(), stem)
+    if stored == lib.CG_NOTHING_STORED:
+        return None
+    return os.fsdecode(module.ffi.string(stem)) + (".json" if stored == lib.CG_REPORT_STORED else ".raw")
 
 
 def snapshot() -> "Path":

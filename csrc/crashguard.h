@@ -34,8 +34,10 @@ enum cg_kind { CG_CRASH, CG_LOADER_ERROR, CG_SNAPSHOT, CG_HANG };
 
 #define CG_PATH_BYTES 4352
 
-/* Report on the running process. `path` gets the report's or the raw record's, else "". */
-void cg_report_now(enum cg_kind kind, const char *details, char *path);
+enum cg_stored { CG_NOTHING_STORED, CG_RAW_RECORD_STORED, CG_REPORT_STORED };
+
+/* Report on the running process. `stem` gets the path of what is stored, less its suffix. */
+enum cg_stored cg_report_now(enum cg_kind kind, const char *details, char *stem);
 
 /* Write a hang report after so long without a reset or, with `on_python_stall`, without any Python
  * thread having moved. Returns a null pointer if no thread can be started. */

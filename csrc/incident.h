@@ -6,6 +6,7 @@
 
 struct cg_incident {
     enum cg_kind kind;
+    bool is_fatal; /* The process is not expected to go on. */
     pid_t pid, thread;
     uintptr_t ident;
     siginfo_t signal; /* si_signo is 0 if there was none. */
@@ -15,6 +16,9 @@ struct cg_incident {
     const char *details;
     int64_t deadline;
     char proc[32]; /* The process's folder in /proc. */
+    /* The outcome, unless a copy of the process is still at work on it. */
+    enum cg_stored stored;
+    pid_t copy;
 };
 
 extern struct cg_incident cg_incident;

@@ -4,6 +4,7 @@
 
 #include "capture/messages.h"
 #include "capture/process.h"
+#include "capture/task.h"
 #include "crashguard.h"
 #include "handler/alt_stacks.h"
 #include "handler/arming.h"
@@ -27,6 +28,7 @@ static void prepare(void)
     cg_modules_prepare();
     cg_messages_prepare();
     cg_process_prepare();
+    cg_tasks_prepare();
     cg_alt_stacks_prepare();
     atexit(cg_before_exit);
 }
@@ -93,7 +95,7 @@ const char *cg_signal_owner(int number)
     Dl_info place;
     cg_prepare();
     cg_real_sigaction(number, NULL, &current);
-    if (cg_arming_of(number, &current))
+    if (cg_arming_of(&current))
         return "crashguard";
     if (!cg_is_function(&current))
         return current.sa_handler == SIG_IGN ? "ignored" : "default";

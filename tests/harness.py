@@ -18,6 +18,7 @@ import crashguard
 
 ROOT = Path(__file__).resolve().parent.parent
 COMMAND = [sys.executable, "-m", "crashguard"]
+WAYS = {"install": (sys.executable,), "run": (*COMMAND, "run")}  # Launchers for a script that installs.
 RELEASE_FLAGS = ["-O2", "-g", "-fomit-frame-pointer", "-fno-optimize-sibling-calls", "-D_GNU_SOURCE"]
 
 

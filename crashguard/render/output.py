@@ -10,8 +10,10 @@ from crashguard.report.files import encode_report
 from crashguard.report.types import ReportData
 
 
-def render_output(report: ReportData, path: Path | None, form: str | None, descriptor: int) -> str:
-    if form == "json":
-        return f"{encode_report(report)}\n"
+def render_output(report: ReportData, path: Path | None, form: str | None, descriptor: int) -> tuple[str, str]:
+    """The text in two parts. Only the second depends on whether the report is stored."""
+    if form in ("json", "none"):
+        return f"{encode_report(report)}\n" if form == "json" else "", ""
     where = str(path) if path else None
-    return "\n" + render_text(report, full=form == "full", colour=wants_colour(descriptor), path=where)
+    text = "\n" + render_text(report, full=form == "full", colour=wants_colour(descriptor), path=where)
+    return text, ""

@@ -1,10 +1,11 @@
-"""The reporter: make the report while the process stands still, store it and print it.
+"""The reporter: make the report from a record and the stopped process or its copy, print it and store it.
 
 If this raises or runs out of time, the C half prints the bare frames and the raw record stays.
 """
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import os
 import select
@@ -13,24 +14,25 @@ import time
 from pathlib import Path
 
 from crashguard.collect.process_memory import ProcessMemory
-from crashguard.collect.record import MAX_BYTES, Record, path_of
+from crashguard.collect.record import Record, path_of
 from crashguard.render.output import render_output
 from crashguard.report.files import write_report
 from crashguard.report.retention import enforce_cap
-from crashguard.report.types import ReportData
+from crashguard.report.types import Problem, ReportData
 from crashguard.reporter.pipeline import build_report
 from crashguard.reporter.steps import OutOfTime, time_limit
 
 SHARE_FOR_BUILDING = 0.75  # Of the time that is left. The rest is for storing and printing.
 LONGEST_WRITE = 2.0  # Seconds, for a pipe that nobody reads or a server that does not answer.
+PROMPT_STORE = 0.05  # Seconds, in which a sound folder has taken the report.
 
 
 def main(
-    record_descriptor: str, memory_descriptor: str, output: str, deadline_ns: str, raw_path: str
+    record_pipe: str, memory_descriptor: str, output: str, verdict_pipe: str, deadline_ns: str, raw_path: str
 ) -> None:
-    deadline, raw = int(deadline_ns) / 1e9, Path(raw_path)
-    descriptor = int(record_descriptor)
-    record = Record(os.pread(descriptor, min(os.fstat(descriptor).st_size, MAX_BYTES), 0))
+    deadline = int(deadline_ns) / 1e9
+    with open(int(record_pipe), "rb") as pipe:
+        record = Record(pipe.read())
     sys.path += _installed_folders(record)
     memory = ProcessMemory(int(memory_descriptor)) if int(memory_descriptor) else None
     if memory is None:
@@ -39,12 +41,29 @@ def main(
         )
     now = time.monotonic()
     report = build_report(record, memory=memory, deadline=now + (deadline - now) * SHARE_FOR_BUILDING)
-    path = _store(report, raw, record.facts.get("private") == "1", deadline)
-    if int(output):
-        _print(render_output(report, path, record.facts.get("output"), int(output)), int(output), deadline)
-    if path:
+    path = Path(raw_path).with_suffix(".json")
+    is_stored = _print_and_store(report, path, record, int(output), deadline)
+    os.write(int(verdict_pipe), bytes([is_stored]))
+    if is_stored:
         with contextlib.suppress(OSError, OutOfTime), _limited(deadline):
             enforce_cap(path.parent, path)
+
+
+def _print_and_store(report: ReportData, path: Path, record: Record, output: int, deadline: float) -> bool:
+    """Only the last lines, which say where the report is, wait for the folder."""
+    storing = _Storing(report, path, record.facts.get("private") == "1")
+    form = record.facts.get("output") if output else "none"
+    body, ending = render_output(report, path, form, output)
+    if not storing.ends_within(PROMPT_STORE):  # Else one write keeps the text apart from other workers'.
+        _print(body, output, deadline)
+        body = ""
+        storing.ends_within((deadline - time.monotonic()) * 0.7)
+    if failure := storing.failure:
+        problem: Problem = {"step": "store", "reason": f"{path.parent}: {failure}"}
+        parts = render_output({**report, "problems": [*report["problems"], problem]}, None, form, output)
+        body, ending = body and parts[0], parts[1]
+    _print(body + ending, output, deadline)
+    return not failure
 
 
 def _installed_folders(record: Record) -> list[str]:
@@ -64,22 +83,29 @@ def _limited(deadline: float) -> contextlib.AbstractContextManager[None]:
     return time_limit(min(LONGEST_WRITE, (deadline - time.monotonic()) / 2))
 
 
-def _store(report: ReportData, raw: Path, is_private: bool, deadline: float) -> Path | None:
-    path = raw.with_suffix(".json")
-    try:
-        with time_limit((deadline - time.monotonic()) * 0.7):
+class _Storing:
+    """Stores the report on a thread, since no signal that can be handled ends a wait for NFS."""
+
+    def __init__(self, report: ReportData, path: Path, is_private: bool) -> None:
+        self.failure: str | None = "it does not answer"
+        self._running = _thread.allocate_lock()
+        self._running.acquire()
+        try:
+            _thread.start_new_thread(self._store, (report, path, is_private))
+        except RuntimeError:  # At a limit on threads or memory.
+            self._store(report, path, is_private)
+
+    def ends_within(self, seconds: float) -> bool:
+        return self._running.acquire(timeout=max(seconds, 0))
+
+    def _store(self, report: ReportData, path: Path, is_private: bool) -> None:
+        try:
             path.parent.mkdir(0o700 if is_private else 0o777, parents=True, exist_ok=True)
             write_report(report, path, 0o600 if is_private else 0o666)
-            raw.unlink(missing_ok=True)
-        return path
-    except (OSError, OutOfTime) as error:
-        reason = error.strerror if isinstance(error, OSError) else "it does not answer"
-        report["problems"].append({"step": "store", "reason": f"{path.parent}: {reason}"})
-        if isinstance(error, OSError):
-            with contextlib.suppress(OSError):
-                if not raw.stat().st_size:
-                    raw.unlink()
-        return None
+            self.failure = None
+        except Exception as error:
+            self.failure = error.strerror if isinstance(error, OSError) else repr(error)
+        self._running.release()
 
 
 def _print(text: str, output: int, deadline: float) -> None:

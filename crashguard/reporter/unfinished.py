@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import stat
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -30,12 +29,12 @@ def finish_record(
     if is_being_written(path):
         raise InputError(f"{path} is still being written: try again in a moment")
     with open(path, "rb") as file:
-        record, mode = Record(file.read(MAX_BYTES + 1), str(path)), os.fstat(file.fileno()).st_mode
+        record = Record(file.read(MAX_BYTES + 1), str(path))
     target = path.with_suffix(".json") if path.suffix == ".raw" else path.with_name(f"{path.name}.json")
     if not target.exists():
         report = build_report(record, debug_dirs=debug_dirs, sysroot=sysroot, debuginfod=debuginfod)
         try:
-            write_report(report, target, stat.S_IMODE(mode) & 0o666 | 0o600)
+            write_report(report, target, 0o666 if record.facts.get("private") == "0" else 0o600)
         except OSError as error:
             raise InputError(
                 f"{path} stays unfinished, since {target} cannot be written: {error.strerror}"

@@ -54,6 +54,22 @@ uintptr_t cg_arch_stack_pointer(uintptr_t context)
     return machine_of(context)->sp;
 }
 
+uintptr_t cg_arch_program_counter(uintptr_t context)
+{
+    return machine_of(context)->pc;
+}
+
+/* The thread pointer is a register, and the C library works out the rest from it. */
+struct cg_tcb_damage cg_arch_mend_tcb(void)
+{
+    return (struct cg_tcb_damage){0};
+}
+
+void cg_arch_unmend_tcb(const struct cg_tcb_damage *damage)
+{
+    (void)damage;
+}
+
 void cg_arch_refuse_system_call(void *context)
 {
     ((ucontext_t *)context)->uc_mcontext.regs[0] = -ENOSYS;

@@ -41,9 +41,19 @@ enum { CG_UNKNOWN_FAULT = 127, CG_UNKNOWN_SOURCE = -127 };
 enum cg_access { CG_ACCESS_UNKNOWN, CG_ACCESS_READ, CG_ACCESS_WRITE, CG_ACCESS_EXECUTE };
 enum cg_call { CG_NO_CALL, CG_DIRECT_CALL, CG_INDIRECT_CALL };
 
-/* `context` is the address of a ucontext_t. These two read it directly, for any thread. */
+/* `context` is the address of a ucontext_t. These read it directly, for any thread. */
 uintptr_t cg_arch_stack_pointer(uintptr_t context);
+uintptr_t cg_arch_program_counter(uintptr_t context);
 enum cg_access cg_arch_access(uintptr_t context);
+
+/* errno, pthread_self and every cancellation point follow the pointers that a thread's control
+ * block (TCB) has to itself. Set them right for our own work, and then put any damage back. */
+struct cg_tcb_damage {
+    uintptr_t *block; /* Null if it was sound. */
+    uintptr_t words[2];
+};
+struct cg_tcb_damage cg_arch_mend_tcb(void);
+void cg_arch_unmend_tcb(const struct cg_tcb_damage *damage);
 
 /* Make the system call that a seccomp filter has trapped fail with ENOSYS. */
 void cg_arch_refuse_system_call(void *context);

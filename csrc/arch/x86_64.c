@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 #include "support/safe_read.h"
 
@@ -18,6 +20,38 @@ static const greg_t *saved_registers(uintptr_t context)
 uintptr_t cg_arch_stack_pointer(uintptr_t context)
 {
     return saved_registers(context)[REG_RSP];
+}
+
+uintptr_t cg_arch_program_counter(uintptr_t context)
+{
+    return saved_registers(context)[REG_RIP];
+}
+
+/* The TLS ABI has the thread pointer at %fs:0. glibc's tcbhead_t has it again, as `self`. */
+#ifdef __GLIBC__
+enum { SELF_WORD = 2 };
+#else
+enum { SELF_WORD = 0 };
+#endif
+
+struct cg_tcb_damage cg_arch_mend_tcb(void)
+{
+    enum { ARCH_GET_FS = 0x1003 };
+    uintptr_t *block = NULL;
+    syscall(SYS_arch_prctl, ARCH_GET_FS, &block);
+    if (!block || (block[0] == (uintptr_t)block && block[SELF_WORD] == (uintptr_t)block))
+        return (struct cg_tcb_damage){0};
+    struct cg_tcb_damage damage = {block, {block[0], block[SELF_WORD]}};
+    block[0] = block[SELF_WORD] = (uintptr_t)block;
+    return damage;
+}
+
+void cg_arch_unmend_tcb(const struct cg_tcb_damage *damage)
+{
+    if (damage->block) {
+        damage->block[0] = damage->words[0];
+        damage->block[SELF_WORD] = damage->words[1];
+    }
 }
 
 void cg_arch_refuse_system_call(void *context)

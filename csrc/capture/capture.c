@@ -20,9 +20,8 @@
 #include "support/system.h"
 #include "unwind/unwind.h"
 
-enum { CLOSE_ON_EXEC = 1, DO_NOT_BLOCK = 1, LONGEST_INSTRUCTION = 16 };
+enum { DO_NOT_BLOCK = 1, LONGEST_INSTRUCTION = 16 };
 
-static struct cg_record_files files;
 static int64_t real_time, time_since_boot;
 static union {
     uint8_t bytes[16];
@@ -57,12 +56,6 @@ static void record_incident(void)
     cg_record_blob("facts", cg_settings()->facts.start, cg_settings()->facts.size);
 }
 
-static void open_record_file(void)
-{
-    files.on_disk = cg_create_record_file();
-    cg_add_record_descriptor(files.on_disk);
-}
-
 static void capture_registers(void)
 {
     uint8_t code[LONGEST_INSTRUCTION];
@@ -80,16 +73,12 @@ static void capture_details(void)
     cg_capture_notes();
 }
 
-struct cg_record_files cg_capture(void)
+void cg_capture(void)
 {
-    files.on_disk = -1;
-    files.in_memory = cg_lift_descriptor(syscall(SYS_memfd_create, "crashguard", CLOSE_ON_EXEC));
     cg_begin_record();
-    cg_add_record_descriptor(files.in_memory);
     cg_unwind_afresh();
     /* The other half of the time is the reporter's. */
     cg_begin_steps((cg_now() + cg_incident.deadline) / 2);
-    cg_step("record file", open_record_file);
     record_incident();
     cg_step("stopping threads", cg_stop_threads_again);
     cg_step("registers", capture_registers);
@@ -105,7 +94,5 @@ struct cg_record_files cg_capture(void)
     cg_step("other threads", cg_capture_other_stacks);
     cg_step("other threads' Python frames", cg_capture_other_python_frames);
     cg_record(CG_TAG_END, NULL, 0, NULL, 0);
-    cg_flush_record();
     cg_end_steps();
-    return files;
 }

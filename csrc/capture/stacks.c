@@ -7,6 +7,8 @@
 #include "support/system.h"
 #include "unwind/unwind.h"
 
+enum { MAX_SIGHTINGS = 4 };
+
 struct cg_frame_list cg_own_native_frames;
 
 static void record_thread(const struct cg_thread *thread, bool is_still,
@@ -18,12 +20,11 @@ static void record_thread(const struct cg_thread *thread, bool is_still,
     char name[32];
     for (unsigned number = 0; number < CG_REGISTER_COUNT; number++)
         words[HEAD + number] = registers->value[number];
-    size_t length = cg_read_thread_file(thread->id, "comm", name, sizeof name);
+    size_t length = cg_read_task_file(thread->id, "comm", name, sizeof name);
     cg_record(CG_TAG_THREAD, words, CG_COUNT(words), name, length ? length - 1 : 0);
 }
 
-static void record_frames(pid_t thread, const struct cg_registers *registers,
-                          struct cg_frame_list *list)
+static void list_frames(const struct cg_registers *registers, struct cg_frame_list *list)
 {
     struct cg_unwinder unwinder = cg_unwinder_at(registers);
     struct cg_frame frame;
@@ -33,6 +34,10 @@ static void record_frames(pid_t thread, const struct cg_registers *registers,
                          (frame.is_by_code ? CG_FOUND_BY_CODE : 0);
         cg_keep_frame(list, (struct cg_kept_frame){frame.pc, frame.sp, frame.function, flags});
     }
+}
+
+static void record_frames(pid_t thread, struct cg_frame_list *list)
+{
     size_t kept = cg_close_frame_list(list);
     CG_RECORD(CG_TAG_NATIVE_FRAMES, list->frames, kept * sizeof *list->frames, thread,
               list->depth - kept, CG_KEPT_AT_EACH_END);
@@ -48,19 +53,54 @@ void cg_capture_own_registers(void)
 
 void cg_capture_own_stack(void)
 {
-    record_frames(cg_incident.thread, &cg_incident.registers, &cg_own_native_frames);
+    list_frames(&cg_incident.registers, &cg_own_native_frames);
+    record_frames(cg_incident.thread, &cg_own_native_frames);
+}
+
+/* A thread that is blocked may wake while its stack is read. Its callers are then only a guess. */
+static struct cg_sighting list_frames_of_blocked(const struct cg_thread *thread,
+                                                 struct cg_frame_list *list)
+{
+    struct cg_sighting sighting = thread->sighting;
+    for (unsigned count = 0; count < MAX_SIGHTINGS; count++) {
+        if (count || sighting.state != CG_TASK_BLOCKED) {
+            struct cg_sighting fresh = cg_sight(thread->id);
+            if (fresh.state == CG_TASK_BLOCKED || sighting.state == CG_TASK_GONE)
+                sighting = fresh;
+            else if (count)
+                continue;
+        }
+        struct cg_registers registers = cg_sighted_registers(&sighting);
+        list_frames(&registers, list);
+        if (list->depth && !cg_has_run_since(thread->id, &sighting))
+            return sighting;
+    }
+    for (size_t index = 1; index < list->depth && index < CG_COUNT(list->frames); index++)
+        list->frames[index].detail = CG_TRUST_SCAN;
+    return sighting;
 }
 
 void cg_capture_other_stacks(void)
 {
     static struct cg_frame_list list;
+    bool is_any_hidden = false;
     size_t count;
     for (const struct cg_thread *thread = cg_other_threads(&count); count--; thread++) {
         struct cg_registers registers = {0};
         bool is_still = cg_arch_read_context(&registers, thread->context);
-        if (!is_still && !cg_is_emulated()) /* /proc would give the emulator's own registers. */
-            cg_registers_while_blocked(thread->id, &registers);
+        if (is_still || cg_is_emulated()) { /* /proc would give the emulator's own registers. */
+            list_frames(&registers, &list);
+        } else {
+            struct cg_sighting sighting = list_frames_of_blocked(thread, &list);
+            registers = cg_sighted_registers(&sighting);
+            is_any_hidden |= sighting.state == CG_TASK_HIDDEN;
+        }
         record_thread(thread, is_still, &registers);
-        record_frames(thread->id, &registers, &list);
+        record_frames(thread->id, &list);
     }
+    if (is_any_hidden)
+        cg_record_problem(
+            "native frames",
+            "those of waiting threads are missing: /proc/PID/task/N/syscall cannot be "
+            "read, as under gVisor or in a process that is not dumpable");
 }

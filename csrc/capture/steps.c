@@ -1,24 +1,11 @@
 #include "capture/steps.h"
 
 #include <setjmp.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "record/record.h"
 #include "support/system.h"
 
-#ifndef SYS_timer_settime /* musl renames it on 32 bits. */
-#define SYS_timer_settime SYS_timer_settime32
-#endif
-
-enum { FAULTED = 1, STALLED, NOTIFY_THREAD = 4 };
-
-/* The C library's timer_create may allocate, so the system call is made directly. */
-struct kernel_event {
-    union sigval value;
-    int number, notify, thread;
-    char padding[64];
-};
+enum { FAULTED = 1, STALLED };
 
 static const int FAULTS[] = {SIGSEGV, SIGBUS};
 
@@ -44,12 +31,6 @@ static void break_off(int number, siginfo_t *info, void *context)
         siglongjmp(way_out, info->si_code == SI_TIMER ? STALLED : FAULTED);
 }
 
-static void set_timer(int64_t duration)
-{
-    struct cg_kernel_time interval_and_first[2] = {{0}, cg_kernel_time(duration)};
-    syscall(SYS_timer_settime, timer, 0, interval_and_first, NULL);
-}
-
 void cg_begin_steps(int64_t deadline)
 {
     struct sigaction action = {.sa_sigaction = break_off, .sa_flags = SA_SIGINFO | SA_NODEFER};
@@ -57,15 +38,13 @@ void cg_begin_steps(int64_t deadline)
     end_of_steps = deadline;
     for (size_t index = 0; index < CG_COUNT(FAULTS); index++)
         cg_real_sigaction(FAULTS[index], &action, &displaced[index]);
-    struct kernel_event event = {.number = SIGBUS, .notify = NOTIFY_THREAD, .thread = runner};
-    if (syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &timer) < 0)
-        timer = -1;
+    timer = cg_create_timer(CLOCK_MONOTONIC, runner, SIGBUS);
     cg_set_signal_mask(cg_set_signal_mask(-1) & ~(CG_SIGNAL_BIT(SIGSEGV) | CG_SIGNAL_BIT(SIGBUS)));
 }
 
 void cg_end_steps(void)
 {
-    syscall(SYS_timer_delete, timer);
+    cg_delete_timer(timer);
     cg_set_signal_mask(cg_set_signal_mask(-1) | CG_SIGNAL_BIT(SIGSEGV) | CG_SIGNAL_BIT(SIGBUS));
     for (size_t index = 0; index < CG_COUNT(FAULTS); index++)
         cg_real_sigaction(FAULTS[index], &displaced[index], NULL);
@@ -81,10 +60,9 @@ void cg_step(const char *name, void (*work)(void))
             break;
         }
         in_step = true;
-        set_timer(budget);
+        cg_set_timer(timer, budget);
         cg_inject(name);
         work();
-        cg_flush_record();
         in_step = false;
         break;
     case STALLED:
@@ -95,5 +73,5 @@ void cg_step(const char *name, void (*work)(void))
         in_step = false;
         cg_record_problem(name, "it met damaged memory");
     }
-    set_timer(0);
+    cg_set_timer(timer, 0);
 }

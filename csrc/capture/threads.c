@@ -1,7 +1,6 @@
 #include "capture/threads.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -14,10 +13,13 @@
 #include "support/system.h"
 #include "support/text.h"
 
-/* Real-time signals are handed out from both ends, so look in the middle. */
-enum { FIRST_SIGNAL_TRIED = 60, LAST_SIGNAL_TRIED = 40, MAX_LISTINGS = 4 };
+enum { MAX_LISTINGS = 4 };
 
-#define USUAL_DELAY (10 * CG_MILLISECOND)
+/* The first that nobody uses stops the threads. Debuggers pass the first two on in silence.
+ * Real-time signals are handed out from both ends, so the rest are from the middle. */
+static const int STOP_SIGNALS[] = {SIGURG, SIGVTALRM, 60, 57, 54, 51, 48, 45, 42};
+
+#define USUAL_DELAY (5 * CG_MILLISECOND)
 #define LONGEST_DELAY (200 * CG_MILLISECOND)
 
 static struct cg_thread threads[CG_MAX_THREADS];
@@ -58,52 +60,29 @@ bool cg_answer_roll_call(uintptr_t context, int fault)
 static void stand_still(int number, siginfo_t *info, void *context)
 {
     (void)number, (void)info;
+    struct cg_tcb_damage damage = cg_arch_mend_tcb();
     int saved_errno = errno;
     if (cg_answer_roll_call((uintptr_t)context, 0))
         cg_wait_out_turn();
     errno = saved_errno;
+    cg_arch_unmend_tcb(&damage);
 }
 
-size_t cg_read_thread_file(pid_t thread, const char *name, char *text, size_t capacity)
+/* A signal that is sent cuts calls such as poll short with EINTR, which a program that lives on
+ * would notice. That of a timer on the thread's own CPU clock comes only as the thread returns to
+ * user mode (CONFIG_POSIX_CPU_TIMERS_TASK_WORK), so it interrupts no call. */
+static bool stop_between_calls(struct cg_thread *thread)
 {
-    char buffer[80];
-    struct cg_text path = CG_TEXT_IN(buffer);
-    cg_add(&path, cg_incident.proc);
-    cg_add(&path, "/task/");
-    cg_add_number(&path, thread, 10, 1);
-    cg_add_char(&path, '/');
-    cg_add(&path, name);
-    int file = open(buffer, O_RDONLY | O_CLOEXEC);
-    ssize_t length = file < 0 ? 0 : read(file, text, capacity - 1);
-    if (file >= 0)
-        close(file);
-    length = length < 0 ? 0 : length;
-    text[length] = '\0';
-    return length;
-}
-
-/* The line is the call's number, its six arguments, the stack pointer and the program counter.
- * Outside a system call it is -1 and the last two. */
-bool cg_registers_while_blocked(pid_t thread, struct cg_registers *registers)
-{
-    static const unsigned arguments[] = CG_SYSCALL_ARGUMENTS;
-    char line[256];
-    if (!cg_read_thread_file(thread, "syscall", line, sizeof line) || line[0] == 'r')
+    enum { THREADS_SCHEDULER_CLOCK = 6 }; /* MAKE_THREAD_CPUCLOCK(id, CPUCLOCK_SCHED) */
+    thread->sighting = cg_sight(thread->id);
+    /* A signal left pending could reach the thread's own sigwait. */
+    if (thread->sighting.state != CG_TASK_RUNNING ||
+        (cg_task_status(thread->id, "\nSigBlk:", 16) & CG_SIGNAL_BIT(stop_signal)))
         return false;
-    const char *at = line + strcspn(line, " ");
-    for (size_t index = 0; line[0] != '-' && index < CG_COUNT(arguments); index++)
-        cg_set_register(registers, arguments[index], cg_parse_number(&at, 16));
-    cg_set_register(registers, CG_SP, cg_parse_number(&at, 16));
-    cg_set_register(registers, CG_PC, cg_parse_number(&at, 16));
-    return true;
-}
-
-/* A signal cuts short calls such as poll, which a program that lives on would notice. */
-static bool is_left_alone(pid_t id)
-{
-    char line[8];
-    return cg_incident.kind != CG_CRASH &&
-           (!cg_read_thread_file(id, "syscall", line, sizeof line) || line[0] != 'r');
+    clockid_t clock = ~(unsigned)thread->id << 3 | THREADS_SCHEDULER_CLOCK;
+    thread->timer = cg_create_timer(clock, thread->id, stop_signal);
+    cg_set_timer(thread->timer, 1);
+    return thread->timer >= 0;
 }
 
 static bool call_thread(const char *name)
@@ -113,11 +92,10 @@ static bool call_thread(const char *name)
     if (id == 0 || id == cg_incident.thread || *place)
         return true;
     struct cg_thread *thread = &threads[thread_count];
-    *thread = (struct cg_thread){.id = id};
+    *thread = (struct cg_thread){.id = id, .timer = -1};
     *place = ++thread_count;
-    int number = is_left_alone(id) ? 0 : stop_signal;
-    if (syscall(SYS_tgkill, cg_incident.pid, id, number) == 0) {
-        thread->is_awaited = number != 0;
+    if (syscall(SYS_tgkill, cg_incident.pid, id, cg_incident.is_fatal ? stop_signal : 0) == 0) {
+        thread->is_awaited = stop_signal && (cg_incident.is_fatal || stop_between_calls(thread));
         signals_sent += thread->is_awaited;
     } else if (errno == ESRCH) {
         *place = 0;
@@ -126,15 +104,15 @@ static bool call_thread(const char *name)
     return thread_count < CG_MAX_THREADS;
 }
 
-/* A thread that sleeps with the signal pending has blocked it, and will not answer. */
+/* A thread that sleeps has blocked the signal, or its clock stands still. */
 static bool may_still_answer(void)
 {
     bool any = false;
     for (struct cg_thread *thread = threads; thread < threads + thread_count; thread++) {
-        char state[8];
-        if (thread->is_awaited && !thread->context)
-            any |= thread->is_awaited =
-                cg_read_thread_file(thread->id, "syscall", state, sizeof state) && state[0] == 'r';
+        if (thread->is_awaited && !thread->context) {
+            thread->sighting = cg_sight(thread->id);
+            any |= thread->is_awaited = thread->sighting.state == CG_TASK_RUNNING;
+        }
     }
     return any;
 }
@@ -177,11 +155,12 @@ static int take_free_signal(void)
     struct sigaction action = {.sa_sigaction = stand_still,
                                .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
     sigfillset(&action.sa_mask);
-    for (int number = FIRST_SIGNAL_TRIED; number >= LAST_SIGNAL_TRIED; number--) {
+    for (const int *number = STOP_SIGNALS; number < STOP_SIGNALS + CG_COUNT(STOP_SIGNALS);
+         number++) {
         struct sigaction current;
-        if (cg_real_sigaction(number, NULL, &current) == 0 && current.sa_handler == SIG_DFL &&
-            cg_real_sigaction(number, &action, NULL) == 0)
-            return number;
+        if (cg_real_sigaction(*number, NULL, &current) == 0 && current.sa_handler == SIG_DFL &&
+            cg_real_sigaction(*number, &action, NULL) == 0)
+            return *number;
     }
     return 0;
 }
@@ -195,13 +174,20 @@ void cg_stop_threads(void)
     was_listed = false;
     stop_signal = take_free_signal();
     is_calling = true;
+    bool were_opened = cg_open_task_files();
     cg_stop_threads_again();
+    cg_close_task_files(were_opened);
 }
 
 void cg_end_roll_call(void)
 {
+    struct sigaction current;
     is_calling = false;
-    if (stop_signal) {
+    for (const struct cg_thread *thread = threads; thread < threads + thread_count; thread++)
+        if (thread->timer >= 0)
+            cg_delete_timer(thread->timer);
+    if (stop_signal && cg_real_sigaction(stop_signal, NULL, &current) == 0 &&
+        current.sa_sigaction == stand_still) {
         cg_set_disposition(stop_signal, SIG_IGN); /* Discards it wherever it is still pending. */
         cg_set_disposition(stop_signal, SIG_DFL);
     }

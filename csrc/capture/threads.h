@@ -3,15 +3,17 @@
 
 #include <stdatomic.h>
 
-#include "arch/arch.h"
+#include "capture/task.h"
 
 enum { CG_MAX_THREADS = 32768 };
 
 struct cg_thread {
     pid_t id;
-    int fault;                 /* The signal, if it has crashed too. */
-    uintptr_t ident;           /* Its pthread_t. */
-    _Atomic uintptr_t context; /* 0 unless it answered. */
+    int fault;                   /* The signal, if it has crashed too. */
+    uintptr_t ident;             /* Its pthread_t. */
+    _Atomic uintptr_t context;   /* 0 unless it answered. */
+    struct cg_sighting sighting; /* The last, if it had not answered by then. */
+    int timer;                   /* The one that is to stop it, or -1. */
     bool is_awaited;
 };
 
@@ -26,9 +28,3 @@ void cg_stop_threads_again(void);
 bool cg_answer_roll_call(uintptr_t context, int fault);
 
 const struct cg_thread *cg_other_threads(size_t *count);
-
-/* What the kernel tells of a thread that is blocked. Returns false if it is running or gone. */
-bool cg_registers_while_blocked(pid_t thread, struct cg_registers *registers);
-
-/* Read a small file of /proc/PID/task/THREAD, and end the text in a NUL. */
-size_t cg_read_thread_file(pid_t thread, const char *name, char *text, size_t capacity);

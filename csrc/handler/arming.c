@@ -5,23 +5,25 @@
 
 #include "handler/handler.h"
 
-#define EACH_ENTRY(X)                                                                              \
-    X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14) X(15)
+#define EIGHT(X, high)                                                                             \
+    X(high##0) X(high##1) X(high##2) X(high##3) X(high##4) X(high##5) X(high##6) X(high##7)
+#define EACH_ENTRY(X) EIGHT(X, 0) EIGHT(X, 01) EIGHT(X, 02) EIGHT(X, 03) EIGHT(X, 04) EIGHT(X, 05)
 
-enum { ENTRY_COUNT = 16 };
+enum { ENTRY_COUNT = 48 };
 
+#define NEEDED_FLAGS (SA_SIGINFO | SA_ONSTACK)
 #define MEANINGFUL_FLAGS                                                                           \
     (SA_SIGINFO | SA_ONSTACK | SA_RESTART | SA_NODEFER | SA_RESETHAND | SA_NOCLDSTOP | SA_NOCLDWAIT)
 
-static struct cg_arming armings[CG_LAST_SIGNAL + 1][ENTRY_COUNT];
-static atomic_uint armings_used[CG_LAST_SIGNAL + 1];
+static struct cg_arming armings[ENTRY_COUNT];
+static atomic_uint armings_used;
 static atomic_bool wanted[CG_LAST_SIGNAL + 1];
 
 #define DEFINE_ENTRY(index)                                                                        \
     static void cg_entry_##index(int number, siginfo_t *info, void *context)                       \
     {                                                                                              \
         if (cg_is_among(number, UINT64_MAX))                                                       \
-            cg_handle_signal(&armings[number][index], number, info, context);                      \
+            cg_handle_signal(&armings[index], number, info, context);                              \
     }
 EACH_ENTRY(DEFINE_ENTRY)
 
@@ -33,11 +35,11 @@ bool cg_is_wanted(int number)
     return cg_is_among(number, UINT64_MAX) && wanted[number];
 }
 
-struct cg_arming *cg_arming_of(int number, const struct sigaction *action)
+struct cg_arming *cg_arming_of(const struct sigaction *action)
 {
-    for (size_t index = 0; cg_is_among(number, UINT64_MAX) && index < ENTRY_COUNT; index++)
+    for (size_t index = 0; index < ENTRY_COUNT; index++)
         if (action->sa_sigaction == entries[index])
-            return &armings[number][index];
+            return &armings[index];
     return NULL;
 }
 
@@ -48,56 +50,65 @@ static bool acts_alike(const struct sigaction *one, const struct sigaction *othe
                                      !memcmp(&one->sa_mask, &other->sa_mask, sizeof(uint64_t))));
 }
 
-static struct cg_arming *find_arming(int number, const struct sigaction *displaced)
+static struct cg_arming *find_arming(const struct sigaction *displaced)
 {
-    for (struct cg_arming *arming = armings[number]; arming < armings[number] + ENTRY_COUNT;
-         arming++)
+    for (struct cg_arming *arming = armings; arming < armings + ENTRY_COUNT; arming++)
         if (arming->is_ready && acts_alike(&arming->displaced, displaced))
             return arming;
     return NULL;
 }
 
 /* Handlers call sigaction too, so this takes no lock. */
-static struct cg_arming *add_arming(int number, const struct sigaction *displaced, bool at_run_time)
+static struct cg_arming *add_arming(const struct sigaction *displaced)
 {
-    unsigned index = armings_used[number] < ENTRY_COUNT ? armings_used[number]++ : ENTRY_COUNT;
+    unsigned index = armings_used < ENTRY_COUNT ? armings_used++ : ENTRY_COUNT;
     if (index >= ENTRY_COUNT)
         return NULL;
-    struct cg_arming *arming = &armings[number][index];
-    arming->displaced = *displaced;
-    arming->was_set_at_run_time = at_run_time;
-    arming->is_ready = true;
-    return arming;
+    armings[index].displaced = *displaced;
+    armings[index].is_ready = true;
+    return &armings[index];
 }
 
-/* With no entry left, the program's action stands alone. */
-static int arm(int number, const struct sigaction *displaced, struct sigaction *old,
-               bool at_run_time)
+/* The program's action stands alone if no entry is left, or if it ignores a crash signal: execve
+ * keeps SIG_IGN, but resets a handler to SIG_DFL. */
+static int arm(int number, const struct sigaction *displaced, struct sigaction *old)
 {
-    struct cg_arming *arming = find_arming(number, displaced);
-    if (!arming && !(arming = add_arming(number, displaced, at_run_time)))
+    struct cg_arming *arming = find_arming(displaced);
+    if ((displaced->sa_handler == SIG_IGN && cg_is_among(number, CG_CRASH_SIGNALS)) ||
+        (!arming && !(arming = add_arming(displaced))))
         return cg_real_sigaction(number, displaced, old);
     struct sigaction ours = *displaced;
     if (!cg_is_function(displaced)) {
         ours.sa_flags = SA_RESTART;
         sigfillset(&ours.sa_mask);
     }
-    ours.sa_sigaction = entries[arming - armings[number]];
-    ours.sa_flags = (ours.sa_flags & ~SA_RESETHAND) | SA_SIGINFO | SA_ONSTACK;
+    ours.sa_sigaction = entries[arming - armings];
+    ours.sa_flags = (ours.sa_flags & ~SA_RESETHAND) | NEEDED_FLAGS;
     return cg_real_sigaction(number, &ours, old);
 }
 
-static bool may_recover(const struct sigaction *action)
+static bool takes_siginfo(const struct sigaction *action)
 {
     return cg_is_function(action) && (action->sa_flags & SA_SIGINFO);
+}
+
+void cg_mend_flags(int number, struct sigaction current)
+{
+    if (cg_arming_of(&current) && (current.sa_flags & NEEDED_FLAGS) != NEEDED_FLAGS) {
+        current.sa_flags |= NEEDED_FLAGS;
+        cg_real_sigaction(number, &current, NULL);
+    }
 }
 
 static void take(int number, bool from_anyone)
 {
     struct sigaction current;
-    if (cg_real_sigaction(number, NULL, &current) == 0 && !cg_arming_of(number, &current) &&
-        (from_anyone || !may_recover(&current)))
-        arm(number, &current, NULL, false);
+    if (cg_real_sigaction(number, NULL, &current) < 0)
+        return;
+    if (cg_arming_of(&current))
+        cg_mend_flags(number, current);
+    else if (from_anyone || !takes_siginfo(&current))
+        arm(number, &current, NULL);
 }
 
 void cg_want_signals(uint64_t signals)
@@ -122,8 +133,7 @@ void cg_release_signals(void)
         struct sigaction current;
         const struct cg_arming *arming;
         if (atomic_exchange(&wanted[number], false) &&
-            cg_real_sigaction(number, NULL, &current) == 0 &&
-            (arming = cg_arming_of(number, &current)))
+            cg_real_sigaction(number, NULL, &current) == 0 && (arming = cg_arming_of(&current)))
             cg_real_sigaction(number, &arming->displaced, NULL);
     }
 }
@@ -131,11 +141,10 @@ void cg_release_signals(void)
 static int change(int number, const struct sigaction *action, struct sigaction *old,
                   bool any_handler)
 {
-    bool stays_behind = action && cg_is_wanted(number) && !cg_arming_of(number, action) &&
-                        (any_handler || !may_recover(action) || find_arming(number, action));
-    int result = stays_behind ? arm(number, action, old, any_handler)
-                              : cg_real_sigaction(number, action, old);
-    const struct cg_arming *arming = result == 0 && old ? cg_arming_of(number, old) : NULL;
+    bool stays_behind = action && cg_is_wanted(number) && !cg_arming_of(action) &&
+                        (any_handler || !takes_siginfo(action) || find_arming(action));
+    int result = stays_behind ? arm(number, action, old) : cg_real_sigaction(number, action, old);
+    const struct cg_arming *arming = result == 0 && old ? cg_arming_of(old) : NULL;
     if (arming)
         *old = arming->displaced;
     return result;

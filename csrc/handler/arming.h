@@ -1,7 +1,8 @@
 /* Who owns each signal.
  *
  * Each action that we displace gets an entry function of its own, for good. So a handler that
- * chains to us reaches what it would have reached without us, and no chain can loop. */
+ * chains to us reaches what it would have reached without us, for whichever signal it saved us
+ * from, and no chain can loop. */
 #pragma once
 
 #include <signal.h>
@@ -31,7 +32,7 @@ static inline bool cg_is_function(const struct sigaction *action)
 struct cg_arming {
     struct sigaction displaced;
     atomic_bool is_ready, has_reported;
-    bool was_set_at_run_time;
+    _Atomic enum { CG_NOT_EXAMINED, CG_CANNOT_RECOVER, CG_MAY_RECOVER } outlook;
 };
 
 bool cg_is_wanted(int number);
@@ -51,4 +52,7 @@ int cg_sigaction(int number, const struct sigaction *action, struct sigaction *o
 int cg_sigaction_behind_us(int number, const struct sigaction *action, struct sigaction *old);
 
 /* What we displaced, if this action is ours; else a null pointer. */
-struct cg_arming *cg_arming_of(int number, const struct sigaction *action);
+struct cg_arming *cg_arming_of(const struct sigaction *action);
+
+/* Give the current action its flags again, if it is ours and was put back by signal(). */
+void cg_mend_flags(int number, struct sigaction current);

@@ -34,9 +34,8 @@ static void begin_at(uintptr_t context, const siginfo_t *signal)
 /* The signal that a frame was built for: the kernel's word if we handled it, else the CPU's. */
 static bool read_signal(uintptr_t context, bool passed_through_us, siginfo_t *signal)
 {
-    if (passed_through_us && CG_READ(*signal, cg_arch_siginfo_of(context)) &&
-        cg_is_among(signal->si_signo, CG_CRASH_SIGNALS) && signal->si_errno == 0 &&
-        origin.signal.si_code != CG_UNKNOWN_SOURCE)
+    if (passed_through_us && cg_delivered_with(context, signal) &&
+        cg_is_among(signal->si_signo, CG_CRASH_SIGNALS))
         return true;
     *signal = (siginfo_t){.si_signo = origin.signal.si_signo};
     return origin.signal.si_code <= 0 && cg_arch_fault_of(context, signal);
@@ -96,8 +95,11 @@ static void trace_and_report(void)
                      (condition == CG_IF_ABORTING ? origin.is_aborting : origin.is_nested);
     if (!condition_held || was_reported())
         return;
+    if (origin.is_aborting && origin.signal.si_code == CG_UNKNOWN_SOURCE)
+        origin.signal.si_code = SI_TKILL, origin.signal.si_pid = getpid();
     last_reported = origin;
     cg_incident.kind = CG_CRASH;
+    cg_incident.is_fatal = true;
     cg_incident.signal = origin.signal;
     cg_incident.access = origin.access;
     cg_incident.registers = origin.registers;

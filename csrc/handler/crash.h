@@ -1,13 +1,7 @@
 /* Report a crash once, and as it began, however many handlers it passes through. */
 #pragma once
 
-#include "arch/arch.h"
-
-struct cg_delivery {
-    siginfo_t info;
-    uintptr_t context;  /* 0 if there is none. */
-    bool may_be_nested; /* In a handler that we called. */
-};
+#include "handler/delivery.h"
 
 enum cg_condition { CG_ALWAYS, CG_IF_ABORTING, CG_IF_NESTED };
 

@@ -1,20 +1,27 @@
 #include "handler/handler.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include "handler/crash.h"
 #include "handler/death.h"
 #include "handler/jvm.h"
+#include "handler/recovery.h"
 #include "handler/turn.h"
 #include "live/now.h"
 #include "support/safe_read.h"
 
 enum { LEAST_SIGNAL_FRAME = 1024 };
 
-/* Other threads are held while the process dies, or while the next handler has its first chance. */
-#define UNTIL_DEATH (2 * CG_SECOND)
-#define FOR_NEXT_HANDLER (500 * CG_MILLISECOND)
+/* One signal on its way through us. */
+struct passage {
+    struct cg_arming *arming;
+    struct cg_delivery delivery;
+    siginfo_t *info; /* These two as they came, for the displaced handler. */
+    void *context;
+    struct cg_tcb_damage damage;
+};
 
 /* Only a hint: a handler that jumps out never lowers it. */
 static atomic_int handlers_running;
@@ -24,24 +31,18 @@ static bool is_fault(const struct cg_delivery *delivery)
     return delivery->info.si_code > 0;
 }
 
-/* A handler that chains to us may pass on the number alone. */
-static struct cg_delivery receive(int number, const siginfo_t *info, uintptr_t context)
+static void call_displaced(struct passage *passage)
 {
-    bool is_kernels = context && (uintptr_t)info == cg_arch_siginfo_of(context);
-    if (is_kernels || (cg_probe((uintptr_t)info) && cg_probe((uintptr_t)(info + 1) - 1) &&
-                       cg_probe(context) && info->si_signo == number))
-        return (struct cg_delivery){*info, context, handlers_running > 0};
-    return (struct cg_delivery){{.si_signo = number, .si_code = CG_UNKNOWN_SOURCE}, 0, true};
-}
-
-static void call(const struct sigaction *action, int number, siginfo_t *info, void *context)
-{
+    const struct sigaction *action = &passage->arming->displaced;
+    int number = passage->delivery.info.si_signo;
     if (action->sa_flags & SA_RESETHAND)
         cg_sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    cg_arch_unmend_tcb(&passage->damage);
     if (action->sa_flags & SA_SIGINFO)
-        action->sa_sigaction(number, info, context);
+        action->sa_sigaction(number, passage->info, passage->context);
     else
         action->sa_handler(number);
+    passage->damage = cg_arch_mend_tcb();
 }
 
 /* Without our stack, the kernel would have had no room to start this handler. */
@@ -53,97 +54,137 @@ static bool has_no_room(const struct sigaction *action, const struct cg_delivery
     return !cg_probe(cg_arch_stack_pointer(delivery->context) - LEAST_SIGNAL_FRAME);
 }
 
-/* A handler that cannot see the context, or that runs only once, is a last word and no cure. The
- * exception is a probe for an instruction, which jumps out. */
-static bool is_last_word(const struct cg_arming *arming, int number)
-{
-    int flags = arming->displaced.sa_flags;
-    return (!(flags & SA_SIGINFO) || (flags & SA_RESETHAND)) &&
-           !(number == SIGILL && arming->was_set_at_run_time);
-}
-
 /* Whether the handler has left the signal to its default action, and it is about to come again. */
-static bool was_given_up(const struct cg_delivery *delivery)
+static bool was_given_up(int number, bool comes_again)
 {
-    int number = delivery->info.si_signo;
-    struct sigaction now;
+    struct sigaction front;
     sigset_t pending;
-    if (cg_real_sigaction(number, NULL, &now) < 0 || now.sa_handler != SIG_DFL)
-        return false; /* If we are still in front, it will come to us. */
-    return cg_repeats(&delivery->info) ||
-           (sigpending(&pending) == 0 && sigismember(&pending, number));
+    if (sigpending(&pending) == 0 && sigismember(&pending, number))
+        return cg_is_left_to_default(number);
+    /* If we are still in front, the fault will come to us. */
+    return comes_again && cg_real_sigaction(number, NULL, &front) == 0 &&
+           front.sa_handler == SIG_DFL;
 }
 
-static void pass_on(struct cg_arming *arming, const struct cg_delivery *delivery, siginfo_t *info,
-                    void *context)
+static bool is_still_unreadable(const siginfo_t *info)
 {
-    int number = delivery->info.si_signo;
+    return (info->si_signo == SIGSEGV || info->si_signo == SIGBUS) &&
+           !cg_probe((uintptr_t)info->si_addr);
+}
+
+static void report_once(struct passage *passage)
+{
+    if (!atomic_exchange(&passage->arming->has_reported, true))
+        cg_report_crash(&passage->delivery, CG_ALWAYS, CG_FOR_NEXT_HANDLER);
+}
+
+static void pass_on(struct passage *passage)
+{
+    const struct cg_delivery *delivery = &passage->delivery;
+    int number = delivery->info.si_signo, flags = passage->arming->displaced.sa_flags;
     bool is_aborting =
-        number == SIGABRT && cg_report_crash(delivery, CG_IF_ABORTING, FOR_NEXT_HANDLER);
-    if (is_fault(delivery) && is_last_word(arming, number) &&
-        !atomic_exchange(&arming->has_reported, true))
-        cg_report_crash(delivery, CG_ALWAYS, FOR_NEXT_HANDLER);
+        number == SIGABRT && cg_report_crash(delivery, CG_IF_ABORTING, CG_FOR_NEXT_HANDLER);
+    bool is_plain = is_fault(delivery) && (!(flags & SA_SIGINFO) || (flags & SA_RESETHAND));
+    if (is_plain && !cg_may_recover(passage->arming))
+        report_once(passage);
+    uintptr_t place = is_fault(delivery) ? cg_arch_program_counter(delivery->context) : 0;
     handlers_running++;
-    call(&arming->displaced, number, info, context);
+    call_displaced(passage);
     handlers_running--;
     int saved_errno = errno;
-    if (was_given_up(delivery))
-        cg_report_crash(delivery, CG_ALWAYS, UNTIL_DEATH);
-    else if (!is_aborting && !cg_is_left_to_default(number))
-        cg_stop_lingering();
+    bool comes_again =
+        cg_repeats(&delivery->info) && place == cg_arch_program_counter(delivery->context);
+    if (was_given_up(number, comes_again)) {
+        cg_report_crash(delivery, CG_ALWAYS, CG_UNTIL_DEATH);
+    } else {
+        if (is_plain && comes_again && is_still_unreadable(&delivery->info))
+            report_once(passage);
+        if (!is_aborting && !cg_is_left_to_default(number))
+            cg_stop_lingering();
+    }
     errno = saved_errno;
 }
 
-static void handle_crash(struct cg_arming *arming, const struct cg_delivery *delivery,
-                         siginfo_t *info, void *context)
+/* Whatever mask the entry function was given, no signal that comes during the report may end the
+ * process in its own way. sigreturn undoes this. */
+static void hold_other_signals(const struct cg_delivery *delivery)
 {
-    const struct sigaction *displaced = &arming->displaced;
+    if (delivery->is_direct)
+        cg_set_signal_mask(-1);
+}
+
+static void handle_crash(struct passage *passage)
+{
+    const struct sigaction *displaced = &passage->arming->displaced;
+    const struct cg_delivery *delivery = &passage->delivery;
     /* The kernel drops what is sent to the first process of a container, as if it were ignored. */
     bool is_ignored = displaced->sa_handler == SIG_IGN || getpid() == 1;
     if (cg_is_function(displaced) && !has_no_room(displaced, delivery)) {
-        pass_on(arming, delivery, info, context);
+        pass_on(passage);
     } else if (is_ignored && !is_fault(delivery)) {
-        cg_report_crash(delivery, CG_IF_ABORTING, UNTIL_DEATH); /* abort() goes on regardless. */
+        cg_report_crash(delivery, CG_IF_ABORTING, CG_UNTIL_DEATH); /* abort() goes on regardless. */
     } else {
-        bool has_turn = cg_report_crash(delivery, CG_ALWAYS, UNTIL_DEATH);
+        hold_other_signals(delivery);
+        bool has_turn = cg_report_crash(delivery, CG_ALWAYS, CG_UNTIL_DEATH);
         if (!(has_turn && cg_repeats(&delivery->info) &&
               cg_leave_fault_to_jvm(delivery->info.si_signo)))
-            cg_die_on_return(&delivery->info);
+            cg_die_on_return(delivery);
     }
 }
 
-static void handle_dump_signal(const struct sigaction *displaced,
-                               const struct cg_delivery *delivery, siginfo_t *info, void *context)
+static void handle_dump_signal(struct passage *passage)
 {
     const uint64_t ignored_by_default = CG_SIGNAL_BIT(SIGCHLD) | CG_SIGNAL_BIT(SIGCONT) |
                                         CG_SIGNAL_BIT(SIGURG) | CG_SIGNAL_BIT(SIGWINCH);
     const uint64_t free_to_use =
         CG_SIGNAL_BIT(SIGUSR1) | CG_SIGNAL_BIT(SIGUSR2) | UINT64_MAX << SIGSYS;
+    const struct sigaction *displaced = &passage->arming->displaced;
+    const struct cg_delivery *delivery = &passage->delivery;
     int number = delivery->info.si_signo;
     bool is_wanted = cg_is_wanted(number);
+    bool is_harmless = cg_is_among(number, ignored_by_default | (is_wanted ? free_to_use : 0));
+    bool is_fatal = displaced->sa_handler == SIG_DFL && getpid() != 1 && !is_harmless;
+    if (is_fatal)
+        hold_other_signals(delivery);
     if (is_wanted)
-        cg_report_on_signal(&delivery->info, delivery->context);
+        cg_report_on_signal(&delivery->info, delivery->context,
+                            is_fatal      ? CG_ENDS
+                            : is_harmless ? CG_GOES_ON
+                                          : CG_MAY_END);
     if (cg_is_function(displaced))
-        call(displaced, number, info, context);
-    else if (displaced->sa_handler == SIG_DFL && getpid() != 1 &&
-             !cg_is_among(number, ignored_by_default | (is_wanted ? free_to_use : 0)))
-        cg_die_on_return(&delivery->info);
+        call_displaced(passage);
+    else if (is_fatal)
+        cg_die_on_return(delivery);
 }
 
 void cg_handle_signal(struct cg_arming *arming, int number, siginfo_t *info, void *context)
 {
-    struct cg_delivery delivery = receive(number, info, (uintptr_t)context);
+    struct passage passage = {arming, .info = info, context, cg_arch_mend_tcb()};
+    if (passage.damage.block) /* Its bits for a pending cancellation may be damaged too. */
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+    passage.delivery = cg_receive(number, info, (uintptr_t)context);
+    passage.delivery.may_be_nested |= handlers_running > 0;
     if (cg_is_among(number, CG_CRASH_SIGNALS))
-        handle_crash(arming, &delivery, info, context);
+        handle_crash(&passage);
     else
-        handle_dump_signal(&arming->displaced, &delivery, info, context);
+        handle_dump_signal(&passage);
+    cg_arch_unmend_tcb(&passage.damage);
     __asm__ volatile(""); /* No tail call: the search for an origin looks for this frame. */
+}
+
+void cg_report_if_in_handler(void)
+{
+    if (handlers_running > 0) {
+        struct cg_tcb_damage damage = cg_arch_mend_tcb();
+        cg_report_crash(&(struct cg_delivery){.may_be_nested = true}, CG_IF_NESTED,
+                        CG_FOR_NEXT_HANDLER);
+        cg_arch_unmend_tcb(&damage);
+    }
 }
 
 void cg_before_exit(void)
 {
-    if (handlers_running > 0)
-        cg_report_crash(&(struct cg_delivery){.may_be_nested = true}, CG_IF_NESTED,
-                        FOR_NEXT_HANDLER);
+    cg_report_if_in_handler();
     cg_wait_out_turn();
+    cg_await_last_snapshot();
 }

@@ -5,6 +5,8 @@
 
 void cg_handle_signal(struct cg_arming *arming, int number, siginfo_t *info, void *context);
 
-/* Call as the process exits. Reports the crash whose handler is exiting, and holds any other thread
- * until a report in progress is done. */
+/* Call before the process is ended on purpose: a handler that does so has given up on its fault. */
+void cg_report_if_in_handler(void);
+
+/* Call as the process exits. It also holds the thread until any report in progress is done. */
 void cg_before_exit(void);

@@ -1,8 +1,12 @@
 /* One thread reports at a time. A turn is not a lock: it runs out, so nobody waits for good. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "support/system.h"
+
+/* How long a turn lingers: while the process dies, or while the next handler has its first chance.
+ */
+#define CG_UNTIL_DEATH (2 * CG_SECOND)
+#define CG_FOR_NEXT_HANDLER (500 * CG_MILLISECOND)
 
 enum cg_turn { CG_TURN_MISSED, CG_TURN_TAKEN, CG_TURN_RESUMED };
 

@@ -1,6 +1,7 @@
-/* Redirect the interpreter's own calls to a C library function. No other library is affected. */
+/* Redirect one library's calls to the C library, through its GOT. No other library is affected. */
 #pragma once
 
+#include <link.h>
 #include <stdint.h>
 
 /* An address in the interpreter's code. */
@@ -8,3 +9,10 @@ uintptr_t cg_interpreter_code(void);
 
 /* Takes the loader's lock. */
 void cg_hook_interpreter(const char *name, void *replacement);
+
+/* Returns what the import's slot is to hold from now on, or a null pointer to leave it. */
+typedef void *cg_import_visitor(const char *name, void *data);
+
+/* Takes no lock, but trusts the library's tables. */
+void cg_visit_imports(uintptr_t bias, const ElfW(Phdr) * headers, unsigned count,
+                      cg_import_visitor *visit, void *data);

@@ -5,43 +5,65 @@
 #include "handler/turn.h"
 #include "install.h"
 #include "record/file.h"
+#include "report/helper.h"
 #include "report/report.h"
+#include "settings.h"
 #include "support/safe_read.h"
-#include "support/text.h"
 
-static void tell_path(char *path)
+/* A copy that nobody waits for, and whose child it is: a fork inherits these, but not that. */
+static _Atomic pid_t unawaited, its_parent;
+
+static enum cg_stored await(pid_t copy)
 {
-    struct cg_text text = cg_text_in(path, CG_PATH_BYTES);
-    if (access(cg_record_path(".json"), F_OK) == 0)
-        cg_add(&text, cg_record_path(".json"));
-    else if (access(cg_record_path(".raw"), F_OK) == 0)
-        cg_add(&text, cg_record_path(".raw"));
+    int status = copy ? cg_await_exit(copy, cg_now() + cg_settings()->timeout + CG_SECOND) : -1;
+    return status < 0 ? CG_NOTHING_STORED : (enum cg_stored)status;
 }
 
-static void report(enum cg_kind kind, const siginfo_t *info, uintptr_t context, const char *details,
-                   char *path)
+void cg_await_last_snapshot(void)
+{
+    if (unawaited && its_parent == getpid()) {
+        struct cg_entry entry = cg_enter();
+        await(atomic_exchange(&unawaited, 0));
+        cg_leave(&entry);
+    }
+}
+
+static enum cg_stored report(const struct cg_incident *incident, uintptr_t context,
+                             enum cg_sequel sequel, char *stem)
 {
     struct cg_entry entry = cg_enter();
+    enum cg_stored stored = CG_NOTHING_STORED;
     if (cg_take_turn(context, 0) != CG_TURN_MISSED) {
-        cg_incident = (struct cg_incident){.kind = kind, .signal = *info, .details = details};
+        cg_incident = *incident;
+        cg_incident.is_fatal = sequel == CG_ENDS;
         cg_forget_pages();
         if (!cg_arch_read_context(&cg_incident.registers, context))
             cg_arch_own_registers(&cg_incident.registers);
         cg_call_on_spare_stack(cg_report_incident);
-        if (path)
-            tell_path(path);
-        cg_end_turn(0);
+        pid_t copy = cg_incident.copy;
+        stored = cg_incident.stored;
+        if (stem)
+            cg_copy_record_stem(stem);
+        cg_end_turn(sequel == CG_ENDS ? CG_UNTIL_DEATH : 0);
+        /* Waiting for the one before keeps a flood of signals from piling copies up. */
+        if (sequel == CG_GOES_ON) {
+            pid_t earlier = atomic_exchange(&unawaited, copy);
+            await(atomic_exchange(&its_parent, getpid()) == getpid() ? earlier : 0);
+        } else if (copy) {
+            stored = await(copy);
+        }
     }
     cg_leave(&entry);
+    return stored;
 }
 
-void cg_report_now(enum cg_kind kind, const char *details, char *path)
+enum cg_stored cg_report_now(enum cg_kind kind, const char *details, char *stem)
 {
     cg_prepare();
-    report(kind, &(siginfo_t){0}, 0, details, path);
+    return report(&(struct cg_incident){.kind = kind, .details = details}, 0, CG_MAY_END, stem);
 }
 
-void cg_report_on_signal(const siginfo_t *info, uintptr_t context)
+void cg_report_on_signal(const siginfo_t *info, uintptr_t context, enum cg_sequel sequel)
 {
-    report(CG_SNAPSHOT, info, context, NULL, NULL);
+    report(&(struct cg_incident){.kind = CG_SNAPSHOT, .signal = *info}, context, sequel, NULL);
 }

@@ -1,21 +1,23 @@
 #include "record/file.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "incident.h"
+#include "record/record.h"
 #include "settings.h"
 #include "support/directory.h"
 #include "support/system.h"
 #include "support/text.h"
 
 /* Where no reporter can run, nothing else stops a crash loop from filling the disk. */
-enum { MAX_UNFINISHED = 100 };
+enum { MAX_UNFINISHED = 1000, MAX_UNFINISHED_BYTES = 200000000 };
+
+#define RAW ".raw"
 
 static char path[CG_PATH_BYTES];
-static size_t stem_length;
 static unsigned unfinished;
 
 static void add_utc_time(struct cg_text *text, int64_t seconds)
@@ -43,45 +45,55 @@ void cg_name_record(int64_t real_time, const uint8_t id[4])
     cg_add_char(&text, '-');
     for (unsigned index = 0; index < 4; index++)
         cg_add_number(&text, id[index], 16, 2);
-    stem_length = text.length;
+    cg_add(&text, RAW);
 }
 
-const char *cg_record_path(const char *suffix)
+const char *cg_record_path(void)
 {
-    struct cg_text text = {path, stem_length, sizeof path};
-    cg_add(&text, suffix);
     return path;
+}
+
+void cg_copy_record_stem(char *to)
+{
+    size_t length = strlen(path) - strlen(RAW);
+    memcpy(to, path, length);
+    to[length] = '\0';
 }
 
 static void create_folders(mode_t mode)
 {
-    for (size_t at = 1; at < stem_length; at++) {
-        if (path[at] == '/') {
-            path[at] = '\0';
-            mkdir(path, mode);
-            path[at] = '/';
-        }
+    static char folder[CG_PATH_BYTES];
+    for (size_t at = 0; path[at]; at++) {
+        folder[at] = '\0';
+        if (at && path[at] == '/')
+            mkdir(folder, mode);
+        folder[at] = path[at];
     }
 }
 
 static bool count_unfinished(const char *name)
 {
     size_t length = strlen(name);
-    unfinished += length > 4 && strcmp(name + length - 4, ".raw") == 0;
-    return unfinished < MAX_UNFINISHED;
+    unfinished += length > 4 && strcmp(name + length - 4, RAW) == 0;
+    return true;
 }
 
-int cg_create_record_file(void)
+int cg_store_record(void)
 {
     const struct cg_settings *settings = cg_settings();
     unfinished = 0;
-    if (!cg_list_directory(settings->directory, count_unfinished) && errno == ENOENT)
+    if (!cg_list_directory(settings->directory, count_unfinished))
         create_folders(settings->is_private ? 0700 : 0777);
-    if (unfinished == MAX_UNFINISHED)
+    if (unfinished >= MAX_UNFINISHED || unfinished >= MAX_UNFINISHED_BYTES / cg_record_size())
         return -1;
-    int file = open(cg_record_path(".raw"), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
-                    settings->is_private ? 0600 : 0666);
-    if (file >= 0)
-        flock(file, LOCK_EX | LOCK_NB);
-    return cg_lift_descriptor(file);
+    /* It is not scrubbed, so it is its owner's alone in any folder. */
+    int file = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (file < 0)
+        return -1;
+    flock(file, LOCK_EX | LOCK_NB);
+    if (cg_write_record(file) || lseek(file, 0, SEEK_CUR) > 0)
+        return file;
+    close(file);
+    unlink(path);
+    return -1;
 }

@@ -7,8 +7,11 @@
 /* The path is the folder and TIME-PID-ID, as crashguard/report/folder.py names reports. */
 void cg_name_record(int64_t real_time, const uint8_t id[4]);
 
-/* In a static buffer. */
-const char *cg_record_path(const char *suffix);
+const char *cg_record_path(void);
 
-/* Creates the folder and NAME.raw, locked while it is open. Returns -1 if that cannot be done. */
-int cg_create_record_file(void);
+/* The path less its suffix. `to` holds CG_PATH_BYTES. */
+void cg_copy_record_stem(char *to);
+
+/* Creates the folder and NAME.raw, which stays locked until the descriptor is closed. Returns -1 if
+ * nothing could be stored. A file system may never answer. */
+int cg_store_record(void);

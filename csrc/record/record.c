@@ -1,6 +1,7 @@
 #include "record/record.h"
 
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "support/system.h"
@@ -15,45 +16,51 @@ _Static_assert(sizeof(struct entry_header) == 8, "the reader relies on this layo
 
 static const char MAGIC[8] = "CGRAW\0\1";
 
-static char buffer[2 * CG_MAX_ENTRY_BYTES];
+/* Most records fit here, so a process that can map nothing more still gets one. */
+static char reserved[1 << 20];
 
-/* A step can be broken off anywhere, so these change only when an entry or a write is whole. */
-static volatile size_t flushed, end;
-
-static struct output {
-    int descriptor;
-    bool is_whole;
-} outputs[2];
-static size_t output_count;
+/* A step can be broken off anywhere, so these change only when an entry or a move is whole. */
+static char *volatile content = reserved;
+static volatile size_t end;
+static bool is_cut;
 
 void cg_begin_record(void)
 {
-    memcpy(buffer, MAGIC, sizeof MAGIC);
-    flushed = output_count = 0;
+    memcpy(content, MAGIC, sizeof MAGIC);
     end = sizeof MAGIC;
+    is_cut = false;
 }
 
-void cg_add_record_descriptor(int descriptor)
+void cg_release_record(void)
 {
-    if (descriptor >= 0 && output_count < CG_COUNT(outputs))
-        outputs[output_count++] = (struct output){descriptor, true};
+    if (content != reserved)
+        munmap(content, MAX_RECORD_BYTES);
+    content = reserved;
 }
 
-void cg_flush_record(void)
+size_t cg_record_size(void)
 {
-    ssize_t size = end - flushed;
-    for (struct output *output = outputs; size && output < outputs + output_count; output++)
-        if (output->is_whole)
-            output->is_whole = pwrite(output->descriptor, buffer, size, flushed) == size;
-    flushed = end;
+    return end;
 }
 
-bool cg_record_is_whole(int descriptor)
+bool cg_write_record(int descriptor)
 {
-    for (size_t index = 0; index < output_count; index++)
-        if (outputs[index].descriptor == descriptor)
-            return outputs[index].is_whole;
-    return false;
+    ssize_t written;
+    for (size_t done = 0, size = end; done < size; done += written)
+        if ((written = write(descriptor, content + done, size - done)) <= 0)
+            return false;
+    return true;
+}
+
+static bool make_room(size_t size)
+{
+    if (size <= sizeof reserved || content != reserved)
+        return size <= MAX_RECORD_BYTES;
+    char *larger = mmap(NULL, MAX_RECORD_BYTES, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (larger != MAP_FAILED)
+        content = memcpy(larger, reserved, end);
+    return larger != MAP_FAILED;
 }
 
 static void append(enum cg_tag tag, const void *head, size_t word_count, size_t head_size,
@@ -61,11 +68,9 @@ static void append(enum cg_tag tag, const void *head, size_t word_count, size_t 
 {
     struct entry_header header = {tag, word_count, head_size - 8 * word_count + size};
     size_t total = sizeof header + head_size + size;
-    if (end + total > MAX_RECORD_BYTES)
+    if ((is_cut = is_cut || !make_room(end + total)))
         return;
-    if (end - flushed + total > sizeof buffer)
-        cg_flush_record();
-    char *at = buffer + (end - flushed);
+    char *at = content + end;
     memcpy(at, &header, sizeof header);
     if (head_size)
         memcpy(at + sizeof header, head, head_size);
@@ -81,12 +86,11 @@ void cg_record(enum cg_tag tag, const uint64_t *words, size_t count, const void 
         append(tag, words, count, 8 * count, bytes, size);
 }
 
-void cg_record_blob(const char *name, const void *content, size_t size)
+void cg_record_blob(const char *name, const void *bytes, size_t size)
 {
     for (size_t done = 0; done < size && done < MAX_RECORD_BYTES; done += CG_MAX_ENTRY_BYTES) {
         size_t part = size - done < CG_MAX_ENTRY_BYTES ? size - done : CG_MAX_ENTRY_BYTES;
-        append(CG_TAG_BLOB, name, 0, strnlen(name, MAX_NAME) + 1, (const char *)content + done,
-               part);
+        append(CG_TAG_BLOB, name, 0, strnlen(name, MAX_NAME) + 1, (const char *)bytes + done, part);
     }
 }
 

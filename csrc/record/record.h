@@ -41,13 +41,13 @@ enum cg_tag {
 
 enum { CG_MAX_ENTRY_BYTES = 64 << 10 };
 
-/* Entries gather in a buffer, which cg_flush_record writes to each descriptor that was added. */
+/* Entries gather in memory, which no full disk or RLIMIT_FSIZE can cut short. */
 void cg_begin_record(void);
-void cg_add_record_descriptor(int descriptor);
-void cg_flush_record(void);
+void cg_release_record(void);
 
-/* Whether everything so far has reached this descriptor. */
-bool cg_record_is_whole(int descriptor);
+/* Returns false if the descriptor did not take all of it. */
+bool cg_write_record(int descriptor);
+size_t cg_record_size(void);
 
 void cg_record(enum cg_tag tag, const uint64_t *words, size_t count, const void *bytes,
                size_t size);

@@ -9,6 +9,7 @@
 #include "python/frames.h"
 #include "python/places.h"
 #include "record/file.h"
+#include "report/storer.h"
 #include "settings.h"
 #include "support/safe_read.h"
 #include "support/system.h"
@@ -110,21 +111,6 @@ static void add_frames(void)
         cg_add(&text, "  ... more frames\n");
 }
 
-static void add_whereabouts(void)
-{
-    if (access(cg_record_path(".json"), F_OK) == 0) {
-        cg_add(&text, " Report: ");
-        add_printable(cg_record_path(".json"));
-    } else if (access(cg_record_path(".raw"), F_OK) == 0) {
-        cg_add(&text, "\nFor the full report: crashguard symbolize ");
-        add_printable(cg_record_path(".raw"));
-    } else {
-        cg_add(&text, " No record could be stored in ");
-        add_printable(cg_settings()->directory);
-    }
-    cg_add_char(&text, '\n');
-}
-
 static void print(void)
 {
     int output = cg_output_descriptor();
@@ -132,7 +118,6 @@ static void print(void)
     for (size_t done = 0; done < text.length; done += written)
         if ((written = write(output, buffer + done, text.length - done)) <= 0)
             break;
-    text = CG_TEXT_IN(buffer);
 }
 
 void cg_print_bare_frames(const char *why)
@@ -143,7 +128,21 @@ void cg_print_bare_frames(const char *why)
     add_frames();
     cg_add_char(&text, '\n');
     cg_add(&text, why);
-    print(); /* First, since a report folder on a dead server may never answer. */
-    add_whereabouts();
+    cg_add_char(&text, '\n');
+    print();
+}
+
+void cg_print_whereabouts(void)
+{
+    static const char *const openings[] = {
+        [CG_UNDER_WAY] = "No record was stored, since this folder did not answer in time: ",
+        [CG_RECORD_STORED] = "For the full report: crashguard symbolize ",
+        [CG_RECORD_REFUSED] = "No record could be stored in ",
+    };
+    enum cg_storing state = cg_storing();
+    text = CG_TEXT_IN(buffer);
+    cg_add(&text, openings[state]);
+    add_printable(state == CG_RECORD_STORED ? cg_record_path() : cg_settings()->directory);
+    cg_add_char(&text, '\n');
     print();
 }

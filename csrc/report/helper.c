@@ -1,6 +1,7 @@
 #include "report/helper.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -13,7 +14,7 @@
 
 enum { CLOSE_RANGE = 436, MOST_CLOSED_ONE_BY_ONE = 4096 };
 
-static _Alignas(16) char stack[128 << 10];
+static _Alignas(16) char stack[128 << 10], copys_stack[64 << 10], siblings_stack[32 << 10];
 static int (*helpers_work)(void);
 static int64_t helpers_deadline;
 static bool is_emulated;
@@ -66,6 +67,52 @@ static int start(void *unused)
     free_descriptors();
     lift_limits();
     return helpers_work();
+}
+
+static int start_copy(void *work)
+{
+    die_at(helpers_deadline);
+    /* Each page that the program writes to is now there twice. If memory runs out, the copy goes.
+     */
+    int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    if (score >= 0 && write(score, "1000", 4))
+        close(score);
+    for (int stream = STDIN_FILENO; stream <= STDOUT_FILENO; stream++)
+        if (stream != cg_output_descriptor())
+            close(stream);
+    return ((int (*)(void))work)();
+}
+
+pid_t cg_continue_in_copy(int (*work)(void), int64_t deadline)
+{
+    helpers_deadline = deadline;
+    return clone(start_copy, copys_stack + sizeof copys_stack, CLONE_PARENT, work);
+}
+
+static int start_sibling(void *work)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    close_between(0, -1);
+    return ((int (*)(void))work)();
+}
+
+pid_t cg_start_beside_helper(int (*work)(void))
+{
+    return clone(start_sibling, siblings_stack + sizeof siblings_stack, CLONE_VM, work);
+}
+
+int cg_await_exit(pid_t process, int64_t deadline)
+{
+    int status;
+    pid_t ended;
+    for (int64_t start = cg_now(); !(ended = waitpid(process, &status, WNOHANG | __WALL));) {
+        if (cg_now() >= deadline) {
+            kill(process, SIGKILL);
+            return CG_HELPER_KILLED;
+        }
+        cg_sleep(CG_MILLISECOND / 20 + (cg_now() - start) / 32);
+    }
+    return ended == process && WIFEXITED(status) ? WEXITSTATUS(status) : CG_HELPER_KILLED;
 }
 
 bool cg_is_emulated(void)

@@ -12,18 +12,23 @@
 #include "report/bare_frames.h"
 #include "report/helper.h"
 #include "report/reporter.h"
+#include "report/storer.h"
 #include "settings.h"
 #include "support/system.h"
 #include "support/text.h"
 #include "unwind/unwind.h"
 
-#define LONGEST_RESERVE (250 * CG_MILLISECOND)
+/* The last of the time is kept for the bare frames. */
+#define RESERVE (250 * CG_MILLISECOND)
+
+/* Past this, the copying of page tables would pause the program for longer than the report does. */
+enum { MOST_COPIED_KIB = 8 << 20 };
 
 struct cg_incident cg_incident;
 
 static _Alignas(16) char spare_stack[128 << 10];
-static int64_t reserve, end_of_printing; /* The last of the time is kept for the bare frames. */
 static const char *why_bare;
+static bool has_printed;
 
 struct cg_entry cg_enter(void)
 {
@@ -56,30 +61,85 @@ static void identify_process(void)
     cg_incident.ident = (uintptr_t)pthread_self();
 }
 
-static int capture_and_report(void)
+static enum cg_stored record_alone(void)
 {
-    return cg_run_reporter(cg_capture(), cg_incident.deadline - reserve / 4);
-}
-
-static void capture_in_place(void)
-{
-    struct cg_record_files files = cg_capture();
-    close(files.in_memory);
-    close(files.on_disk);
+    return cg_storing() == CG_RECORD_STORED ? CG_RAW_RECORD_STORED : CG_NOTHING_STORED;
 }
 
 static void print_frames(void)
 {
+    has_printed = true;
     cg_print_bare_frames(why_bare);
 }
 
-static int print_in_a_step(void)
+static void print_in_a_step(void (*print)(void))
 {
-    cg_begin_record(); /* So that the step writes to none of the record's old descriptors. */
+    if (cg_output_descriptor() < 0)
+        return;
     cg_unwind_afresh();
-    cg_begin_steps(end_of_printing);
-    cg_step("printing", print_frames);
+    cg_begin_steps(cg_now() + RESERVE / 2);
+    cg_step("printing", print);
     cg_end_steps();
+}
+
+/* The frames come first, since the folder may never answer. */
+static enum cg_stored do_without_reporter(const char *why)
+{
+    why_bare = why;
+    print_in_a_step(print_frames);
+    int64_t soon = cg_now() + RESERVE / 4;
+    cg_finish_storer(false, soon > cg_incident.deadline ? soon : cg_incident.deadline);
+    print_in_a_step(cg_print_whereabouts);
+    return record_alone();
+}
+
+static int store_and_report(void)
+{
+    static const char *const excuses[] = {
+        [CG_NO_REPORTER] = "A frozen or embedded Python cannot start the reporter.",
+        [CG_REPORTER_FAILED] = "The reporter failed.",
+        [CG_REPORTER_LATE] = "The report was not finished within report_timeout.",
+        [CG_REPORTERS_BUSY] = "More processes crashed at once than fit in report_timeout.",
+    };
+    cg_start_storer();
+    enum cg_reporter_result result = cg_run_reporter(cg_incident.deadline);
+    if (result != CG_REPORTED && result != CG_ONLY_PRINTED)
+        return do_without_reporter(excuses[result]);
+    has_printed = true;
+    cg_finish_storer(result == CG_REPORTED, cg_incident.deadline + RESERVE / 2);
+    if (result == CG_REPORTED)
+        return CG_REPORT_STORED;
+    return record_alone();
+}
+
+/* Before Linux 5.12, copy-on-write takes pages that are pinned for RDMA away from the device. */
+static bool can_be_copied(void)
+{
+    return cg_task_status(cg_incident.thread, "\nVmPin:", 10) == 0 &&
+           cg_task_status(cg_incident.thread, "\nRssAnon:", 10) <= MOST_COPIED_KIB;
+}
+
+static int capture_and_report(void)
+{
+    cg_capture();
+    if (!cg_incident.is_fatal && can_be_copied()) {
+        pid_t copy = cg_continue_in_copy(store_and_report, cg_incident.deadline + RESERVE);
+        if (copy > 0) {
+            cg_incident.copy = copy;
+            return CG_NOTHING_STORED;
+        }
+    }
+    return store_and_report();
+}
+
+static int print_for_lost_helper(void)
+{
+    why_bare = cg_now() < cg_incident.deadline
+                   ? "The process that makes the report was killed."
+                   : "The report was not finished within report_timeout.";
+    print_in_a_step(print_frames);
+    if (cg_storing() == CG_RECORD_STORED)
+        print_in_a_step(cg_print_whereabouts);
     return 0;
 }
 
@@ -92,44 +152,30 @@ static void discard_write_signals(void)
         syscall(SYS_rt_sigtimedwait, &raised, NULL, &no_wait, sizeof raised);
 }
 
-static const char *explain(int result)
-{
-    switch (result) {
-    case CG_NO_HELPER:
-        return cg_is_emulated() ? "An emulated process cannot start the reporter."
-                                : "No process could be started to write the report.";
-    case CG_NO_REPORTER:
-        return "A frozen or embedded Python cannot start the reporter.";
-    case CG_REPORTER_FAILED:
-        return "The reporter failed.";
-    case CG_HELPER_KILLED:
-        if (cg_now() < cg_incident.deadline)
-            return "The process that makes the report was killed.";
-        /* fall through */
-    default:
-        return "The report was not finished within report_timeout.";
-    }
-}
-
 static void report_incident(void)
 {
     int64_t timeout = cg_settings()->timeout;
-    reserve = timeout / 10 < LONGEST_RESERVE ? timeout / 10 : LONGEST_RESERVE;
-    cg_incident.deadline = cg_now() + timeout - reserve;
+    cg_incident.deadline = cg_now() + timeout - (timeout / 10 < RESERVE ? timeout / 10 : RESERVE);
+    cg_incident.copy = 0;
+    has_printed = false;
     identify_process();
+    cg_forget_storer();
     cg_stop_threads();
     cg_prepare_capture();
-    int result = cg_run_in_helper(capture_and_report, cg_incident.deadline);
-    if (result == CG_NO_HELPER)
-        capture_in_place();
-    if (result != CG_REPORTED && cg_output_descriptor() >= 0) {
-        why_bare = explain(result);
-        end_of_printing = cg_now() + LONGEST_RESERVE;
-        if (cg_run_in_helper(print_in_a_step, end_of_printing) == CG_NO_HELPER)
-            print_in_a_step();
-    }
-    if (result == CG_NO_HELPER)
+    int result = cg_run_in_helper(capture_and_report, cg_incident.deadline + RESERVE);
+    if (result == CG_NO_HELPER) {
+        cg_capture();
+        result = do_without_reporter(cg_is_emulated()
+                                         ? "An emulated process cannot start the reporter."
+                                         : "No process could be started to write the report.");
         discard_write_signals();
+    } else if (result == CG_HELPER_KILLED) {
+        if (!has_printed)
+            cg_run_in_helper(print_for_lost_helper, cg_now() + RESERVE);
+        result = record_alone();
+    }
+    cg_incident.stored = result;
+    cg_release_record();
     cg_end_roll_call();
 }
 

@@ -1,19 +1,25 @@
 #include "report/reporter.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sched.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "record/file.h"
 #include "record/record.h"
+#include "report/helper.h"
+#include "report/queue.h"
 #include "settings.h"
 #include "support/system.h"
 #include "support/text.h"
 
-enum { MAX_STRINGS = 64, OWN_ARGUMENTS = 5, CANNOT_EXECUTE = 127 };
+enum { MAX_STRINGS = 64, OWN_ARGUMENTS = 6, CANNOT_EXECUTE = 127 };
+enum { READ_END, WRITE_END };
+
+/* After this it is stalled, or the machine is so busy that one more makes no difference. */
+#define LONGEST_IN_PLACE (3 * CG_SECOND)
+#define TIME_TO_EXIT (100 * CG_MILLISECOND)
 
 static _Alignas(16) char stack[32 << 10];
 static const char *arguments[MAX_STRINGS + OWN_ARGUMENTS + 1], *environment[MAX_STRINGS + 1];
@@ -37,26 +43,32 @@ static int inheritable(int descriptor)
     return copy < 0 ? 0 : copy;
 }
 
-/* crashguard/reporter/main.py reads these. */
-static void add_own_arguments(const char **end, int record, int64_t deadline)
+/* What the reporter is given. crashguard/reporter/main.py reads it from its arguments. */
+struct handover {
+    int record, memory, output, verdict;
+    int64_t deadline;
+};
+
+static void list_arguments(const struct handover *given)
 {
     static char texts[OWN_ARGUMENTS - 1][24];
-    /* The kernel checks access to this file as it is opened, so the reporter needs no right. */
-    int memory = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);
-    const uint64_t numbers[] = {inheritable(record), inheritable(memory),
-                                inheritable(cg_output_descriptor()), deadline};
+    const char **end = list_strings(arguments, cg_settings()->reporter_command);
+    const uint64_t numbers[] = {inheritable(given->record), inheritable(given->memory),
+                                inheritable(given->output), inheritable(given->verdict),
+                                given->deadline};
     for (size_t index = 0; index < CG_COUNT(numbers); index++) {
         struct cg_text text = CG_TEXT_IN(texts[index]);
         cg_add_number(&text, numbers[index], 10, 1);
         *end++ = texts[index];
     }
-    *end++ = cg_record_path(".raw");
+    *end++ = cg_record_path();
     *end = NULL;
 }
 
-static int execute(void *unused)
+static int execute(void *handover)
 {
-    (void)unused;
+    list_arguments(handover);
+    list_strings(environment, cg_settings()->reporter_environment);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     for (int descriptor = 0; descriptor <= STDERR_FILENO; descriptor++) {
         close(descriptor);
@@ -66,31 +78,53 @@ static int execute(void *unused)
     return CANNOT_EXECUTE;
 }
 
-static enum cg_reporter_result await(pid_t reporter, int64_t deadline)
+static bool is_readable_by(int descriptor, int64_t deadline)
 {
-    const uint64_t awaited = CG_SIGNAL_BIT(SIGCHLD);
-    int status = 0;
-    for (int64_t left; (left = deadline - cg_now()) > 0;) {
-        struct cg_kernel_time limit = cg_kernel_time(left);
-        syscall(SYS_rt_sigtimedwait, &awaited, NULL, &limit, sizeof awaited);
-        if (waitpid(reporter, &status, WNOHANG) != 0)
-            return status == 0 ? CG_REPORTED : CG_REPORTER_FAILED;
-    }
-    kill(reporter, SIGKILL);
-    waitpid(reporter, &status, 0);
-    return CG_REPORTER_LATE;
+    int64_t left = deadline - cg_now();
+    struct pollfd watched = {descriptor, POLLIN, 0};
+    return poll(&watched, 1, left > 0 ? left / CG_MILLISECOND : 0) > 0;
 }
 
-enum cg_reporter_result cg_run_reporter(struct cg_record_files files, int64_t deadline)
+/* The verdict comes before the exit, which a thread that is stuck in the folder can hold up. */
+static enum cg_reporter_result await_verdict(int descriptor, int64_t deadline)
 {
-    const struct cg_settings *settings = cg_settings();
-    if (!settings->reporter_command.size)
+    int64_t soon = cg_now() + LONGEST_IN_PLACE;
+    char is_stored;
+    is_readable_by(descriptor, soon < deadline ? soon : deadline);
+    cg_leave_place();
+    if (!is_readable_by(descriptor, deadline))
+        return CG_REPORTER_LATE;
+    if (read(descriptor, &is_stored, 1) != 1)
+        return CG_REPORTER_FAILED;
+    return is_stored ? CG_REPORTED : CG_ONLY_PRINTED;
+}
+
+enum cg_reporter_result cg_run_reporter(int64_t deadline)
+{
+    int record[2], verdict[2];
+    if (!cg_settings()->reporter_command.size)
         return CG_NO_REPORTER;
-    bool memory_has_more = cg_record_is_whole(files.in_memory) || files.on_disk < 0;
-    list_strings(environment, settings->reporter_environment);
-    add_own_arguments(list_strings(arguments, settings->reporter_command),
-                      memory_has_more ? files.in_memory : files.on_disk, deadline);
+    if (!cg_take_place(deadline - (deadline - cg_now()) / 5))
+        return CG_REPORTERS_BUSY;
+    if (pipe2(record, O_CLOEXEC) < 0 || pipe2(verdict, O_CLOEXEC) < 0)
+        return CG_REPORTER_FAILED;
+    /* The kernel checks access to this file as it is opened, so the reporter needs no right. */
+    int memory = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);
+    struct handover handover = {record[READ_END], memory, cg_output_descriptor(),
+                                verdict[WRITE_END], deadline};
     cg_set_disposition(SIGCHLD, SIG_DFL);
-    pid_t reporter = clone(execute, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, NULL);
-    return reporter < 0 ? CG_REPORTER_FAILED : await(reporter, deadline);
+    pid_t reporter =
+        clone(execute, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, &handover);
+    if (reporter < 0)
+        return CG_REPORTER_FAILED;
+    close(record[READ_END]);
+    close(verdict[WRITE_END]);
+    cg_write_record(record[WRITE_END]);
+    close(record[WRITE_END]);
+    enum cg_reporter_result result = await_verdict(verdict[READ_END], deadline);
+    if (result == CG_REPORTER_LATE)
+        kill(reporter, SIGKILL);
+    /* Once the report is stored, it still keeps the folder under its cap. */
+    cg_await_exit(reporter, result == CG_REPORTED ? deadline : cg_now() + TIME_TO_EXIT);
+    return result;
 }

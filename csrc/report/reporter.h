@@ -3,8 +3,13 @@
 
 #include <stdint.h>
 
-#include "capture/capture.h"
+enum cg_reporter_result {
+    CG_REPORTED,
+    CG_ONLY_PRINTED,
+    CG_NO_REPORTER,
+    CG_REPORTER_FAILED,
+    CG_REPORTER_LATE,
+    CG_REPORTERS_BUSY,
+};
 
-enum cg_reporter_result { CG_REPORTED, CG_NO_REPORTER, CG_REPORTER_FAILED, CG_REPORTER_LATE };
-
-enum cg_reporter_result cg_run_reporter(struct cg_record_files files, int64_t deadline);
+enum cg_reporter_result cg_run_reporter(int64_t deadline);

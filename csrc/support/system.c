@@ -1,9 +1,12 @@
 #include "support/system.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#ifndef SYS_timer_settime /* musl renames it on 32 bits. */
+#define SYS_timer_settime SYS_timer_settime32
+#endif
 
 /* From linux/futex.h, which musl's tool chains often lack. */
 enum { FUTEX_WAIT_PRIVATE = 128, FUTEX_WAKE_PRIVATE = 129 };
@@ -64,11 +67,26 @@ void cg_set_disposition(int number, void (*disposition)(int))
     cg_real_sigaction(number, &action, NULL);
 }
 
-int cg_lift_descriptor(int descriptor)
+/* The C library's timer_create may allocate, so the system calls are made directly. */
+int cg_create_timer(clockid_t clock, pid_t thread, int number)
 {
-    if (descriptor < 0 || descriptor > STDERR_FILENO)
-        return descriptor;
-    int lifted = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    close(descriptor);
-    return lifted;
+    enum { NOTIFY_THREAD = 4 }; /* SIGEV_THREAD_ID */
+    struct {
+        union sigval value;
+        int number, notify, thread;
+        char padding[64];
+    } event = {.number = number, .notify = NOTIFY_THREAD, .thread = thread};
+    int timer;
+    return syscall(SYS_timer_create, clock, &event, &timer) < 0 ? -1 : timer;
+}
+
+void cg_set_timer(int timer, int64_t duration)
+{
+    struct cg_kernel_time interval_and_first[2] = {{0}, cg_kernel_time(duration)};
+    syscall(SYS_timer_settime, timer, 0, interval_and_first, NULL);
+}
+
+void cg_delete_timer(int timer)
+{
+    syscall(SYS_timer_delete, timer);
 }

@@ -31,12 +31,14 @@ void cg_wake(atomic_int *word);
 
 pid_t cg_thread_id(void);
 
+/* A POSIX timer that signals one thread of this process, or -1. A duration of 0 disarms it. */
+int cg_create_timer(clockid_t clock, pid_t thread, int number);
+void cg_set_timer(int timer, int64_t duration);
+void cg_delete_timer(int timer);
+
 /* Returns the old mask. It goes straight to the kernel, past the shim's filter. */
 uint64_t cg_set_signal_mask(uint64_t blocked);
 
 /* The C library's sigaction, even when the shim has taken that name. */
 extern int (*cg_real_sigaction)(int, const struct sigaction *, struct sigaction *);
 void cg_set_disposition(int number, void (*disposition)(int));
-
-/* Move a new descriptor above the standard three, which the program may have closed. */
-int cg_lift_descriptor(int descriptor);

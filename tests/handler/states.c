@@ -56,7 +56,7 @@ int number_of(const char *call)
 #define NUMBER(name)                                                                               \
     if (strcmp(call, #name) == 0)                                                                  \
         return SYS_##name;
-    NUMBER(process_vm_readv) NUMBER(ptrace) NUMBER(clone) NUMBER(execve) NUMBER(memfd_create)
+    NUMBER(process_vm_readv) NUMBER(ptrace) NUMBER(clone) NUMBER(execve) NUMBER(flock)
     NUMBER(timer_create) NUMBER(getppid) NUMBER(getrandom) NUMBER(rt_tgsigqueueinfo)
     return -1;
 }
@@ -77,6 +77,18 @@ void spin_with_signals_blocked(void)
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, NULL, sizeof all);
     for (;;)
         is_waiting = 1;
+}
+
+/* As an overrun from below would, up to the rseq area, over which the kernel kills. It then faults,
+ * or spins if it has no address to read. */
+int wreck_own_block(int filler, volatile int *address)
+{
+    volatile char *block = (volatile char *)pthread_self();
+    for (int index = 0; index < 0x400; index++)
+        block[index] = filler;
+    while (!address)
+        is_waiting = 1;
+    return *address;
 }
 
 static void say(const char *text)
@@ -131,4 +143,10 @@ void set_handler(const char *name)
         action.sa_sigaction = handler;
     PICK(exit_with_7) PICK(reset_and_return) PICK(reset_and_raise) PICK(abort_instead) PICK(chain)
     sigaction(SIGSEGV, &action, &earlier);
+}
+
+int recurse(int depth)
+{
+    volatile char frame[256] = {0};
+    return depth < 0 ? 0 : recurse(depth + 1) + frame[0];
 }

@@ -4,7 +4,7 @@ import json
 import signal
 
 import pytest
-from harness import crashed_thread, in_order
+from harness import WAYS, crashed_thread, in_order
 
 HANDLERS = ["exit_with_7", "reset_and_return", "reset_and_raise", "abort_instead", "chain"]
 
@@ -89,9 +89,37 @@ def test_the_programs_python_handler_and_ignored_signals_work_as_before(program)
 
 
 def test_a_fault_is_fatal_even_if_it_is_ignored(program):
-    outcome = program("signal.signal(signal.SIGSEGV, signal.SIG_IGN); crashguard.install(); crash()")
-    assert outcome.returncode == -signal.SIGSEGV
-    assert_true_fault(outcome)
+    outcome = program("""
+        signal.signal(signal.SIGSEGV, signal.SIG_IGN)
+        crashguard.install()
+        print(crashguard.status()["signals"]["SIGSEGV"], flush=True)
+        crash()
+    """)
+    assert (outcome.returncode, outcome.stdout) == (-signal.SIGSEGV, "ignored\n")
+
+
+@pytest.mark.parametrize("order", ["{ignore}; {install}", "{install}; {ignore}"])
+@pytest.mark.parametrize("way", WAYS)
+def test_an_ignored_signal_stays_ignored_across_exec(program, way, order):
+    ignore = "[signal.signal(number, signal.SIG_IGN) for number in (5, 6, 11)]"
+    outcome = program(
+        f"""
+        import subprocess
+        {order.format(ignore=ignore, install="crashguard.install()")}
+        line = "kill -TRAP $$; kill -ABRT $$; kill -SEGV $$; echo alive"
+        subprocess.run(["sh", "-c", line])
+        ctypes.CDLL(None).system(line.encode())
+        os.waitpid(os.posix_spawn("/bin/sh", ["sh", "-c", line], os.environ), 0)
+        os.execv("/bin/sh", ["sh", "-c", line])
+        """,
+        launcher=WAYS[way],
+    )
+    assert (outcome.returncode, outcome.stdout) == (0, "alive\n" * 4)
+
+
+def test_a_signal_that_is_no_longer_ignored_is_reported_again(program):
+    script = "crashguard.install(); signal.signal(11, signal.signal(11, signal.SIG_IGN)); crash()"
+    assert_true_fault(program(script))
 
 
 WASM_TRAPS = """

@@ -9,22 +9,24 @@ from harness import ROOT
 
 # signal-safety(7).
 POSIX = """
-access clock_gettime close execve fcntl fstat getpid kill lseek memchr memcmp memcpy memmove memset mkdir
+clock_gettime close execve fcntl fstat getpid kill lseek memchr memcmp memcpy memmove memset mkdir
 open pthread_self read readlink sigaction sigfillset sigismember siglongjmp sigpending stat strcmp strcspn
-strchr strlen strncmp strnlen strspn strrchr strstr uname waitpid write
+raise pthread_kill _exit poll sigdelset unlink geteuid getegid strchr
+strlen strncmp strnlen strspn strrchr strstr uname waitpid write
 """
 # System calls, and functions that touch only the calling thread's own state, in glibc and in musl.
 THIN = """
-clone flock getrlimit prctl pread pwrite setrlimit syscall pthread_setcancelstate __errno_location __sigsetjmp
-sigsetjmp pthread_getcpuclockid __stack_chk_fail
+clone flock getrlimit prctl pread setrlimit syscall pthread_setcancelstate __errno_location __sigsetjmp
+sigsetjmp pthread_getcpuclockid __stack_chk_fail getauxval mmap munmap mprotect pipe2
 """
 # Each reads one field. faulthandler's own handler calls the first four.
 INTERPRETER = """
 PyInterpreterState_Head PyInterpreterState_Next PyInterpreterState_ThreadHead _PyThreadState_UncheckedGet
 Py_IsFinalizing _Py_IsFinalizing
 """
-# Data, and `abort`, whose address is compared with those on the stack.
-NOT_CALLED = "environ __environ abort"
+# Data; `abort`, whose address is compared with those on the stack; and `exit`, which only goes on with a
+# call that another handler made.
+NOT_CALLED = "environ __environ abort exit"
 
 ENTRY_POINTS = ("cg_handle_signal", "cg_before_exit", "cg_sigaction", "cg_sigaction_behind_us")
 
@@ -52,6 +54,6 @@ def reachable_imports(folder):
 
 def test_the_handler_imports_only_signal_safe_functions(tmp_path):
     imports = {name.removesuffix("64") for name in reachable_imports(tmp_path)}
-    assert {"execve", "pwrite", "PyInterpreterState_Head"} <= imports, "the whole capture must be reached"
+    assert {"execve", "flock", "PyInterpreterState_Head"} <= imports, "the whole capture must be reached"
     allowed = set(f"{POSIX} {THIN} {INTERPRETER} {NOT_CALLED}".split())
     assert sorted(name for name in imports - allowed if not name.endswith("_Type")) == []

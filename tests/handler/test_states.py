@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shutil
 import signal
 import subprocess
@@ -41,7 +42,7 @@ def in_namespaces(*kinds):
 
 
 @pytest.mark.parametrize(
-    "call", ["process_vm_readv", "ptrace", "memfd_create", "timer_create", "getrandom", "rt_tgsigqueueinfo"]
+    "call", ["process_vm_readv", "ptrace", "flock", "timer_create", "getrandom", "rt_tgsigqueueinfo"]
 )
 def test_a_system_call_is_refused(program, call):
     script = (
@@ -58,7 +59,7 @@ def test_no_process_can_be_started(program, cli, call):
     assert_finished_later(program(script), cli)
 
 
-@pytest.mark.parametrize("call", ["process_vm_readv", "ptrace", "clone", "execve", "memfd_create"])
+@pytest.mark.parametrize("call", ["process_vm_readv", "ptrace", "clone", "execve", "timer_create"])
 def test_a_system_call_is_trapped(program, call):
     outcome = program(f"crashguard.install(); native.forbid(native.number_of(b'{call}'), {TRAP}); crash()")
     assert outcome.returncode == -signal.SIGSEGV
@@ -124,9 +125,92 @@ def test_a_full_or_read_only_disk(program, options, reason):
     assert "read_at" in outcome.stderr and reason in outcome.stderr
 
 
-def test_a_hard_limit_on_file_size_does_not_change_the_death(program):
-    outcome = program("crashguard.install(); resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)); crash()")
+@pytest.mark.parametrize("size", [0, 2048])
+def test_a_hard_limit_on_file_size_costs_neither_the_death_nor_the_summary(program, size):
+    script = f"crashguard.install(); resource.setrlimit(resource.RLIMIT_FSIZE, ({size}, {size})); crash()"
+    outcome = program(script, launcher=("bash", "-c", 'set -o pipefail; "$@" 2>&1 | cat', "-", sys.executable))
+    assert outcome.returncode == 128 + signal.SIGSEGV
+    assert "read_at in libstates.so read through a null" in outcome.stdout
+    assert "File too large" in outcome.stdout
+
+
+# With no daemon to answer its first request, every call into this file system waits.
+DEAD_MOUNT = """
+    os.mkdir("dead")
+    options = f"fd={os.open('/dev/fuse', os.O_RDWR)},rootmode=40000,user_id=0,group_id=0"
+    assert ctypes.CDLL(None).mount(b"none", b"dead", b"fuse", 0, options.encode()) == 0
+"""
+
+
+@pytest.mark.parametrize("has_reporter", [True, False])
+def test_a_folder_that_never_answers_costs_no_frame(program, has_reporter):
+    script = f"    sys.frozen = {not has_reporter}; crashguard.install('dead/reports', report_timeout=5); crash()"
+    outcome = program(DEAD_MOUNT + script, launcher=in_namespaces("--mount"))
     assert outcome.returncode == -signal.SIGSEGV
+    assert outcome.stderr.count("crashguard: SIGSEGV at" if has_reporter else "crashguard: SIGSEGV") == 1
+    assert ("read_at" if has_reporter else "libstates.so+0x") in outcome.stderr
+    assert "app.py" in outcome.stderr and "not answer" in outcome.stderr
+
+
+def test_a_snapshot_into_a_folder_that_never_answers_ends(program):
+    script = "    crashguard.install('dead/reports', report_timeout=2); crashguard.snapshot()"
+    outcome = program(DEAD_MOUNT + script, launcher=in_namespaces("--mount"))
+    assert "OSError: no snapshot could be stored" in outcome.stderr
+
+
+def test_a_raw_record_is_private_in_any_folder_and_its_report_follows_the_umask(program, cli):
+    outcome = program("os.umask(0o022); sys.frozen = True; crashguard.install(); crash()")
+    [record] = outcome.folder.iterdir()
+    assert record.stat().st_mode & 0o777 == 0o600
+    harness.run(["sh", "-c", 'umask 022; "$@"', "-", *harness.COMMAND, "list"], outcome.folder.parent)
+    assert record.with_suffix(".json").stat().st_mode & 0o777 == 0o644
+
+
+def test_a_storm_of_workers_gives_one_fingerprint_and_leaves_no_draft(program, cli):
+    outcome = program("""
+        crashguard.install(report_timeout=4)
+        gate, opener = os.pipe()
+        for _ in range(64):
+            if os.fork() == 0:
+                os.read(gate, 1)
+                crash()
+        os.write(opener, bytes(64))
+        print(*{os.waitstatus_to_exitcode(os.wait()[1]) for _ in range(64)})
+    """)
+    assert outcome.stdout == f"{-signal.SIGSEGV}\n"
+    cli("list")
+    assert [path.suffix for path in outcome.folder.iterdir()] == [".json"] * 64
+    assert len({(each["fingerprint"], each["findings"][0]["id"]) for each in outcome.reports}) == 1
+
+
+@pytest.mark.parametrize("where", ["crash_in_thread", "bystander"])
+@pytest.mark.parametrize("filler", [0, 0x41, 0x0A])
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="elsewhere the thread pointer is a register")
+def test_a_threads_control_block_is_overwritten(program, where, filler):
+    outcome = program(f"""
+        crashguard.install()
+        def crash_in_thread():
+            native.wreck_own_block({filler}, ctypes.c_void_p(0x28))
+        def bystander():
+            native.wreck_own_block({filler}, None)
+        threading.Thread(target={where}).start()
+        while not ctypes.c_int.in_dll(native, "is_waiting").value:
+            time.sleep(0.01)
+        crash()
+    """)
+    assert outcome.returncode == -signal.SIGSEGV
+    assert any(in_order(each["frames"], "wreck_own_block", where) for each in outcome.report["threads"])
+
+
+def test_under_gdb_no_signal_of_ours_stops_the_debugger(program):
+    if not shutil.which("gdb"):
+        pytest.skip("needs gdb")
+    gdb = ("gdb", "-batch", "-nx", "-ex", "run", "-ex", "continue", "-ex", "continue", "--args", sys.executable)
+    script = "crashguard.install(); threading.Thread(target=time.sleep, args=(60,)).start(); crash()"
+    outcome = program(script, launcher=gdb)
+    assert set(re.findall(r"signal (SIG\w+)", outcome.stdout)) == {"SIGSEGV"}
+    assert "Program terminated with signal SIGSEGV" in outcome.stdout
+    assert len(outcome.report["threads"]) == 2 and outcome.report["problems"] == []
 
 
 @pytest.mark.parametrize(
@@ -260,12 +344,12 @@ def test_a_crash_loop_with_no_reporter_cannot_fill_the_disk(program, tmp_path):
     outcome = program("""
         sys.frozen = True
         crashguard.install(output="none")
-        for _ in range(120):
+        for _ in range(1020):
             if os.fork() == 0:
                 crash()
             os.wait()
     """)
-    assert len(list(outcome.folder.iterdir())) == 100
+    assert len(list(outcome.folder.iterdir())) == 1000
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it holds x86-64 code")

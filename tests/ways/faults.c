@@ -1,6 +1,9 @@
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
+#include <time.h>
 #include <unistd.h>
 
 int *volatile nowhere;
@@ -78,4 +81,22 @@ void spin_for_ever(void)
 {
     while (!nowhere) {
     }
+}
+
+_Atomic int is_closed;
+
+/* Short waits of each kind, with work between them. Returns how many failed with EINTR. */
+int count_interruptions(int work)
+{
+    int interruptions = 0, watcher = epoll_create1(0);
+    while (!is_closed) {
+        interruptions += poll(NULL, 0, 1) < 0;
+        interruptions += epoll_wait(watcher, &(struct epoll_event){0}, 1, 1) < 0;
+        for (int turn = 0; turn < 50; turn++) {
+            interruptions += nanosleep(&(struct timespec){0, 1000}, NULL) < 0;
+            for (volatile int step = 0; step < work; step++) {
+            }
+        }
+    }
+    return interruptions;
 }

@@ -1,5 +1,7 @@
+import os
 import signal
 import sys
+import tempfile
 
 import harness
 import pytest
@@ -54,6 +56,109 @@ def test_a_snapshot_has_every_thread_and_disturbs_none(python):
     assert (report["kind"], report["signal"], report["problems"]) == ("snapshot", None, [])
     by_name = dict(zip((thread["name"] for thread in report["threads"]), stacks(report), strict=True))
     assert "polls" in by_name["polls"] and "computes" in by_name["computes"]
+
+
+def test_snapshots_interrupt_no_call_of_a_thread_that_runs_between_waits(python, faults):
+    script = f"""
+        import concurrent.futures, crashguard, ctypes
+        crashguard.install(output="none")
+        native = ctypes.CDLL({faults!r})
+        with concurrent.futures.ThreadPoolExecutor(4) as pool:
+            counts = pool.map(native.count_interruptions, [0, 100, 10_000, 100_000])
+            for _ in range(12):
+                crashguard.snapshot()
+            ctypes.c_int.in_dll(native, "is_closed").value = 1
+        print(sum(counts))
+    """
+    outcome = python(script, timeout=120)
+
+    assert (outcome.returncode, outcome.stdout) == (0, "0\n")
+    threads = [thread for report in outcome.reports for thread in report["threads"][1:]]
+    assert any(thread.get("stopped", True) for thread in threads)
+    assert all(any("count_interruptions" in stack for stack in stacks(report)) for report in outcome.reports)
+
+
+def test_the_program_runs_on_while_its_copy_is_reported_with_the_values_that_it_had(python):
+    # The reporter cannot finish until the program has emptied the pipe that it prints on.
+    script = """
+        import crashguard, fcntl, os, signal
+        source, sink = os.pipe()
+        os.write(sink, bytes(fcntl.fcntl(sink, fcntl.F_GETPIPE_SZ)))
+        crashguard.install(file=sink, locals="values")
+        crashguard.dump_on(signal.SIGUSR1)
+        def work():
+            stage = "before"
+            signal.raise_signal(signal.SIGUSR1)
+            stage = "after"
+            text = b""
+            while b"Report:" not in text:
+                text += os.read(source, 1 << 16)
+        work()
+        try:
+            os.wait()
+        except ChildProcessError:
+            print("no child")
+    """
+    outcome = python(script)
+
+    assert (outcome.returncode, outcome.stdout) == (0, "no child\n")
+    [frame] = [frame for frame in outcome.report["threads"][0]["frames"] if frame.get("function") == "work"]
+    assert {local["name"]: local["value"] for local in frame["locals"]}["stage"] == "'before'"
+
+
+def test_no_thread_goes_on_after_a_signal_that_ends_the_program(python):
+    script = """
+        import crashguard, os, signal, threading, time
+        crashguard.dump_on(signal.SIGTERM)
+        def leave():
+            while not os.path.exists("reports"):
+                time.sleep(0.001)
+            os._exit(0)
+        threading.Thread(target=leave).start()
+        signal.raise_signal(signal.SIGTERM)
+    """
+    outcome = python(script)
+
+    assert (outcome.returncode, outcome.report["kind"]) == (-signal.SIGTERM, "snapshot")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+@pytest.mark.parametrize(
+    ("change", "is_hidden"),
+    [
+        ("os.setresuid(65534, 65534, 65534)", False),
+        # With mixed ids, as under Yama, none but the process itself may read its threads' registers.
+        ("os.setresuid(65534, 65533, 65534); libc.prctl(4, 1, 0, 0, 0)", False),
+        # A process that shuts itself off by its own wish stays so.
+        ("os.seteuid(65534); crashguard.install(); libc.prctl(4, 0, 0, 0, 0)", True),
+    ],
+    ids=["setuid", "like-yama", "not-dumpable"],
+)
+def test_a_waiting_threads_native_frames_or_the_reason(python, cli, faults, change, is_hidden):
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        script = f"""
+            import crashguard, crashguard._live, ctypes, os, pathlib, threading, time
+            libc, native = ctypes.CDLL(None), ctypes.CDLL({faults!r})
+            os.environ["CRASHGUARD_DIR"] = {folder!r}
+            crashguard._handler.native()
+            {"" if is_hidden else "crashguard.install()"}
+            waiter = threading.Thread(target=native.wait_for_ever, daemon=True)
+            waiter.start()
+            while not open(f"/proc/self/task/{{waiter.native_id}}/wchan").read().endswith("pause"):
+                time.sleep(0.01)
+            {change}
+            before = libc.prctl(3, 0, 0, 0, 0)
+            crashguard.snapshot()
+            print(libc.prctl(3, 0, 0, 0, 0) == before)
+        """
+        assert python(script).stdout == "True\n"
+        cli("list", "--dir", folder)
+        [report] = harness.reports_in(folder)
+
+    libraries = [frame.get("library") for frame in report["threads"][1]["frames"]]
+    reasons = [problem["reason"] for problem in report["problems"] if problem["step"] == "native frames"]
+    assert (faults in libraries, len(reasons)) == (not is_hidden, is_hidden)
 
 
 def test_snapshots_from_several_threads_and_a_crash_after_them(python):

@@ -110,6 +110,6 @@ def _store(report: ReportData, folder: Path) -> Path | None:
 def _print(report: ReportData, path: Path | None, form: str) -> None:
     if form == "none" or sys.stderr is None:
         return
-    text = render_output(report, path, form, 2)
+    text = "".join(render_output(report, path, form, 2))
     with contextlib.suppress(OSError), open(2, "w", errors="backslashreplace", closefd=False) as stream:
         stream.write(text)

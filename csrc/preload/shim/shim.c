@@ -10,13 +10,14 @@
 #define EXPORTED __attribute__((visibility("default")))
 
 typedef void (*handler)(int);
+typedef handler handler_setter(int, handler);
 typedef int mask_setter(int, const sigset_t *, sigset_t *);
 
 static const int FAULTS[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE};
 
 static const struct cg_shim_calls *_Atomic connected;
 static struct cg_shim_calls real;
-static handler (*real_signal)(int, handler);
+static handler_setter *real_signal, *real_sysv_signal;
 static mask_setter *real_pthread_sigmask, *real_sigprocmask;
 static void (*real_exit)(int);
 static void (*_Atomic real_immediate_exit)(int);
@@ -29,6 +30,7 @@ __attribute__((constructor)) static void find_real_functions(void)
     real.sigaction = dlsym(RTLD_NEXT, "sigaction");
     real.pthread_create = dlsym(RTLD_NEXT, "pthread_create");
     real_signal = dlsym(RTLD_NEXT, "signal");
+    real_sysv_signal = dlsym(RTLD_NEXT, "__sysv_signal");
     real_pthread_sigmask = dlsym(RTLD_NEXT, "pthread_sigmask");
     real_sigprocmask = dlsym(RTLD_NEXT, "sigprocmask");
     real_exit = dlsym(RTLD_NEXT, "exit");
@@ -61,17 +63,28 @@ EXPORTED int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
 }
 
 /* The C library picks the flags; the action that it set is then put behind ours. */
-EXPORTED handler signal(int number, handler function)
+static handler set_handler(handler_setter *const *set, int number, handler function)
 {
     const struct cg_shim_calls *ours = calls();
     struct sigaction before, after;
     if (ours == &real || ours->sigaction(number, NULL, &before) < 0)
-        return real_signal(number, function);
-    if (real_signal(number, function) == SIG_ERR)
+        return (*set)(number, function);
+    if ((*set)(number, function) == SIG_ERR)
         return SIG_ERR;
     if (real.sigaction(number, NULL, &after) == 0)
         ours->sigaction(number, &after, NULL);
     return before.sa_handler;
+}
+
+EXPORTED handler signal(int number, handler function)
+{
+    return set_handler(&real_signal, number, function);
+}
+
+/* What glibc's headers make of signal() under a strict standard, such as -std=c99. */
+EXPORTED handler __sysv_signal(int number, handler function)
+{
+    return set_handler(&real_sysv_signal, number, function);
 }
 
 /* A fault that is blocked kills with no handler run. Threads block everything to keep other signals
