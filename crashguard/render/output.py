@@ -10,7 +10,9 @@ from crashguard.report.files import encode_report
 from crashguard.report.types import ReportData
 
 
-def render_output(report: ReportData, path: Path | None, form: str | None, descriptor: int) -> tuple[str, str]:
+def render_output(
+    report: ReportData, path: Path | None, form: str | None, descriptor: int
+) -> tuple[str, str]:
     """The text in two parts. Only the second depends on whether the report is stored."""
     if form in ("json", "none"):
         return f"{encode_report(report)}\n" if form == "json" else "", ""

@@ -13,7 +13,9 @@ SEEN_ENDINGS = ["exit", "immediate_exit", "raise", "sigkill", "abort", "returnin
 def libraries(tmp_path_factory):
     folder, source = tmp_path_factory.mktemp("plain"), Path(__file__).with_name("plain_handlers.c")
     return {
-        recovers: str(harness.compile_library(source, folder / f"lib{recovers}.so", *["-DRECOVERS"] * recovers))
+        recovers: str(
+            harness.compile_library(source, folder / f"lib{recovers}.so", *["-DRECOVERS"] * recovers)
+        )
         for recovers in (False, True)
     }
 

@@ -35,7 +35,9 @@ def reachable_imports(folder):
     """Link with the entry points as the only roots, so that the linker drops all that they cannot reach."""
     cpu = "arm" if platform.machine().startswith("arm") else platform.machine()
     portable = [
-        path for path in (ROOT / "csrc").rglob("*.c") if not {"arch", "preload"} & set(path.relative_to(ROOT).parts)
+        path
+        for path in (ROOT / "csrc").rglob("*.c")
+        if not {"arch", "preload"} & set(path.relative_to(ROOT).parts)
     ]
     sources = [*portable, *(ROOT / "csrc/arch").glob(f"{cpu}*.c")]
     flags = ["-O1", "-D_GNU_SOURCE", "-DNDEBUG", "-U_FORTIFY_SOURCE", "-fPIC", "-fvisibility=hidden"]
