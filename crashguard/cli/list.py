@@ -8,6 +8,7 @@ from typing import TypedDict
 
 from crashguard.cli._arguments import Parser
 from crashguard.cli._reports import note, readable_reports
+from crashguard.render.details import when
 from crashguard.render.terminal import printable
 from crashguard.report.types import ReportData
 
@@ -45,7 +46,7 @@ def main(arguments: list[str]) -> int:
     parser.add_folder()
     options = parser.parse_args(arguments)
     found = [(r["time"], r["id"], _crash(path, r)) for path, r in readable_reports(options.dir, _UNREAD)]
-    found.sort(key=lambda item: item[0] or "")  # A copied report may have any name and file time.
+    found.sort(key=lambda item: _order(item[0]))  # A copied report may have any name and file time.
     if options.group:
         groups = _groups([(time, crash) for time, _, crash in found])
         print(json.dumps(groups, indent=2) if options.format == "json" else _group_table(groups), end="")
@@ -81,7 +82,9 @@ def _groups(oldest_first: list[tuple[str | None, _Crash]]) -> list[Group]:
         groups[crash["fingerprint"]] = Group(
             count=count + 1, first_seen=first or time, last_seen=time, **crash
         )
-    return sorted(groups.values(), key=lambda group: (group["count"], group["last_seen"] or ""), reverse=True)
+    return sorted(
+        groups.values(), key=lambda group: (group["count"], _order(group["last_seen"])), reverse=True
+    )
 
 
 def _entry_table(entries: list[Entry]) -> str:
@@ -115,4 +118,9 @@ def _aligned(header: list[str], rows: list[list[str]]) -> list[str]:
 
 
 def _when(time: str | None) -> str:
-    return time[:19].replace("T", " ") if time else "-"
+    return (when(time) or "-").removesuffix(" UTC")
+
+
+def _order(time: str | None) -> str:
+    """Without its Z, a whole second sorts before its fractions. An unknown time comes first."""
+    return time[:-1] if time and time.endswith("Z") else ""

@@ -27,7 +27,8 @@ def clipped(text: str, width: int) -> str:
 
 
 def when(time: str | None) -> str | None:
-    return time and f"{time[:19].replace('T', ' ')} UTC"
+    """Reading a report brings its times into UTC. What is left over is no time, and is not called one."""
+    return time and (f"{time[:19].replace('T', ' ')} UTC" if time.endswith("Z") else clipped(time, 40))
 
 
 def event(report: ReportData) -> str:

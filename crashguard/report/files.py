@@ -25,23 +25,33 @@ def read_report(path: Path, unchecked: Collection[str] = ()) -> ReportData:
 
 
 def parse_report(content: bytes | str, name: str, unchecked: Collection[str] = ()) -> ReportData:
+    """The report's times come back in UTC."""
+    from crashguard.report.json_limits import exceeded_limit
     from crashguard.report.shape import first_flaw
+    from crashguard.report.times import convert_times
 
+    hint = "For a report inside a log or other text, use: crashguard explain"
     try:
-        data = json.loads(content)
-    except (ValueError, RecursionError) as error:
-        hint = "For a report inside a log or other text, use: crashguard explain"
+        text = content if isinstance(content, str) else content.decode(json.detect_encoding(content))
+        limit = exceeded_limit(text)
+        data = None if limit else json.loads(text)
+    except ValueError as error:
         raise InputError(f"{name} is not a crashguard report: it is not JSON ({error}). {hint}") from None
+    if limit:
+        advice = "" if text.lstrip().startswith("{") else f". {hint}"
+        raise InputError(f"{name} is not a crashguard report: {limit}{advice}")
     if not isinstance(data, dict) or "schema_version" not in data:
         raise InputError(f"{name} is not a crashguard report: it has no schema_version")
     if data["schema_version"] != SCHEMA_VERSION:
         raise InputError(
-            f"{name} is a version {data['schema_version']!r} report, "
+            f"{name} is a version {data['schema_version']!r:.40} report, "
             f"and this crashguard reads version {SCHEMA_VERSION}: upgrade crashguard"
         )
     if flaw := first_flaw(data, unchecked):
         raise InputError(f"{name} is a damaged report: {flaw}")
-    return cast(ReportData, data)
+    report = cast(ReportData, data)
+    convert_times(report, unchecked)
+    return report
 
 
 def encode_report(report: ReportData) -> str:

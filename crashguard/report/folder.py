@@ -48,16 +48,21 @@ def newest(folder: Path) -> Path:
     return reports[-1]
 
 
-def file_name(report: ReportData) -> str:
-    time = re.sub(r"[^\dT]", "", report["time"] or "")[:15] or "00000000T000000"
-    return f"{time}-{report['process'].get('pid') or 0}-{report['id'][:8]}.json"
+def file_name(report: ReportData, time: str | None = None) -> str:
+    from crashguard.report.times import in_utc
+
+    stamp = re.sub(r"\D", "", in_utc(time or report["time"] or "")).ljust(14, "0")
+    return f"{stamp[:8]}T{stamp[8:14]}-{report['process'].get('pid') or 0}-{report['id'][:8]}.json"
 
 
-def save(report: ReportData, folder: Path, private: bool | None = None) -> Path:
-    """Store the report. The default folder is private; one that the user named follows the umask."""
+def save(report: ReportData, folder: Path, private: bool | None = None, time: str | None = None) -> Path:
+    """Store the report, named by `time` if that is given, else by its own.
+
+    The default folder is private; one that the user named follows the umask.
+    """
     if private is None:
         private = folder == Path(default_directory())
     folder.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
-    path = folder / file_name(report)
+    path = folder / file_name(report, time)
     write_report(report, path, 0o600 if private else 0o666)
     return path

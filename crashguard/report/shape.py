@@ -44,6 +44,8 @@ def _flaw(value: Any, rule: dict[str, Any]) -> str | None:
         return " has the wrong type"
     if isinstance(value, str) and "pattern" in rule and not re.search(rule["pattern"], value):
         return " has the wrong form"
+    if isinstance(value, int) and value.bit_length() > 64:
+        return " is over 64 bits"
     if isinstance(value, list):
         for index, item in enumerate(value):
             if flaw := _flaw(item, rule.get("items", {})):
@@ -58,7 +60,7 @@ def _object_flaw(value: dict[str, Any], rule: dict[str, Any]) -> str | None:
     for key, item in value.items():
         inner = rule.get("properties", {}).get(key) or rule.get("additionalProperties")
         if inner and (flaw := _flaw(item, inner)):
-            return f".{key}{flaw}"
+            return f".{key:.100}{flaw}"
     for branch in rule.get("allOf", ()):
         if value["kind"] == branch["if"]["properties"]["kind"]["const"]:
             return _flaw(value, branch["then"])

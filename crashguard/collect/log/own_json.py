@@ -7,6 +7,7 @@ import re
 
 from crashguard.report.errors import InputError
 from crashguard.report.files import parse_report
+from crashguard.report.json_limits import exceeded_limit
 from crashguard.report.types import ReportData
 
 MAX_CHARACTERS = 4_000_000  # A report is under 1 MB on one line, and a few times that when indented.
@@ -34,18 +35,27 @@ class JsonReader:
         self._size += len(text) + 20
         if '"generator"' in tail + text:
             self.complaint = f"the crashguard report that starts on line {self._first_line} is cut off"
-        if self._attempts or '"problems"' in tail + text:  # The last key.
+        if self._size > MAX_CHARACTERS:
+            self._refuse(f"it is cut off, or over the limit of {MAX_CHARACTERS // 10**6} MB")
+        elif self._attempts or '"problems"' in tail + text:  # The last key.
             self._attempts += 1
             self._try_to_finish()
-        if self._size > MAX_CHARACTERS or self._attempts > MAX_ATTEMPTS:
+        if self._attempts > MAX_ATTEMPTS:
             self._pieces = []
         return '":' in text
 
+    def _refuse(self, reason: str) -> None:
+        self.complaint = f"the crashguard report that starts on line {self._first_line} is not read: {reason}"
+        self._pieces = []
+
     def _try_to_finish(self) -> None:
         text = "".join(self._pieces)
+        if limit := exceeded_limit(text):
+            self._refuse(limit)
+            return
         try:
             _, end = json.JSONDecoder().raw_decode(text)
-        except (ValueError, RecursionError):
+        except ValueError:
             return
         self._pieces = []
         try:
