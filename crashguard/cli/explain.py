@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import time
 from pathlib import Path
@@ -11,11 +12,15 @@ from crashguard.cli._reports import add_view_options, note, print_view
 from crashguard.collect.log import Reading, read_log
 from crashguard.diagnosis import diagnose
 from crashguard.report.blank import iso_time
-from crashguard.report.files import write_report
+from crashguard.report.files import encode_report
 from crashguard.report.fingerprint import identify
 from crashguard.report.folder import save
-from crashguard.report.secrets import scrub_report
+from crashguard.report.retention import enforce_cap
+from crashguard.report.secrets import scrub, scrub_report
+from crashguard.report.size import fit
 from crashguard.report.types import ReportData
+
+MAX_STORED_BYTES = 1_000_000
 
 
 def main(arguments: list[str]) -> int:
@@ -34,11 +39,18 @@ def main(arguments: list[str]) -> int:
     scrub_report(reading.report)
     if reading.facts:
         identify(reading.report)
+    else:  # An older release may have made the signature from text that was not scrubbed.
+        reading.report["signature"] = scrub(reading.report["signature"])
+    fit(reading.report)
     if reading.complaint:
         note(reading.complaint)
     if reading.failures > 1:
         note(f"the log holds {reading.failures:,} failures; this is the one on line {reading.line:,}")
-    print_view(reading.report, _store(reading.report, options.dir), options)
+    path = _store(reading.report, options.dir)
+    print_view(reading.report, path, options)
+    if path:
+        with contextlib.suppress(OSError):
+            enforce_cap(options.dir, path)
     return 0
 
 
@@ -51,10 +63,11 @@ def _read(log: str) -> Reading:
 
 def _store(report: ReportData, folder: Path) -> Path | None:
     """Name the file by the present time, so that it is the newest even if the crash is an old one."""
+    if len(encode_report(report)) >= MAX_STORED_BYTES:  # Keys that we do not know cannot be cut.
+        note("the report is not stored, since it cannot be cut down to 1 MB")
+        return None
     try:
-        path = save({**report, "time": iso_time(time.time())}, folder)
-        write_report(report, path, path.stat().st_mode & 0o777)
+        return save(report, folder, time=iso_time(time.time()))
     except OSError as error:
         note(f"the report could not be stored in {folder}: {error.strerror}")
         return None
-    return path

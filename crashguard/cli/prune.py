@@ -8,7 +8,7 @@ from crashguard.cli._arguments import Parser
 from crashguard.cli._reports import note
 from crashguard.render.details import byte_size, counted
 from crashguard.render.terminal import printable
-from crashguard.report.retention import group_of, named_like_ours, remove
+from crashguard.report.retention import group_of, is_stale_draft, named_like_ours, remove
 
 DEFAULT_DAYS = 30
 
@@ -26,9 +26,13 @@ def main(arguments: list[str]) -> int:
     if not options.older_than >= 0:
         parser.error("--older-than takes a number of days, 0 or more")
     limit = time.strftime("%Y%m%dT%H%M%S", time.gmtime(max(time.time() - options.older_than * 86_400, 0)))
-    files = [file for file in named_like_ours(options.dir) if group_of(options.dir, file) is not None]
-    status, gone = 0, []
-    for file in (file for file in files if options.all or file.stamp <= limit):
+    status, ours, gone = 0, 0, []
+    for file in named_like_ours(options.dir):
+        if group_of(options.dir, file) is None:
+            continue
+        ours += 1
+        if not (options.all or file.stamp <= limit or is_stale_draft(file)):
+            continue
         try:
             if options.dry_run:
                 print(printable(str(options.dir / file.name)))
@@ -39,5 +43,5 @@ def main(arguments: list[str]) -> int:
             status = 1
     amount = f"{counted(len(gone), 'file')} ({byte_size(sum(file.size for file in gone))})"
     verb = "Would delete" if options.dry_run else "Deleted"
-    print(printable(f"{verb} {amount} from {options.dir}, leaving {len(files) - len(gone):,}."))
+    print(printable(f"{verb} {amount} from {options.dir}, leaving {ours - len(gone):,}."))
     return status

@@ -6,6 +6,9 @@ import sys
 
 import harness
 import pytest
+from sample_reports import crash, store
+
+from crashguard.report.retention import MAX_FILES
 
 LIBRARY = """
 #include <execinfo.h>
@@ -89,3 +92,39 @@ def test_other_text_is_told_what_is_looked_for(cli):
     [line] = outcome.stderr.splitlines()
     assert (outcome.returncode, outcome.reports) == (2, [])
     assert all(name in line for name in ("gdb", "faulthandler", "glibc"))
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "terminate called after throwing an instance of 'std::runtime_error'\n  what():  password=hunter2",
+        json.dumps(crash(kind="killed", signature="SIGKILL in train --token hunter2")),
+    ],
+)
+def test_no_secret_reaches_the_signature(explain, log):
+    assert "hunter2" not in json.dumps(explain(log))
+
+
+def test_the_stored_report_is_under_1_mb(cli):
+    outcome = cli("explain", stdin=json.dumps(crash(message="word " * 300_000)).encode())
+    [path] = outcome.folder.iterdir()
+    assert path.stat().st_size < 10**6
+    assert outcome.report["problems"][-1]["step"] == "size"
+
+
+def test_a_report_that_cannot_be_cut_is_shown_and_not_stored(cli):
+    outcome = cli(
+        "explain", stdin=json.dumps(crash() | {"later": {f"k{n}": 0 for n in range(110_000)}}).encode()
+    )
+    assert (outcome.returncode, outcome.reports) == (0, [])
+    assert "1 MB" in outcome.stderr
+    assert "SIGSEGV" in outcome.stdout
+
+
+def test_the_folders_cap_holds(cli, tmp_path):
+    report = crash(time="2020-01-01T00:00:00.000Z")
+    for pid in range(MAX_FILES):
+        store(tmp_path, report | {"process": {"pid": pid}})
+    outcome = cli("explain", stdin=b"free(): invalid pointer\n")
+    assert len(list(outcome.folder.iterdir())) < MAX_FILES
+    assert "invalid pointer" in cli("show").stdout

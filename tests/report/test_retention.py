@@ -1,5 +1,6 @@
 import fcntl
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -7,6 +8,7 @@ from sample_reports import crash
 
 from crashguard.report import retention
 from crashguard.report.files import encode_report
+from crashguard.report.retention import group_of
 
 REPORT = crash()
 
@@ -61,6 +63,63 @@ def test_raw_records_are_capped_unless_they_are_being_written(tmp_path, small_ca
         fcntl.flock(record, fcntl.LOCK_EX)
         retention.enforce_cap(tmp_path, paths[-1])
     assert set(tmp_path.iterdir()) == {paths[0], paths[3], *paths[13:]}
+
+
+class TimeIsUp(BaseException):
+    pass
+
+
+def with_time_for(reads, monkeypatch):
+    """Stop the work as the reporter's timer would, but after a count of files rather than of seconds."""
+    left = iter(range(reads))
+
+    def counted(*arguments):
+        if next(left, None) is None:
+            raise TimeIsUp
+        return group_of(*arguments)
+
+    monkeypatch.setattr(retention, "group_of", counted)
+
+
+@pytest.mark.parametrize("fingerprints", [1, 3, 500])
+def test_each_attempt_that_is_cut_short_gains_on_the_crashes(tmp_path, small_cap, monkeypatch, fingerprints):
+    paths = [put(tmp_path, n, f"1:{n % fingerprints}") for n in range(500)]
+    for _ in range(5):
+        before = len(list(tmp_path.iterdir()))
+        with_time_for(10, monkeypatch)
+        with pytest.raises(TimeIsUp):
+            retention.enforce_cap(tmp_path, paths[-1])
+        assert len(list(tmp_path.iterdir())) <= before - 2
+    assert all(path.exists() for path in (*paths[: min(fingerprints, 3)], *paths[-10:]))
+
+
+def test_a_folder_over_its_size_shrinks_before_all_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(retention, "MAX_BYTES", 10_000)
+    paths = [put(tmp_path, n) for n in range(50)]
+    with_time_for(3, monkeypatch)
+    with pytest.raises(TimeIsUp):
+        retention.enforce_cap(tmp_path, paths[-1])
+    assert set(tmp_path.iterdir()) == {paths[0], *paths[3:]}
+
+
+def test_of_very_many_fingerprints_the_newest_stay(tmp_path, small_cap):
+    paths = [put(tmp_path, n, f"1:{n}") for n in range(300)]
+    retention.enforce_cap(tmp_path, paths[-1])
+    assert set(tmp_path.iterdir()) == set(paths[-10:])
+
+
+def test_a_draft_goes_once_its_writer_is_gone(tmp_path):
+    stale, stalled, fresh = (
+        put(tmp_path, n).rename(tmp_path / f".20200101T{n:06}-41-0123abcd.json.0123abcd.tmp")
+        for n in range(3)
+    )
+    for draft in (stale, stalled):
+        os.utime(draft, (time.time() - 60,) * 2)
+    raw = put(tmp_path, 1, suffix="raw")
+    with open(raw) as record:
+        fcntl.flock(record, fcntl.LOCK_EX)
+        retention.enforce_cap(tmp_path, raw)
+    assert set(tmp_path.iterdir()) == {raw, stalled, fresh}
 
 
 def test_prune_deletes_old_files_of_crashguards_alone(cli, tmp_path):
