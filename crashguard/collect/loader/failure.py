@@ -80,7 +80,7 @@ def _examine_absence(failure: LoadFailure, subject: Lookup, search: Search, scen
     failure.searched = subject.searched
     tried = [os.path.join(folder, name) for place in subject.searched for folder in place.folders]
     if "/" in name:
-        tried = [search.absolute(name)]
+        tried = [search.path_named(name, subject.parent)]
     failure.broken_link = next(
         (path for path in tried if os.path.islink(path) and not os.path.exists(path)), None
     )

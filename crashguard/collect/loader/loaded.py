@@ -9,6 +9,7 @@ from functools import cached_property
 from os.path import basename
 
 from crashguard.collect.loader.image import Image
+from crashguard.collect.loader.tokens import expanded
 from crashguard.collect.process_memory import ProcessMemory
 from crashguard.collect.scene import Module
 
@@ -20,6 +21,7 @@ class Loaded:
         self.modules = modules
         self.memory = memory
         self.variables = variables
+        self.executable = modules[0].path if modules else None
         self.by_path = {module.path: module for module in modules}
         self._images: dict[str, Image | None] = {}
 
@@ -63,7 +65,8 @@ class Loaded:
 
     @cached_property
     def preloaded(self) -> list[str]:
-        names = re.findall(r"[^:\s]+", self.variables.get("LD_PRELOAD", ""))
+        listed = re.findall(r"[^:\s]+", self.variables.get("LD_PRELOAD", ""))
+        names = (expanded(name, self.executable, self.variables) for name in listed)
         paths = (self.by_name.get(name) or os.path.realpath(name) for name in names)
         return [path for path in paths if path in self.by_path]
 

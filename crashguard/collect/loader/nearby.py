@@ -50,7 +50,7 @@ def _roots(near: Iterable[str], search: Search, scene: Scene) -> list[Root]:
     prefixes = [dirname(dirname(dirname(site))) for site in sites]
     prefixes += [scene.variables[name] for name in _PREFIX_VARIABLES if scene.variables.get(name)]
     prefixes += [os.path.expanduser("~/.local"), "/usr/local", *sorted(glob.glob("/usr/local/cuda*"))]
-    flat = [*search.folders(scene.variables.get("LD_LIBRARY_PATH", ""))]
+    flat = [*search.library_path()]
     flat += [dirname(module.path) for module in search.loaded.modules]
     return [
         *((folder, MAX_DEPTH) for folder in (*beside, search.working_directory, *sites)),

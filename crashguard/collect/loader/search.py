@@ -10,13 +10,14 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from os.path import basename, dirname
 
 from crashguard.collect.loader.flaws import is_passed_over, own_c_library
 from crashguard.collect.loader.loaded import Loaded
+from crashguard.collect.loader.tokens import expanded, run_path_entries
 from crashguard.facts.loader import Place
 from crashguard.symbols.source import file_start
 
@@ -76,17 +77,29 @@ class Search:
         real_folder = os.path.realpath(dirname(joined)) if "/.." in joined else dirname(joined)
         return os.path.normpath(os.path.join(real_folder, basename(joined)))
 
-    def folders(self, listed: str, owner: str | None = None) -> tuple[str, ...]:
-        """Those of a search path. An empty entry means the working folder."""
-        origin = dirname(owner or "")
-        expanded = re.sub(r"\$ORIGIN\b|\$\{ORIGIN\}", lambda _: origin, listed) if owner else listed
-        entries = re.split("[:;]", expanded) if listed else []
+    def path_named(self, name: str, asker: Lookup | None) -> str:
+        """The file that a name with a slash stands for."""
+        return self.absolute(expanded(name, asker.path if asker else None, self.loaded.variables))
+
+    def library_path(self) -> tuple[str, ...]:
+        """The folders of LD_LIBRARY_PATH, in which $ORIGIN is the executable's."""
+        listed = self.loaded.variables.get("LD_LIBRARY_PATH")
+        entries = re.split("[:;]", listed) if listed else []
+        return self._folders(
+            expanded(each, self.loaded.executable, self.loaded.variables) for each in entries
+        )
+
+    def _run_path(self, listed: str, owner: str) -> tuple[str, ...]:
+        return self._folders(run_path_entries(listed, owner, self.loaded.variables))
+
+    def _folders(self, entries: Iterable[str]) -> tuple[str, ...]:
+        """An empty entry means the working folder."""
         return tuple(dict.fromkeys(self.absolute(os.path.join(entry, ".")) for entry in entries))
 
     def caller(self, path: str | None) -> Lookup | None:
         """The loaded library that calls `dlopen`, under the executable, whose RPATH counts for all."""
         lookup = None
-        for each in dict.fromkeys([*(module.path for module in self.loaded.modules[:1]), path]):
+        for each in dict.fromkeys([self.loaded.executable, path]):
             if each:
                 lookup = self._settle(Lookup(each, lookup), each, ALREADY_LOADED)
         return lookup
@@ -107,7 +120,7 @@ class Search:
         if name in self.loaded.by_name:
             return self._settle(lookup, self.loaded.by_name[name], ALREADY_LOADED)
         if "/" in name:
-            self._try(lookup, self.folders(name, parent.path if parent else None)[0], None)
+            self._try(lookup, self.path_named(name, parent), None)
             return lookup
         for place in self._places(parent):
             lookup.searched.append(place)
@@ -122,7 +135,7 @@ class Search:
         askers = list(parent.lineage()) if parent else []
         rpaths = [Place(f"the RPATH of {basename(each.name)}", each.rpath) for each in askers]
         runpaths = [Place(f"the RUNPATH of {basename(each.name)}", each.runpath or ()) for each in askers]
-        variable = Place("LD_LIBRARY_PATH", self.folders(self.loaded.variables.get("LD_LIBRARY_PATH", "")))
+        variable = Place("LD_LIBRARY_PATH", self.library_path())
         system = Place("the system's folders", system_folders())
         if own_c_library() == "musl":
             places = [
@@ -148,6 +161,6 @@ class Search:
         lookup.path, lookup.source = path, source
         if image := self.loaded.image(path):
             lookup.needed = image.needed
-            lookup.rpath = self.folders(image.rpath or "", path)
-            lookup.runpath = None if image.runpath is None else self.folders(image.runpath, path)
+            lookup.rpath = self._run_path(image.rpath or "", path)
+            lookup.runpath = None if image.runpath is None else self._run_path(image.runpath, path)
         return lookup
