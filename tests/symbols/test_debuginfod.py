@@ -1,6 +1,7 @@
 """--debuginfod against elfutils' own server, on loopback."""
 
 import contextlib
+import filecmp
 import functools
 import http.server
 import json
@@ -9,10 +10,13 @@ import shutil
 import socket
 import subprocess
 import threading
+import time
 
 import harness
 import pytest
 from symbols.samples import FULL_CHAIN, HERE, build, build_chain, build_id, chain_report, places
+
+from crashguard.symbols.debuginfod import Servers
 
 
 @contextlib.contextmanager
@@ -104,3 +108,69 @@ def test_a_wrong_file_from_a_server_is_not_kept(fetch, built_chain, tmp_path):
     assert "not the debug file of libchain.so" in said
     assert not complete
     assert not list((tmp_path / "cache").rglob("debuginfo"))
+
+
+@contextlib.contextmanager
+def serving(answer):
+    """A server that gives each request to `answer`."""
+    handler = type("Handler", (http.server.BaseHTTPRequestHandler,), {"do_GET": answer})
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as listener:
+        threading.Thread(target=listener.serve_forever, args=(0.01,)).start()
+        try:
+            yield f"http://127.0.0.1:{listener.server_port}"
+        finally:
+            listener.shutdown()
+
+
+def reply(request, status, content=b"", **headers):
+    request.send_response(status)
+    for name, value in headers.items():
+        request.send_header(name, value)
+    request.end_headers()
+    request.wfile.write(content)
+
+
+def test_a_folder_is_still_asked_after_a_miss(built_chain, tmp_path, monkeypatch, capsys):
+    stored = tmp_path / "my store/buildid" / build_id(built_chain) / "debuginfo"
+    stored.parent.mkdir(parents=True)
+    shutil.copy(built_chain, stored)
+    monkeypatch.setenv("DEBUGINFOD_URLS", f"file://{tmp_path}/absent {(tmp_path / 'my store').as_uri()}/")
+    monkeypatch.setenv("DEBUGINFOD_CACHE_PATH", str(tmp_path / "cache"))
+    servers = Servers()
+    assert servers.fetch("00ff", "libother.so") is None
+    assert filecmp.cmp(servers.fetch(build_id(built_chain), "libchain.so"), stored)
+    [complaint] = [line for line in capsys.readouterr().err.splitlines() if "nothing fetched" in line]
+    assert "/absent" in complaint
+
+
+def test_headers_from_a_file_reach_the_named_server_alone(fetch, built_chain, tmp_path):
+    (tmp_path / "headers").write_text("Authorization: Bearer hunter2\r\n\nhunter3\nX-Team:  a: b\n")
+    seen = []
+
+    def storage(request):
+        seen.append((request.headers["Authorization"], request.headers["X-Team"]))
+        reply(request, 200, built_chain.read_bytes())
+
+    def front(request):
+        seen.append((request.headers["Authorization"], request.headers["X-Team"]))
+        reply(request, 302, Location=elsewhere if request.path == "/moved" else "/moved")
+
+    with serving(storage) as elsewhere, serving(front) as url:
+        said, complete = fetch(url, DEBUGINFOD_HEADERS_FILE="headers")
+    assert seen == [("Bearer hunter2", "a: b")] * 2 + [(None, None)]
+    assert complete
+    assert "line 3 of" in said
+    assert "hunter" not in said
+
+
+def test_a_download_that_trickles_ends_at_the_time_limit(fetch):
+    def trickle(request):
+        reply(request, 200)
+        with contextlib.suppress(OSError):
+            while request.wfile.write(b"x"):
+                time.sleep(0.01)
+
+    with serving(trickle) as url:
+        said, complete = fetch(url, DEBUGINFOD_MAXTIME=2)
+    assert "DEBUGINFOD_MAXTIME" in said
+    assert not complete
