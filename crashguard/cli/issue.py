@@ -60,6 +60,9 @@ def _links(package: Package, title: str, body: str, report: ReportData) -> Itera
     hint = "" if short == body else " (a link holds only a short form; paste the text above over it)"
     yield f"New issue for {name}{hint}:"
     yield f"  {tracker.new_issue_link(title, short)}"
+    if templates := tracker.templates_link(title):
+        yield "If that opens a list of templates, blank issues are off. Pick the bug report from this link,"
+        yield f"which keeps the title, and paste the text above into it: {templates}"
     yield ""
     yield f"Search {name}'s issues for a duplicate first:"
     yield f"  {tracker.search_link(_search_words(redacted(report)))}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import os
+import platform
 from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,6 +15,7 @@ from crashguard.cli._arguments import Parser
 from crashguard.cli._reports import note, open_chosen, readable_reports
 from crashguard.render.terminal import printable
 from crashguard.report.errors import InputError
+from crashguard.report.secrets import REMOVED
 from crashguard.report.types import ReportData
 
 LEDGER = ".sent"  # In the report folder: one line for each report that a server took.
@@ -32,10 +34,11 @@ def main(arguments: list[str]) -> int:
         )
     if not find_spec("sentry_sdk"):
         raise InputError("send needs sentry-sdk: pip install 'crashguard[sentry]'")
-    return _send(readable_reports(options.dir) if options.all else [open_chosen(options)], dsn, options.dir)
+    reports = readable_reports(options.dir) if options.all else [open_chosen(options)]
+    return _send(reports, dsn, options.dir, is_chosen=not options.all)
 
 
-def _send(reports: Iterable[tuple[Path, ReportData]], dsn: str, folder: Path) -> int:
+def _send(reports: Iterable[tuple[Path, ReportData]], dsn: str, folder: Path, is_chosen: bool) -> int:
     from crashguard.integrations.sentry import NotDelivered, Rejected, Server
 
     server = Server(dsn)
@@ -47,8 +50,12 @@ def _send(reports: Iterable[tuple[Path, ReportData]], dsn: str, folder: Path) ->
             if entry in sent:
                 skipped += 1
                 continue
+            # A machine keeps its environment, but a backlog may span releases.
+            is_local = report["origin"] == "process" and report["system"].get("host") == platform.node()
+            release = _at_the_crash("SENTRY_RELEASE", report, ours_applies=is_chosen)
+            environment = _at_the_crash("SENTRY_ENVIRONMENT", report, ours_applies=is_chosen or is_local)
             try:
-                server.send(report)
+                server.send(report, release, environment)
             except NotDelivered as failure:
                 note(f"{path.name} was not sent: {failure}")
                 status = 1
@@ -59,9 +66,18 @@ def _send(reports: Iterable[tuple[Path, ReportData]], dsn: str, folder: Path) ->
             sent.add(entry)
             delivered += 1
             print(printable(f"Sent {path.name} to {server.name} as event {report['id'].replace('-', '')}"))
+    if delivered and not server.takes_attachments:
+        note(f"{server.name} limits attachments, so events went without their JSON report")
     if not (status or delivered):
         print(f"Nothing to send: {skipped} already sent to {server.name}." if skipped else "Nothing to send.")
     return status
+
+
+def _at_the_crash(variable: str, report: ReportData, ours_applies: bool) -> str | None:
+    """Unredacted, since Sentry matches it against the names that it knows."""
+    if recorded := report["environment"].get(variable):
+        return None if REMOVED in recorded else recorded
+    return (os.environ.get(variable) or None) if ours_applies else None
 
 
 @contextlib.contextmanager

@@ -49,5 +49,6 @@ def _distribution(folder: str, inside: str, top: str) -> metadata.Distribution |
 def _urls(distribution: metadata.Distribution) -> dict[str, str]:
     fields = distribution.metadata
     labelled = (entry.partition(",") for entry in fields.get_all("Project-URL") or ())
-    home = {"Homepage": fields["Home-page"]} if "Home-page" in fields else {}
-    return home | {label.strip(): url.strip() for label, _, url in labelled}
+    older = (("Homepage", "Home-page"), ("Download", "Download-URL"))
+    urls = {label: fields[field] for label, field in older if field in fields}
+    return urls | {label.strip(): url.strip() for label, _, url in labelled}

@@ -19,12 +19,14 @@ MAX_IMAGES = 1_000
 MAX_TAG = 199
 
 
-def sentry_event(report: ReportData) -> Json:
+def sentry_event(report: ReportData, release: str | None = None, environment: str | None = None) -> Json:
     threads = _threads(report)
     event = {
         "event_id": report["id"].replace("-", ""),
-        "timestamp": report["time"],
+        "timestamp": _timestamp(report["time"]),
         "platform": "native",
+        "release": release,
+        "environment": environment,
         "level": {"snapshot": "info", "hang": "error"}.get(report["kind"], "fatal"),
         "sdk": report["generator"],
         "fingerprint": [report["fingerprint"]],
@@ -32,7 +34,9 @@ def sentry_event(report: ReportData) -> Json:
         "threads": {"values": threads},
         "debug_meta": {"images": _images(report["libraries"])},
         "breadcrumbs": {
-            "values": [{"timestamp": b["time"], "message": b["text"]} for b in report["breadcrumbs"]]
+            "values": [
+                {"timestamp": _timestamp(b["time"]), "message": b["text"]} for b in report["breadcrumbs"]
+            ]
         },
         "tags": _tags(report),
         "contexts": _contexts(report),
@@ -55,6 +59,10 @@ def _cleaned(value: Any) -> Any:
     if isinstance(value, list):
         return [_cleaned(item) for item in value]
     return "\n".join(map(printable, value.split("\n"))) if isinstance(value, str) else value
+
+
+def _timestamp(time: str | None) -> str | None:
+    return time if time and time.endswith("Z") else None
 
 
 def _exception(report: ReportData, crashed: Json | None) -> Json:
@@ -95,8 +103,19 @@ def _threads(report: ReportData) -> list[Json]:
 
 
 def _stacktrace(thread: Thread, frames: list[Frame], report: ReportData) -> Json | None:
-    outermost_first = [_frame(frame, report) for frame in reversed(frames)]
-    return {"frames": outermost_first, "registers": thread["registers"]} if frames else None
+    if not frames:
+        return None
+    converted = [_frame(frame, report) for frame in frames]
+    for inner, caller in zip(frames, converted[1:], strict=False):
+        # The server looks up the address of each native frame, and would add the same inlined calls again.
+        if inner.get("inlined") and caller.get("instruction_addr"):
+            caller["platform"] = "other"
+    return {
+        "frames": converted[::-1],
+        "registers": thread["registers"],
+        # The server takes the first address that it looks up for the faulting one, not for a return address.
+        "instruction_addr_adjustment": "all" if frames[0].get("inlined") else None,
+    }
 
 
 def _frame(frame: Frame, report: ReportData) -> Json:
@@ -107,7 +126,7 @@ def _frame(frame: Frame, report: ReportData) -> Json:
             "abs_path": frame["file"],
             "lineno": frame["line"],
             "package": frame["library"],
-            "instruction_addr": frame["address"],
+            "instruction_addr": None if frame["inlined"] else frame["address"],
             "trust": {"frame-pointer": "fp", "code": "cfi"}.get(frame["trust"] or "", frame["trust"]),
             "in_app": is_significant(frame, report),
         }

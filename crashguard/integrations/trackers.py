@@ -15,7 +15,7 @@ _URL = re.compile(
 _TRACKER_LABEL = re.compile(r"issue|bug|tracker", re.IGNORECASE)
 _PROJECT_LABELS = (re.compile("source|repo|code|git", re.IGNORECASE), re.compile("home", re.IGNORECASE))
 _GITLAB_HOST = re.compile(r"gitlab\.|salsa\.debian\.org$|invent\.kde\.org$")
-_GITLAB_PAGE = re.compile(r"/-(?:/.*)?$|/(?:issues|tree|blob)(?:/.*)?$")
+_GITLAB_PAGE = re.compile(r"/-(?:/.*)?$|/(?:issues|tree|blob|repository)(?:/.*)?$")
 
 
 class Tracker(NamedTuple):
@@ -27,6 +27,13 @@ class Tracker(NamedTuple):
             return f"{self.url}/issues/new?{_query({'title': title, 'body': body})}"
         return f"{self.url}/-/issues/new?{_query({'issue[title]': title, 'issue[description]': body})}"
 
+    def templates_link(self, title: str) -> str | None:
+        """Where blank issues are off, GitHub sends a new issue's link to this page and drops its text.
+
+        The page hands a title on to the template that is chosen. An issue form takes no `body`.
+        """
+        return f"{self.url}/issues/new/choose?{_query({'title': title})}" if self.kind == "github" else None
+
     def search_link(self, words: str) -> str:
         """Closed issues too: the bug may be fixed in a later release."""
         if self.kind == "github":
@@ -35,7 +42,7 @@ class Tracker(NamedTuple):
 
 
 def find_tracker(urls: dict[str, str]) -> Tracker | None:
-    """The tracker that the package names; else the one beside its source; else its home page."""
+    """The tracker that the package names; else the one beside its source or downloads; else its home page."""
     links = [(label, match) for label, url in urls.items() if (match := _URL.fullmatch(url.strip()))]
     for label, link in links:
         if _TRACKER_LABEL.search(label):
@@ -47,7 +54,7 @@ def find_tracker(urls: dict[str, str]) -> Tracker | None:
 
 def _forge(link: re.Match[str]) -> Tracker | None:
     host, path = link["host"].lower(), link["path"] or ""
-    if host == "github.com":
+    if host in ("github.com", "codeload.github.com"):
         parts = path.strip("/").split("/")
         if len(parts) >= 2 and parts[0] not in ("sponsors", "orgs"):
             return Tracker("github", f"https://github.com/{parts[0]}/{parts[1].removesuffix('.git')}")

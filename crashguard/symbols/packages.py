@@ -176,9 +176,9 @@ def _distribution(folder: str) -> Package:
         "installer": _text(f"{folder}/INSTALLER", 64).strip() or None,
     }
     urls = dict(re.findall(r"^Project-URL: *([^,\n]+), *(\S+)", headers, re.MULTILINE)[:MAX_URLS])
-    home = _field("Home-page", headers)
-    if home and "://" in home:
-        urls.setdefault("Homepage", home)
+    for label, field in (("Homepage", "Home-page"), ("Download", "Download-URL")):
+        if (url := _field(field, headers)) and "://" in url:
+            urls.setdefault(label, url)
     if urls:
         package["urls"] = urls
     return package

@@ -7,6 +7,7 @@ import pytest
 from sample_reports import FAST, SITE, crash, finding, hostile, library, native, python, store
 
 from crashguard.integrations.trackers import MAX_LINK
+from crashguard.symbols.packages import packages_of
 
 
 def links(text):
@@ -22,6 +23,28 @@ def test_a_title_a_body_and_two_links(cli, tmp_path):
     assert text.startswith(f"Title: {fields['title'][0]}\n\n{fields['body'][0]}")
     assert parse_qs(urlsplit(search).query) == {"q": ["is:issue grid_sum"]}
     assert "Likely owner: fastgrid 2.4.1" in text
+
+
+def test_a_tracker_without_blank_issues_gets_the_title_through_its_templates(cli, tmp_path):
+    store(tmp_path, crash())
+    text = cli("issue").stdout
+    [query] = re.findall(r" https://github.com/grid/fastgrid/issues/new/choose\?(\S+)$", text, re.M)
+    assert parse_qs(query) == {"title": [text.splitlines()[0].removeprefix("Title: ")]}
+
+
+def test_the_download_url_leads_to_a_tracker(cli, tmp_path):
+    site = tmp_path / "site-packages"
+    (info := site / "tiles-1.0.dist-info").mkdir(parents=True)
+    (info / "RECORD").write_text("tiles/_core.so,,\n")
+    (info / "METADATA").write_text(
+        "Name: tiles\nVersion: 1.0\nHome-page: https://tiles.test\n"
+        "Download-URL: https://github.com/maps/tiles/archive/v1.0.tar.gz\n"
+    )
+    path = str(site / "tiles/_core.so")
+    for package in (None, packages_of([path], None)[path]):
+        store(tmp_path, crash([native("cut", path)], libraries=[library(path) | {"package": package}]))
+        assert links(cli("issue").stdout)[0].startswith("https://github.com/maps/tiles/issues/new?")
+    assert "Download" in package["urls"]
 
 
 @pytest.mark.parametrize("letter", ["x", "\N{SNAKE}", "\udcff"])

@@ -2,6 +2,7 @@ import gzip
 import http.server
 import json
 import os
+import platform
 import socket
 import subprocess
 import threading
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import harness
 import pytest
-from sample_reports import crash, hostile, native, store, thread
+from sample_reports import FAST, crash, hostile, native, store, thread
 
 from crashguard.integrations.sentry_event import sentry_event
 
@@ -109,6 +110,90 @@ def test_a_report_that_is_not_taken_stays_unsent(cli, tmp_path, server, reply, w
     assert cli("send", "--all", env=server.env).stdout.count("Sent ") == 2
 
 
+def items(server):
+    return [[json.loads(line) for line in body.splitlines()[1:]] for _, _, body in server.posts]
+
+
+@pytest.mark.parametrize("category", ["attachment", "attachment;attachment_item"])
+@pytest.mark.parametrize(("statuses", "posts"), [([429], 4), ([429] * 4, 4), ([200], 3)])
+def test_a_limit_on_attachments_holds_up_no_event(cli, tmp_path, server, category, statuses, posts):
+    for _ in range(3):
+        store(tmp_path, crash())
+    limits = {"X-Sentry-Rate-Limits": f"86400:{category}:organization", "Retry-After": "86400"}
+    server.replies += [(status, limits) for status in statuses]
+    outcome = cli("send", "--all", env=server.env)
+    assert (outcome.returncode, outcome.stdout.count("Sent ")) == (0, 3)
+    assert "limits attachments" in outcome.stderr
+    assert [len(lines) for lines in items(server)] == [4] + [2] * (posts - 1)
+    assert "3 already sent" in cli("send", "--all", env=server.env).stdout
+
+
+@pytest.mark.parametrize("limits", ["9:attachment:key, 42:error:key", "42::key", "42"])
+def test_a_limit_on_events_is_not_taken_for_one_on_attachments(cli, tmp_path, server, limits):
+    store(tmp_path, crash())
+    server.replies.append((429, {"X-Sentry-Rate-Limits": limits}))
+    outcome = cli("send", env=server.env)
+    assert (outcome.returncode, len(server.posts)) == (1, 1)
+    assert "in 42 s" in outcome.stderr
+
+
+SENDERS = {"SENTRY_RELEASE": "app@2", "SENTRY_ENVIRONMENT": "cron"}
+
+
+def test_the_release_and_environment_are_those_of_the_crash(cli, python, server):
+    release = "9fceb02d0ae598e95dc970b74767f19372d61af8"
+    script = "import crashguard, ctypes; crashguard.install(); ctypes.string_at(8)"
+    python(script, env={"SENTRY_RELEASE": release, "SENTRY_ENVIRONMENT": "staging"})
+    cli("send", env=server.env | SENDERS)
+    [[_, event, *_]] = items(server)
+    assert (event["release"], event["environment"]) == (release, "staging")
+
+
+@pytest.mark.parametrize(
+    ("options", "host", "expected"),
+    [
+        ([], "elsewhere", ("app@2", "cron")),
+        (["--all"], platform.node(), (None, "cron")),
+        (["--all"], "elsewhere", (None, None)),
+    ],
+)
+def test_the_senders_variables_where_a_report_has_none(cli, tmp_path, server, options, host, expected):
+    store(tmp_path, crash(system={"host": host}))
+    cli("send", *options, env=server.env | SENDERS)
+    [[_, event, *_]] = items(server)
+    assert (event.get("release"), event.get("environment")) == expected
+
+
+def with_inlined_calls():
+    return crash(
+        [
+            native("at", FAST, inlined=True),
+            native("row", FAST, inlined=True),
+            native("grid_sum", FAST),
+            native("call", FAST, address="0x7f0000002000"),
+        ]
+    )
+
+
+def test_the_server_is_not_asked_to_expand_inlined_calls_again():
+    stack = sentry_event(with_inlined_calls())["exception"]["values"][0]["stacktrace"]
+    assert [(f["function"], f.get("instruction_addr"), f.get("platform")) for f in stack["frames"]] == [
+        ("call", "0x7f0000002000", None),
+        ("grid_sum", "0x7f0000001234", "other"),
+        ("row", None, None),
+        ("at", None, None),
+    ]
+    assert stack["instruction_addr_adjustment"] == "all"
+
+
+def test_a_time_with_an_offset_is_sent_in_utc(cli, tmp_path, server):
+    time = "2026-03-01T01:30:00.250+02:00"
+    store(tmp_path, crash(time=time, breadcrumbs=[{"time": time, "text": "x"}]))
+    cli("send", env=server.env)
+    [[_, event, *_]] = items(server)
+    assert event["timestamp"] == event["breadcrumbs"]["values"][0]["timestamp"] == "2026-02-28T23:30:00.250Z"
+
+
 def test_one_rejected_report_does_not_hold_up_the_others(cli, tmp_path, server):
     for _ in range(2):
         store(tmp_path, crash())
@@ -152,13 +237,21 @@ def test_many_threads_fit_in_an_event():
 
 
 @pytest.mark.parametrize(
-    "report", [crash(), hostile(), crash(kind="killed", signal=None, threads=[], time=None)]
+    "report",
+    [
+        crash(),
+        hostile(),
+        with_inlined_calls(),
+        crash(time="noon"),
+        crash(kind="killed", signal=None, threads=[], time=None),
+    ],
 )
 def test_sentrys_normalizer_finds_no_fault(report):
     processing = pytest.importorskip("sentry_relay.processing")
     normalized = processing.StoreNormalizer().normalize_event(sentry_event(report))
     assert "errors" not in normalized
     assert '"err"' not in json.dumps(normalized.get("_meta", {}))
+    assert json.dumps(normalized).count('"other"') == json.dumps(sentry_event(report)).count('"other"')
     assert normalized["fingerprint"] == [report["fingerprint"]]
 
 
