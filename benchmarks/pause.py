@@ -15,11 +15,11 @@ from pathlib import Path
 
 LOADS = {
     "small": "",
-    "100 threads": "[threading.Thread(target=time.sleep, args=[999], daemon=True).start() for _ in range(100)]",
+    "100 threads": "for _ in range(100): _thread.start_new_thread(time.sleep, (999,))",
     "1 GB": "heap = [b'x' * 10**7 for _ in range(100)]",
 }
 PROGRAM = """
-import crashguard, select, signal, sys, threading, time
+import _thread, crashguard, select, signal, sys, time
 crashguard.install(sys.argv[1], output="none")
 crashguard.dump_on(signal.SIGUSR1)
 {load}

@@ -12,6 +12,7 @@
 #include "hooks/got.h"
 #include "install.h"
 #include "preload/shim/shim.h"
+#include "report/helper.h"
 #include "unwind/modules.h"
 
 static pthread_once_t prepared = PTHREAD_ONCE_INIT, hooked = PTHREAD_ONCE_INIT;
@@ -29,6 +30,7 @@ static void prepare(void)
     cg_messages_prepare();
     cg_process_prepare();
     cg_tasks_prepare();
+    cg_helper_prepare();
     cg_alt_stacks_prepare();
     atexit(cg_before_exit);
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -18,6 +19,15 @@ static _Alignas(16) char stack[128 << 10], copys_stack[64 << 10], siblings_stack
 static int (*helpers_work)(void);
 static int64_t helpers_deadline;
 static bool is_emulated;
+
+/* Valgrind makes a fork of the helper, and ends a process for any other kind of clone. */
+static bool is_under_valgrind;
+
+void cg_helper_prepare(void)
+{
+    const char *preloaded = getenv("LD_PRELOAD");
+    is_under_valgrind = preloaded && strstr(preloaded, "/vgpreload_core");
+}
 
 static void close_between(unsigned first, unsigned last)
 {
@@ -85,6 +95,8 @@ static int start_copy(void *work)
 
 pid_t cg_continue_in_copy(int (*work)(void), int64_t deadline)
 {
+    if (is_under_valgrind)
+        return -1;
     helpers_deadline = deadline;
     return clone(start_copy, copys_stack + sizeof copys_stack, CLONE_PARENT, work);
 }
@@ -98,6 +110,8 @@ static int start_sibling(void *work)
 
 pid_t cg_start_beside_helper(int (*work)(void))
 {
+    if (is_under_valgrind)
+        return -1;
     return clone(start_sibling, siblings_stack + sizeof siblings_stack, CLONE_VM, work);
 }
 

@@ -10,6 +10,9 @@
 
 enum { CG_NO_HELPER = -2, CG_HELPER_KILLED = -1 };
 
+/* At install time. */
+void cg_helper_prepare(void);
+
 /* Returns the work's result, from 0 to 255, or one of the above. All signals must be blocked. */
 int cg_run_in_helper(int (*work)(void), int64_t deadline);
 

@@ -392,3 +392,14 @@ def test_an_overrun_has_damaged_the_loaders_list(program):
     assert {frame["trust"] for frame in frames if frame["kind"] == "native"} == {"context", "cfi"}
     paths = [library["path"] for library in outcome.report["libraries"]]
     assert len(paths) == len(set(paths)) and any("_crashguard_native" in path for path in paths)
+
+
+def test_under_valgrind(program):
+    if not shutil.which("valgrind"):
+        pytest.skip("needs valgrind")
+    script = (
+        "crashguard.install(report_timeout=60); print(crashguard.snapshot().exists(), flush=True); crash()"
+    )
+    outcome = program(script, launcher=("valgrind", "-q", "--tool=none", sys.executable), timeout=180)
+    assert (outcome.returncode, outcome.stdout) == (-signal.SIGSEGV, "True\n")
+    assert in_order(crashed_thread(outcome.reports[1])["frames"], "read_at", "crash")
