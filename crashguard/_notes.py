@@ -14,6 +14,8 @@ MAX_VALUE = 1_000
 MAX_KEYS = 256  # For the process, and for each thread. Past it, the oldest key goes.
 BREADCRUMB_SLOTS = 100
 
+_WORD_CHARACTERS = "".join(map(chr, range(ord("!"), ord("~") + 1))).replace('"', "").replace("'", "")
+
 _breadcrumbs = itertools.count()
 _new_slots = itertools.count(BREADCRUMB_SLOTS)
 _free_slots: list[int] = []
@@ -74,7 +76,12 @@ def _text(value: object, limit: int) -> str:
         text = str.__str__(value) if isinstance(value, str) else str.__str__(str(value))
     except Exception:
         text = f"<{type(value).__name__} whose str() fails>"
-    return text if len(text) <= limit else f"{text[: limit - 3]}..."
+    if len(text) <= limit:
+        return text
+    # The word that the limit falls in goes too: half a secret would no longer be recognised.
+    head = text[: limit - 3]
+    whole = head.rstrip(_WORD_CHARACTERS) if text[limit - 3] in _WORD_CHARACTERS else head
+    return f"{whole if len(head) - len(whole) <= limit // 4 else head}..."
 
 
 def _take_slot() -> int:

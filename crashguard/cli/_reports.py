@@ -59,7 +59,7 @@ def add_view_options(parser: Parser) -> None:
     )
     parser.add_argument("--all", action="store_true", help="every frame and thread, with nothing folded")
     parser.add_argument(
-        "--redact", action="store_true", help="replace the home folder, the user name and the host name"
+        "--redact", action="store_true", help="remove private names and possible secrets, for sharing"
     )
 
 

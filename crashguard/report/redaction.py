@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 import re
+from functools import cache
 from typing import Any
 
-from crashguard.report.secrets import scrub, scrub_report
+from crashguard.report.free_text import masked_text, thin_out
+from crashguard.report.secrets import scrub, scrub_path, scrub_report
 from crashguard.report.types import ReportData
 
 USER, HOST = "[user]", "[host]"
@@ -34,6 +36,7 @@ def redacted(report: ReportData) -> ReportData:
     text = json.dumps(report)
     copy: ReportData = json.loads(text)
     scrub_report(copy)  # Again, since another tool or an older release may have written the file.
+    thin_out(copy)
     others = list(dict.fromkeys(_HOME_FOLDER.findall(text)))[:MAX_HOMES]
     shared: ReportData = _Identity(copy, others).remove_from(copy)
     if shared["process"].get("user"):
@@ -45,7 +48,8 @@ def redacted(report: ReportData) -> ReportData:
 
 def redacted_text(text: str, report: ReportData) -> str:
     """Text that was made from the report before it was redacted."""
-    shared: str = _Identity(report, _HOME_FOLDER.findall(text)[:MAX_HOMES]).remove_from(scrub(text))
+    identity = _Identity(report, _HOME_FOLDER.findall(text)[:MAX_HOMES])
+    shared: str = identity.remove_from(masked_text(scrub(text), report))
     return shared
 
 
@@ -58,6 +62,7 @@ class _Identity:
         names = dict.fromkeys([host, host.partition(".")[0]], HOST)
         names |= dict.fromkeys([report["process"].get("user") or "", *other_users], USER)
         self._home = re.compile(rf"(?<![\w.~-]){re.escape(home)}(?![\w-]|\.\w)") if home[:1] == "/" else None
+        self._without_tokens = cache(scrub_path)
         self._anywhere: list[tuple[re.Pattern[str], str]] = []
         self._standing_alone: list[tuple[re.Pattern[str], str]] = []
         for name in sorted(names.keys() - {"", USER, HOST}, key=len, reverse=True):
@@ -80,6 +85,7 @@ class _Identity:
         return {k: item if _FIXED.fullmatch(k) else self.remove_from(item, k) for k, item in value.items()}
 
     def _text(self, text: str, is_code: bool) -> str:
+        text = self._without_tokens(text)  # For the fields that are not free text, such as paths.
         if self._home:
             text = self._home.sub("~", text)
         text = _HOME_FOLDER.sub(f"/home/{USER}", text)

@@ -1,80 +1,27 @@
-"""Remove tokens, passwords and URL credentials.
+"""Remove tokens, passwords and URL credentials, before a report is stored.
 
-A secret is known by its name (`password=...`) or by its form (`ghp_...`), never by looking random: build
-ids, hashes and mangled symbols look random too. Every pattern takes time in proportion to the text.
+Here a secret is known by its name (`password=...`) or by its form (`ghp_...`). What only looks random goes
+when a report is shared.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 
+from crashguard.report.named_secrets import option_suspicion, spans_by_name, spans_in_value
 from crashguard.report.roles import all_stacks
+from crashguard.report.secret_forms import COMMANDS, SHORTEST_CUT, TOKENS, Span, spans_by_form
+from crashguard.report.secret_names import Suspicion, looks_secret, may_be_secret, suspicion
 from crashguard.report.types import ReportData
 
+__all__ = ["REMOVED", "looks_secret", "scrub", "scrub_command", "scrub_path", "scrub_report"]
+
 REMOVED = "[removed]"
-MAX_ECHOES = 100  # Secrets that are also looked for where they have no name.
-
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_FILLERS = frozenset(("value", "str", "string", "text", "bytes", "hex", "b", "base", "hash", "header"))
-_SECRET_ENDINGS = (
-    *("password", "passwords", "passwd", "passphrase", "passcode", "secret", "secrets", "credential"),
-    *("credentials", "creds", "apikey", "accesskey", "secretkey", "privatekey", "authkey", "sessionid"),
-)
-_SECRET_WORDS = frozenset(("auth", "authorization", "bearer", "cookie", "cookies", "jwt", "pw", "pwd"))
-_SECRET_KEYS = re.compile(
-    "access|account|admin|api|app|auth|client|consumer|deploy|encryption|fernet|hmac|licen[cs]e|master"
-    "|private|secret|service|session|shared|signing|ssh|storage|subscription"
-)
-# What stands before `token`, `pass` or `KEY` in the names of parsers, models and tables.
-_INNOCENT_KINDS = re.compile(
-    "backward|bos|cache|cancel|cancellation|cls|cur|current|end|eos|first|foreign|forward|last|mask|max|min"
-    "|multi|next|num|one|pad|partition|per|prev|primary|render|row|second|sep|single|sort|special|start|stop"
-    "|two|unk"
-)
-
-_KNOWN_FORMS = re.compile(
-    r"(?<![\w-])(?:gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}|gl(?:pat|rt|dt)-[\w.-]{16,}"
-    r"|xox[abeprs]-[\w-]{10,}|[sr]k_(?:live|test)_\w{10,}|sk-(?=[\w-]{0,60}[A-Z\d])[\w-]{20,}"
-    r"|(?:hf|npm|gsk)_[A-Za-z0-9]{30,}|pypi-Ag[\w-]{20,}|A[KS]IA[A-Z0-9]{16}\b|AIza[\w-]{30,}"
-    r"|ya29\.[\w-]{20,}|hvs\.[\w-]{20,}|sntry[su]_[\w+/=]{20,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
-    r"|(?<=\b[Bb]earer )(?=[A-Za-z]{0,15}[\d._-]|\w{16})[\w.~+/=-]{8,}"
-    r"|(?<=hooks\.slack\.com/services/)[\w/]+"
-    r"|(?:(?<=[?&]sig=)|(?<=[?&]key=)|(?<=[?&-][Ss]ignature=))[\w%+/=-]{8,}"
-    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]{0,20}PRIVATE KEY-----|\Z)",
-    re.ASCII,
-)
-# The second form is a password with an unescaped slash; a port and a path are not one.
-_URL_CREDENTIALS = re.compile(r"(?<=://)(?!git@)(?:[^\s/\"']+|[^\s/:]{1,99}:(?!\d+/)[^\s@\"']{1,199})(?=@)")
-_NAME = re.compile(
-    r"(?<![\w.-])(?P<name>[\w.-]+)(?:(?P<quote>\\?[\"'])\]?)?"
-    r"(?P<link>(?:: ?str)?[ \t]{0,40}(?:[=!:]=|=>?|:(?!:))[ \t]{0,40}|(?<=[\"']), ?(?=[\"'])| (?![-=]))"
-)
-_QUOTED = re.compile(
-    r"""(?:\([^,()]{0,99}, ?)?[bru]{0,2}(\\?)("{3}|'{3}|["'])(?P<secret>(?:(?!\1\2)\\?.)*)"""
-)
-_BARE = re.compile(r"(?:(?i:basic|bearer|token) +)?(?P<secret>(?:(?![&;,][\w.-]{1,40}=)[^\s\"'])+)")
-_NO_SECRET = re.compile(
-    r"(?:None|True|False|null|NULL|nullptr|true|false)\b|(?:\w+ )?\[removed\]|[A-Za-z_][\w.]{0,99}[(\[]"
-    r"|\$?\{\w{0,99}\}|%s|\*{3}"
-)
-_PROSE = re.compile(r"(?:Assertion|[Ii]nvalid|[Ff]ailed|[Cc]annot|[Nn]ot?|[Mm]issing|[Ee]xpected|[Uu]nable) ")
-_LITERAL = re.compile(r"""(["'])(?:\\.|(?!\1).)*\1?|#.*""")
-
-
-def looks_secret(name: str) -> bool:
-    """Whether the name of a variable, option, key or local suggests that it holds a secret."""
-    words = [word.lower() for word in _WORD.findall(name[-100:])]
-    while words and words[-1] in _FILLERS:
-        words.pop()
-    if not words or name in ("PWD", "OLDPWD"):
-        return False
-    last, kind = words[-1], words[-2] if len(words) > 1 else ""
-    if last in _SECRET_WORDS or last.endswith(_SECRET_ENDINGS):
-        return True
-    if last == "key" and not (kind and name.isupper()):
-        return bool(_SECRET_KEYS.fullmatch(kind))
-    return (last in ("key", "pass") or last.endswith("token")) and not _INNOCENT_KINDS.fullmatch(kind)
+MAX_ECHOES = 200  # Secrets that are also looked for where they have no name.
+SHORTEST_ECHO = 6
+LITERAL_OR_COMMENT = r"""(["'])(?:\\.|(?!\1).)*\1?|#.*"""
 
 
 def scrub(text: str) -> str:
@@ -85,23 +32,26 @@ def scrub_command(argv: list[str]) -> list[str]:
     return _Scrubber().command(argv)
 
 
+def scrub_path(path: str) -> str:
+    """For a path or a symbol, where only a provider's token or a URL's credentials can be told."""
+    return _Scrubber().without(path, spans_by_form(path, TOKENS))
+
+
 def scrub_report(report: ReportData) -> None:
     """Remove secrets in place. One that is recognised in one part goes from the other parts too."""
     scrubber = _Scrubber()
-    _rewrite(report, scrubber.text, scrubber.source, scrubber.named, scrubber.command)
+    rewrite(report, cache(scrubber.text), cache(scrubber.source), scrubber.named, scrubber.command)
     # A short plain word, such as the password "postgres", would take innocent text with it.
-    echoes = [s for s in scrubber.found if 6 <= len(s) <= 500 and (len(s) >= 12 or not s.isalpha())]
-    if echoes:
-        choices = "|".join(map(re.escape, sorted(echoes[:MAX_ECHOES], key=len, reverse=True)))
-        pattern = re.compile(rf"(?<![A-Za-z0-9])(?:{choices})(?![A-Za-z0-9])")
-
-        def remove(text: str) -> str:
-            return pattern.sub(REMOVED, text)
-
-        _rewrite(report, remove, remove, lambda _, value: remove(value), lambda argv: [*map(remove, argv)])
+    echoes = [
+        s for s in scrubber.found if SHORTEST_ECHO <= len(s) <= 500 and (len(s) >= 12 or not s.isalpha())
+    ]
+    if echoes := sorted(echoes[:MAX_ECHOES], key=len, reverse=True):
+        remove = cache(lambda text: _without_echoes(text, echoes))
+        rewrite(report, remove, remove, lambda _, value: remove(value), lambda argv: [*map(remove, argv)])
+    renew_signature(report)
 
 
-def _rewrite(
+def rewrite(
     report: ReportData,
     text: Callable[[str], str],
     source: Callable[[str], str],
@@ -114,6 +64,9 @@ def _rewrite(
         process["command"] = command(argv)
     if (parent := process.get("parent")) and parent["command"]:
         parent["command"] = command(parent["command"])
+    if role := process.get("role"):
+        process["role"] = text(role)
+    report["signature"] = text(report["signature"])
     report["message"] = report["message"] and text(report["message"])
     report["environment"] = {k: v and named(k, v) for k, v in report["environment"].items()}
     report["annotations"] = {text(k): named(k, v) for k, v in report["annotations"].items()}
@@ -125,14 +78,42 @@ def _rewrite(
         finding["summary"] = text(finding["summary"])
         finding["evidence"] = [text(line) for line in finding["evidence"]]
         finding["advice"] = finding["advice"] and text(finding["advice"])
+        for stack in finding.get("stacks", ()):
+            stack["title"] = text(stack["title"])
     for thread in report["threads"]:
         thread["name"] = thread["name"] and text(thread["name"])
         thread["annotations"] = {text(k): named(k, v) for k, v in thread["annotations"].items()}
-    for frame in (frame for stack in all_stacks(report) for frame in stack):
+    for frame in (frame for frames in all_stacks(report) for frame in frames):
         if frame["kind"] == "python":
             frame["source"] = frame["source"] and source(frame["source"])
             for local in frame["locals"] or ():
                 local["value"] = local["value"] and named(local["name"], local["value"])
+
+
+def renew_signature(report: ReportData) -> None:
+    """A signature that was made from the message or the command has lost what marked a secret in them."""
+    quoted = [report["message"] or "", *(report["process"].get("command") or ())]
+    if report["signature"] and any(REMOVED in text for text in quoted):
+        from crashguard.report.fingerprint import identify
+
+        renewed, wordless = report.copy(), report.copy()
+        wordless["message"], wordless["process"] = None, report["process"] | {"command": None}
+        identify(renewed)
+        identify(wordless)
+        if renewed["signature"] != wordless["signature"]:
+            report["signature"] = renewed["signature"]
+
+
+def _without_echoes(text: str, secrets: list[str]) -> str:
+    for secret in secrets:
+        if (start := text.rfind(secret[:SHORTEST_ECHO])) < 0:
+            continue
+        head = text[start : start + len(secret) + 2].partition("...")[0]
+        if len(text) >= SHORTEST_CUT and head != secret and secret.startswith(head):
+            text = text[:start] + REMOVED + text[start + len(head) :]
+        if secret in text:
+            text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])", REMOVED, text)
+    return text
 
 
 class _Scrubber:
@@ -142,71 +123,70 @@ class _Scrubber:
         self.found: dict[str, None] = {}  # An ordered set.
 
     def text(self, text: str) -> str:
-        return self._by_name(self._by_form(text), bare_values=True)
+        return self.without(text, _spans(text))
 
     def source(self, line: str) -> str:
-        """In code only a literal or a comment can hold a secret: `token=token` does not."""
-        line = self._by_name(self._by_form(line), bare_values=False)
-        return _LITERAL.sub(lambda literal: self._by_name(literal[0], bare_values=True), line)
+        spans = [*spans_by_form(line), *spans_by_name(line, is_code=True)]
+        if "'" in line or '"' in line or "#" in line:
+            for part in re.finditer(LITERAL_OR_COMMENT, line):
+                spans += _moved(spans_by_name(part[0]), part.start())
+        return self.without(line, spans)
 
     def named(self, name: str, value: str) -> str:
-        if value and looks_secret(name) and not _NO_SECRET.fullmatch(value):
-            return self._remove(value.removeprefix("b'").strip("'\""))
-        return self.text(value)
+        level = suspicion(name)
+        spans = [*spans_in_value(value, level)] if level else []
+        return self.without(value, [*spans, *_spans(value)])
 
     def command(self, argv: list[str]) -> list[str]:
-        scrubbed = []
-        for before, word in zip(["", *argv], argv, strict=False):
+        # One line, in which each argument is one word and keeps its length.
+        line = " ".join(word.replace(" ", "_") for word in argv)
+        hidden = bytearray(len(line))
+        for start, end in spans_by_form(line, COMMANDS):
+            hidden[start:end] = b"\1" * (end - start)
+        scrubbed, offset, level, takes_more = [], 0, Suspicion.NONE, False
+        for word in argv:
+            spans = [*_spans(word)]
+            if (start := hidden.find(1, offset, offset + len(word)) - offset) >= 0:
+                spans.append((start, len(word)))
             name, equals, value = word.partition("=")
-            if _takes_secret(before) and not word.startswith("--"):
-                scrubbed.append(self._remove(word))
-            elif equals and re.fullmatch(r"[\w.+-]+", name) and looks_secret(name):
-                scrubbed.append(f"{name}={self.named(name, value)}")
-            else:
-                scrubbed.append(self.text(word))
+            if equals and name.strip("+").replace("-", "_").replace(".", "_").isidentifier():
+                spans += _moved(spans_in_value(value, suspicion(name)), len(name) + 1)
+            if level and not (
+                word.startswith("--") and (equals or not may_be_secret(word.replace("-", "_")))
+            ):
+                spans += spans_in_value(word, level)
+                level = Suspicion.DOUBTFUL if takes_more else Suspicion.NONE
+            if word.startswith("-"):
+                level, takes_more = option_suspicion(word), word.endswith("s") and not word.endswith("ss")
+            scrubbed.append(self.without(word, spans))
+            offset += len(word) + 1
         return scrubbed
 
-    def _remove(self, secret: str) -> str:
-        if secret != REMOVED:
-            self.found[secret] = None
-        return REMOVED
-
-    def _by_form(self, text: str) -> str:
-        text = _KNOWN_FORMS.sub(lambda match: self._remove(match[0]), text)
-        return _URL_CREDENTIALS.sub(lambda match: self._remove(match[0].split(":", 1)[-1]), text)
-
-    def _by_name(self, text: str, bare_values: bool) -> str:
+    def without(self, text: str, spans: Iterable[Span]) -> str:
         pieces, done = [], 0
-        for name in _NAME.finditer(text):
-            if name.start() >= done and (span := _value_span(name, bare_values)):
-                pieces += [text[done : span[0]], self._remove(text[span[0] : span[1]])]
-                done = span[1]
+        for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
+            secret = text[start:end]
+            if not secret or REMOVED.startswith(secret) and text.startswith(REMOVED, start):
+                continue
+            if start >= done:
+                pieces += [text[done:start], REMOVED]
+            done = max(done, end)
+            if text.endswith("://", 0, start):
+                secret = secret.split(":", 1)[-1]
+            self.found[secret.removeprefix("b'").strip("'\"")] = None
         return "".join(pieces) + text[done:]
 
 
-def _takes_secret(word: str) -> bool:
-    is_option = word.startswith("-") and "=" not in word and " " not in word
-    return is_option and not word.startswith(("--no-", "--use-", "--ask-")) and looks_secret(word)
+def _moved(spans: Iterable[Span], offset: int) -> list[Span]:
+    return [(start + offset, end + offset) for start, end in spans]
 
 
-def _value_span(name: re.Match[str], bare_values: bool) -> tuple[int, int] | None:
-    """Where the secret lies that follows this name and its `=`, `:` or space, if one does."""
-    text, start, link = name.string, name.end(), name["link"].strip()
-    if not (looks_secret(name["name"]) if link else _takes_secret(name["name"])):
-        return None
-    if link == "," and not (name["name"].isupper() or name["name"].startswith("-")):
-        return None  # getenv("API_KEY", "default") holds one; ["password", "email"] does not.
-    labels = link == ":" and not name["quote"]
-    if labels and (text[name.start() - 1 : name.start()] == "/" or _PROSE.match(text, start)):
-        return None  # /etc/passwd: No such file
-    shortest = 8 if name["name"].lower() in ("token", "pass") and link != "=" else 1  # Unexpected token: ')'
-    if value := _QUOTED.match(text, start):
-        secret = value["secret"]
-        if _NO_SECRET.fullmatch(secret):
-            return None
-    elif bare_values and link not in ("==", "!=") and not _NO_SECRET.match(text, start):
-        value = _BARE.match(text, start)
-        secret = value["secret"].rstrip(".,;)]}\\") if value else ""
-    if not value or len(secret) < shortest:
-        return None
-    return value.start("secret"), value.start("secret") + len(secret)
+def _spans(text: str) -> Iterator[Span]:
+    yield from spans_by_form(text)
+    yield from spans_by_name(text)
+    if "%3" in text:
+        for word in re.finditer(r"[\w%.~+-]+", text):
+            if "%3" in word[0]:
+                decoded = re.sub(r"%([0-7][\dA-Fa-f])", lambda code: chr(int(code[1], 16)), word[0])
+                if any(spans_by_form(decoded)) or any(spans_by_name(decoded)):
+                    yield word.span()
