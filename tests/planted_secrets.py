@@ -76,7 +76,7 @@ connect()
 
 
 class Planted:
-    """`script`, `arguments`, `env` and `plan` make the crash. `named` and `bare` map secrets to their places."""
+    """The parts of one crashing program. `named` and `bare` map its secrets to their places."""
 
     def __init__(self, seed):
         self._chance = random.Random(seed)

@@ -10,7 +10,7 @@ from crashguard.report.random_words import WORD, mask_random
 from crashguard.report.roles import all_stacks
 from crashguard.report.secret_names import reads_as_words
 from crashguard.report.secrets import LITERAL_OR_COMMENT, REMOVED, renew_signature, rewrite
-from crashguard.report.types import ReportData
+from crashguard.report.types import PythonFrame, ReportData
 
 _OPTION = re.compile(r"--[\w.-]+=?|-[A-Za-z]|\+?[A-Za-z_][\w.]*=")
 
@@ -23,6 +23,10 @@ def thin_out(report: ReportData) -> None:
     rewrite(report, mask, mask, lambda _, value: mask(value), lambda argv: [*map(mask, argv)])
     if folder := report["process"].get("working_directory"):
         report["process"]["working_directory"] = mask(folder)
+    for frame in _python_frames(report):
+        for local in frame["locals"] or ():
+            if "[" in local["name"]:  # A dict's key is data.
+                local["name"] = mask(local["name"])
     renew_signature(report)
 
 
@@ -36,11 +40,14 @@ def _leave_out(report: ReportData) -> None:
         parent["command"] = parent["command"][0].split()[:1] or None  # A process's title is one argument.
     if argv := process.get("command"):
         process["command"] = [argv[0], *map(_argument, argv, argv[1:])]
-    for frame in (frame for stack in all_stacks(report) for frame in stack):
-        if frame["kind"] == "python":
-            frame["source"] = frame["source"] and _without_comment(frame["source"])
-            for local in frame["locals"] or ():
-                local["value"] = local["value"] and re.sub(LITERAL_OR_COMMENT, _literal, local["value"])
+    for frame in _python_frames(report):
+        frame["source"] = frame["source"] and _without_comment(frame["source"])
+        for local in frame["locals"] or ():
+            local["value"] = local["value"] and re.sub(LITERAL_OR_COMMENT, _literal, local["value"])
+
+
+def _python_frames(report: ReportData) -> list[PythonFrame]:
+    return [frame for stack in all_stacks(report) for frame in stack if frame["kind"] == "python"]
 
 
 def _argument(before: str, word: str) -> str:
@@ -64,5 +71,6 @@ def _literal(part: re.Match[str]) -> str:
 def _needed_words(report: ReportData) -> set[str]:
     frames = (frame for stack in all_stacks(report) for frame in stack if frame["kind"] != "gap")
     names = {name for frame in frames for name in (frame["function"], frame["file"])}
+    names.update(re.findall(r"[Ss]ymbol(?: not found)?\W{1,4}(\w+)", report["message"] or ""))
     facts = [report["libraries"], report["python"], report.get("loader_history"), [*names]]
     return set(WORD.findall(json.dumps(facts)))

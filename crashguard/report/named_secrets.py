@@ -13,20 +13,33 @@ from crashguard.report.secret_forms import Span
 from crashguard.report.secret_names import Suspicion, may_be_secret, suspicion
 
 MAX_ELEMENT = 8192  # The text between two XML tags.
+MAX_VALUE_BEFORE = 300
 
-_ASSIGNS = r"(?:\\?[\"']\]?)?(?:: ?str)?[ \t]{0,40}(?P<sign>[=!:]=|=>?|:(?!:))[ \t]{0,40}(?:\n[ \t]{1,40})?"
+_ASSIGNS = (
+    r"(?:\\?[\"'`]\]?)?(?:: ?str)?[ \t]{0,40}(?P<sign>[=!:]=|=>?|:(?!:)|(?<= )->)"
+    r"[ \t]{0,40}(?:\n[ \t]{1,40})?"
+)
 # The name is itself a value, as in {"name": "PASSWORD", "value": ...} or <add key="Password" value=...>.
-_VALUE_FIELD = r"(?:\\?[\"']|</\w{1,20}>)?[\s,]{0,40}\\?[\"'<]?\w{0,12}[Vv]alue\\?[\"']? ?[:=>] ?"
-_QUOTED = r"""[bru]{0,2}(\\?)("{3}|'{3}|["'])(?P<secret>(?:(?!\1\2)\\?.)*)(?:\1\2)?"""
+_VALUE_FIELD = (
+    r"(?:\\?[\"']|</\w{1,20}>)?(?:[ ,]{1,2}[\"']?\w{1,20}[\"']?[:=] ?[\"']\w{0,20}[\"']){0,2}?"
+    r"[\s,]{0,40}\\?[\"'<]?\w{0,12}[Vv]alue\\?[\"']? ?[:=>] ?"
+    r"|</key>\s{0,40}<string>|[\"']>(?=[^\s<]{1,999}</)"
+)
+_VALUE_FIRST = r"""[Vv]alue["']?[:=] ?["']([^"']+)["'],? ?["']?(?:[Nn]ame|[Kk]ey)["']?[:=] ?["']$"""
+_QUOTED = r"""[bruEN]{0,2}(\\?)("{3}|'{3}|["'])(?P<secret>(?:(?<=\w)''(?=\w)|(?!\1\2)\\?.)*)(?:\1\2)?"""
+_CONTAINER = r"(?:[\w.]{1,40}\()?[\[({]"
 _SCHEME = r"(?:(?i:basic|bearer|token) +)?"
 _BARE = rf"{_SCHEME}(?P<secret>(?:(?![&;,][\w.-]{{1,40}}=|</)[^\s\"'])+)"
 _REST_OF_LINE = rf"{_SCHEME}(?P<secret>(?:=\"[^\"\n]*\"?|[^\n\"'])+)"
-_REST_OF_SETTING = r"(?P<secret>\{[^}\n]*\}?|[^;\n\"']{1,99}(?=;[\w ]{1,40}=|;?$))"
+_REST_OF_SETTING = r"(?P<secret>\{[^}\n]{0,199}\}|[^;=\n\"']{1,99}(?=;[\w ]{1,40}=|;?$))"
+_LIST_ITEMS = r"(?P<secret>- [^\n]*(?:\n[ \t]{0,40}- [^\n]*)*)"  # In YAML.
 _NO_SECRET = (
-    r"(?:None|True|False|null|NULL|nullptr|true|false)\b|(?:\w+ )?\[removed\]|[A-Za-z_][\w.]{0,99}[(\[]"
+    r"(?:None|True|False|null|NULL|nullptr|true|false)\b|(?:\w+ )?\[removed\]"
+    r"|[A-Za-z_][\w.]{0,99}[(\[][\w.]{0,40}[]),=\"']"
     r"|\$?\{\w{0,99}\}|%s|\*{3}"
 )
 _PROSE = r"(?:Assertion|[Ii]nvalid|[Ff]ailed|[Cc]annot|[Nn]ot?|[Mm]issing|[Ee]xpected|[Uu]nable) "
+_DOUBTFUL_OPTIONS = ("-api", "-access", "-assertion", "-code", "-signature", "-ticket")
 # What follows "password" in a list of columns.
 _FIELDS = ("email", "user", "username", "name", "host", "id", "password", "token", "secret", "api_key")
 
@@ -36,7 +49,7 @@ def spans_by_name(text: str, is_code: bool = False) -> Iterator[Span]:
     reader = _Reader(text, is_code)
     done = 0
     for name in re.finditer(r"[\w.-]+", text):
-        if name.start() >= done and (level := suspicion(name[0])):
+        if name.start() >= done and (level := suspicion(name[0]) or option_suspicion(name[0])):
             for start, end in reader.after(name, level):
                 if level is Suspicion.SURE:  # Under a doubtful name, sure ones may lie between the secrets.
                     done = max(done, end)
@@ -58,7 +71,9 @@ def option_suspicion(word: str) -> Suspicion:
     """Of the word that follows this one in a command."""
     is_option = word.startswith("-") and "=" not in word and " " not in word
     is_switch = word.startswith(("--no-", "--use-", "--ask-"))
-    return suspicion(word) if is_option and not is_switch else Suspicion.NONE
+    if not is_option or is_switch:
+        return Suspicion.NONE
+    return suspicion(word) or Suspicion(word.endswith(_DOUBTFUL_OPTIONS))
 
 
 class _Reader:
@@ -83,31 +98,34 @@ class _Reader:
             yield from self._assigned(name, link, before, level)
         elif following in "\"'\\<\n, " and (link := self._match(_VALUE_FIELD, end)):
             yield from self.value(link.end(), level, _BARE)
+        elif following in "\"'" and (value := self._value_before(name.start())):
+            yield from self._judged(value.span(1), level)
         elif following in "\"'\\" and (link := self._match(r"\\?[\"'], ?", end)):
             if not self._is_field(link.end()):
                 yield from self.value(link.end(), level)
         elif following == "(":
             if not re.search(r"(?:^|[._])(?:get|read|load|fetch)", word):  # Their argument is a name.
                 yield from self._items(end, level, keeps_user=True, has_bare_items=False)
-        elif following == " " and word.startswith("-"):
-            if option_suspicion(word) and not self._text.startswith("-", end + 1):
-                yield from self.value(end + 1, level, _BARE)
-        elif following == " " and (level is Suspicion.SURE or word in ("token", "key")):
-            start = end + (4 if self._text.startswith(" is ", end) else 1)
-            is_quoted = self._text.startswith(("'", '"'), start)  # As in SQL.
-            yield from self.value(start, level if is_quoted else Suspicion.DOUBTFUL, _BARE)
+        elif (gap := self._match(r"[ \t]{1,40}(?:is )?", end)) and word.startswith("-"):
+            if option_suspicion(word) and not self._text.startswith("-", gap.end()):
+                yield from self.value(gap.end(), level, _BARE)
+        elif gap and (level is Suspicion.SURE or word in ("token", "key")):
+            is_quoted = self._match(r"[EN]?['\"]", gap.end())  # As in SQL.
+            yield from self.value(gap.end(), level if is_quoted else Suspicion.DOUBTFUL, _BARE)
 
     def _assigned(
         self, name: re.Match[str], link: re.Match[str], before: str, level: Suspicion
     ) -> Iterator[Span]:
         start, word, is_label = link.end(), name[0].lower(), link[0].lstrip().startswith(":")
-        if is_label and (before.endswith("/") or self._match(_PROSE, start)):
+        if is_label and (re.search(r"\S/$", before) or self._match(_PROSE, start)):
             return  # /etc/passwd: No such file
         if link["sign"] in ("==", "!="):
-            yield from self.value(start, Suspicion.DOUBTFUL if word in ("token", "pass") else level)
+            yield from self.value(start, Suspicion.DOUBTFUL if word.endswith(("token", "pass")) else level)
         elif word.endswith(("cookie", "passphrase", "mnemonic", "authorization")) and is_label:
             yield from self.value(start, level, _REST_OF_LINE)
-        elif level is Suspicion.SURE and before.endswith(";") and self._match(_REST_OF_SETTING, start):
+        elif "\n" in link[0] and self._text.startswith("- ", start):
+            yield from self.value(start, level, _LIST_ITEMS)
+        elif level is Suspicion.SURE and self._is_setting(start, before):
             yield from self.value(start, level, _REST_OF_SETTING)
         else:
             yield from self.value(start, level, _BARE)
@@ -116,16 +134,20 @@ class _Reader:
         """The secrets in the value that starts here. `bare` is the pattern of one that has no quotes."""
         if start < self._read_to[level]:
             return
-        if self._match(r"[\[({]", start) and bare != _REST_OF_SETTING:
-            if not self._match(_NO_SECRET, start):
-                yield from self._items(start, level, self._text[start] == "(", not self._is_code)
+        if (opening := self._match(_CONTAINER, start)) and bare != _REST_OF_SETTING:
+            if not self._match(_NO_SECRET, opening.end() - 1):
+                yield from self._items(opening.end() - 1, level, opening[0] == "(", not self._is_code)
         elif quoted := self._match(_QUOTED, start):
             yield from self._judged(quoted.span("secret"), level)
         elif bare and not self._is_code and not self._match(_NO_SECRET, start):
-            if found := self._match(bare, start):
-                first = found.start("secret")
-                secret = found["secret"].rstrip("" if bare == _REST_OF_SETTING else ".,;)]}\\")
-                yield from self._judged((first, first + len(secret)), level)
+            yield from self._bare(start, level, bare)
+
+    def _bare(self, start: int, level: Suspicion, pattern: str) -> Iterator[Span]:
+        if found := self._match(pattern, start):
+            first = found.start("secret")
+            secret = found["secret"].rstrip("" if pattern == _REST_OF_SETTING else ".,;)]}\\")
+            self._read_to[level] = found.end()
+            yield from self._judged((first, first + len(secret)), level)
 
     def _judged(self, span: Span, level: Suspicion) -> Iterator[Span]:
         self._read_to[level] = max(self._read_to[level], span[1])
@@ -150,6 +172,14 @@ class _Reader:
                 span = item.span("secret" if is_quoted else 0)
                 yield from self._judged(span, Suspicion.DOUBTFUL if is_name else level)
 
+    def _is_setting(self, start: int, before: str) -> bool:
+        """Whether the value is in a connection string, where it may hold spaces."""
+        value = self._match(_REST_OF_SETTING, start)
+        return bool(value and (before.endswith(";") or self._text.startswith(";", value.end())))
+
+    def _value_before(self, start: int) -> re.Match[str] | None:
+        return re.compile(_VALUE_FIRST).search(self._text, max(start - MAX_VALUE_BEFORE, 0), start)
+
     def _is_field(self, start: int) -> bool:
         found = self._match(r"[\"']([A-Za-z_-]{1,30})[\"']", start)
         return bool(found and (found[1] in _FIELDS or found[1].startswith("--")))
@@ -163,5 +193,5 @@ class _Reader:
         closing = max(self._text.find(f"{mark}{name[0]}>", start, limit) for mark in "/:")
         if closing >= 0:
             return start, max(self._text.rfind("</", start, closing + 1), start)
-        cut = self._match(r"(?:<!\[CDATA\[)?[^\s<>:&*,()\"'][^\s<>]*(?:</[\w:.]*)?$", start)
+        cut = self._match(r"(?:<!\[CDATA\[)?\w[^\s<>]*(?:<[/\w:.]{0,99})?$", start)
         return cut.span() if cut else None

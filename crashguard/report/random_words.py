@@ -24,11 +24,12 @@ WORD = re.compile(rf"[A-Za-z0-9]{{{SHORTEST},}}")
 _RUN = re.compile(rf"[\w+/.~$@-]{{{SHORTEST},}}=*", re.ASCII)
 _BASE64 = re.compile(rf"[\w+/-]{{{SHORTEST_IN_ONE_CASE},}}=*", re.ASCII)
 _UUID = re.compile(r"(?<!GPU-)(?<!MIG-)\b[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}\b", re.IGNORECASE)
+_HUMP = re.compile(r"(?=[A-Z](?:[aeiouy][a-z]|[a-z][aeiouy]))")  # A word in camel case.
 _HEX = re.compile(r"(?:0x)?[\da-f]+|[\dA-F]+")
 # A mangled symbol, a file of code or a folder of it, and a version with its commit.
 _TECHNICAL = re.compile(
-    r"^(?:_{1,2}Z[A-Z\d]|_R[A-Z]|__pyx_)|^\d+\.\d[\w.]*\+"
-    r"|\.(?:so[\d.]*|dylib|dll|pyd|debug|whl|py[cx]?|rs|go|cu|[ch](?:c|pp|xx)?)\.?$"
+    r"^(?:_{1,2}Z\w|_R[A-Z]|__pyx_)|^\d+\.\d[\w.]*\+"
+    r"|^(?!//).*\.(?:so[\d.]*|dylib|dll|pyd|debug|whl|py[cx]?|rs|go|cu|[ch](?:c|pp|xx)?)\.?$"
     r"|^(?!//).*/(?:lib\d*|bin|envs|\.?venv|virtualenvs|site-packages|nix/store)(?:/|$)"
 )
 _ANNOUNCED = re.compile(r"(?i)(?:build[ _-]?id|commit|revision|symbol)[\s:='\"`(]{0,4}$")
@@ -40,6 +41,8 @@ def mask_random(text: str, needed: Container[str] = ()) -> str:
     def masked(run: re.Match[str]) -> str:
         if _TECHNICAL.search(run[0][:500]) or _ANNOUNCED.search(text[max(run.start() - 16, 0) : run.start()]):
             return run[0]
+        if text.startswith(("::", "("), run.end()) or text.endswith("::", 0, run.start()):
+            return run[0]  # A part of a function's name.
         rest = _BASE64.sub(lambda word: REMOVED if is_base64(word[0]) else word[0], run[0])
         rest = _UUID.sub(REMOVED, rest)
         return WORD.sub(
@@ -65,7 +68,7 @@ def _is_random(word: str) -> bool:
 def _oddness(word: str) -> float:
     """The share of neighbours that names seldom have: about 0.1 in a name, and 0.7 in a key."""
     odd = counted = 0
-    for first, second in pairwise(word):
+    for first, second in pairwise(_HUMP.sub("_", word)):
         if (first + second).isalnum() and not (first + second).isdigit():
             counted += 1
             odd += (first.islower() and second.isupper()) or (first + second).lower() not in _USUAL_PAIRS

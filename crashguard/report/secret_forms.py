@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 from crashguard.report.secret_names import may_be_secret
 
@@ -23,15 +22,21 @@ _WORD = r"[^\s\"']+"
 _VALUE = r"""['"]?((?<=')[^'\n]+|(?<=")[^"\n]+|[^\s"';]+)"""
 
 
-class Form(NamedTuple):
-    cues: tuple[str, ...]  # In lower case.
-    pattern: str  # The secret is its group, if it has one.
-    confirms: Callable[[str], bool] = bool
-    shortest_text: int = 0
+class Form:
+    """The cues are in lower case. The secret is the pattern's group, if it has one."""
+
+    def __init__(
+        self,
+        cues: tuple[str, ...],
+        pattern: str,
+        confirms: Callable[[str], bool] = bool,
+        shortest_text: int = 0,
+    ) -> None:
+        self.cues, self.pattern, self.confirms, self.shortest_text = cues, pattern, confirms, shortest_text
 
 
 def _token(prefixes: str, rest: str) -> Form:
-    choices = "|".join(map(re.escape, prefixes.split()))
+    choices = prefixes.replace(".", r"\.").replace(" ", "|")
     return Form(
         tuple(prefixes.lower().split()), rf"{_START}(?:{choices})(?:{rest}|\w[\w-]{{2,30}}(?=\.\.\.))"
     )
@@ -72,6 +77,7 @@ COMMANDS = (
     _option_of("sshpass mongo login", rf"-p(?:{_BREAK})?"),
     _option_of("redis-cli valkey-cli", rf"-a{_BREAK}"),
     _option_of("sqlcmd ipmitool mosquitto zip", rf"-P{_BREAK}"),
+    _option_of("openssl", rf"-[kK]{_BREAK}"),
     _option_of("ldap", rf"-w{_BREAK}"),
 )
 FORMS = (
@@ -107,6 +113,16 @@ FORMS = (
     ),
     Form(("identified ",), rf"(?i)\b(?:user|role|to) \S{{1,199}} identified by (?!password ){_VALUE}"),
     Form(("password for ",), rf"(?i)\bset password for \S{{1,199}} ?= ?(?:password\()?{_VALUE}"),
+    Form(
+        ("insert ",),
+        r"(?i)\((?=[^()]{0,300}(?:passw|pwd|secret|token|api_?key))[^()]{1,400}\) ?values ?\(([^\n;]*')",
+    ),
+    Form(
+        ("pwd=",), r"(?:^|(?<=[;\"']))PWD=(\{[^}\n]{0,199}\}?|[^/$;\s\"'][^;\n\"']*)"
+    ),  # ODBC's, not the shell's.
+    Form(
+        ("/key/", "/token/", "/secret/"), r"://[^\s\"']{0,200}?/(?:key|token|secret)/([\w%-]+)", may_be_secret
+    ),
     Form(("pragma ",), rf"(?i)\bpragma (?:re|hex)?key ?= ?{_VALUE}"),
     Form((" password ",), r"\bmachine \S{1,199}\s+login \S{1,199}\s+password (\S+)"),
 )
@@ -114,8 +130,8 @@ FORMS = (
 
 def spans_by_form(text: str, forms: tuple[Form, ...] = FORMS) -> Iterator[Span]:
     lower = text.lower()
-    for form in forms:
-        if len(text) >= form.shortest_text and any(map(lower.__contains__, form.cues)):
+    for form in {each for each in forms for cue in each.cues if cue in lower}:
+        if len(text) >= form.shortest_text:
             for match in re.finditer(form.pattern, text, re.ASCII):
                 if form.confirms(match[match.lastindex or 0]):
                     yield match.span(match.lastindex or 0)

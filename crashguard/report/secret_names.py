@@ -23,7 +23,8 @@ _ADDRESSES = _words("url urls uri")
 _SECRET_ENDINGS = tuple(
     _words(
         """password passwd passphrase passcode secret credential apikey accesskey secretkey privatekey authkey
-        privkey appkey sessionid sessid storepass keypass sshpass dbpass userpwd webhook mnemonic"""
+        privkey appkey sessionid sessid storepass keypass sshpass dbpass requirepass masterauth userpwd
+        webhook mnemonic"""
     )
 )
 _SECRET_WORDS = _words("auth authorization bearer cookie cred jwt otp totp psk pw pwd pword passin passout")
@@ -82,7 +83,7 @@ def _of_word(word: str, kind: str, is_plural: bool, is_constant: bool) -> Suspic
             return Suspicion.NONE
         is_sure = not is_plural and (word != "key" or (is_constant and bool(kind)))
         return Suspicion.SURE if is_sure or kind in _SECRET_KINDS else Suspicion.DOUBTFUL
-    return Suspicion.DOUBTFUL if word in _DOUBTFUL_WORDS or word.endswith("key") else Suspicion.NONE
+    return Suspicion.DOUBTFUL if word in _DOUBTFUL_WORDS or word.endswith(("key", "pass")) else Suspicion.NONE
 
 
 def reads_as_words(value: str) -> bool:

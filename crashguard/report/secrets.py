@@ -13,10 +13,9 @@ from functools import cache
 from crashguard.report.named_secrets import option_suspicion, spans_by_name, spans_in_value
 from crashguard.report.roles import all_stacks
 from crashguard.report.secret_forms import COMMANDS, SHORTEST_CUT, TOKENS, Span, spans_by_form
-from crashguard.report.secret_names import Suspicion, looks_secret, may_be_secret, suspicion
+from crashguard.report.secret_names import Suspicion, may_be_secret, suspicion
+from crashguard.report.secret_names import looks_secret as looks_secret
 from crashguard.report.types import ReportData
-
-__all__ = ["REMOVED", "looks_secret", "scrub", "scrub_command", "scrub_path", "scrub_report"]
 
 REMOVED = "[removed]"
 MAX_ECHOES = 200  # Secrets that are also looked for where they have no name.
@@ -93,7 +92,8 @@ def rewrite(
 def renew_signature(report: ReportData) -> None:
     """A signature that was made from the message or the command has lost what marked a secret in them."""
     quoted = [report["message"] or "", *(report["process"].get("command") or ())]
-    if report["signature"] and any(REMOVED in text for text in quoted):
+    is_made = report["signature"] != report["kind"]  # Else it is still that of a blank report.
+    if is_made and any(REMOVED in text for text in quoted):
         from crashguard.report.fingerprint import identify
 
         renewed, wordless = report.copy(), report.copy()
@@ -126,10 +126,15 @@ class _Scrubber:
         return self.without(text, _spans(text))
 
     def source(self, line: str) -> str:
-        spans = [*spans_by_form(line), *spans_by_name(line, is_code=True)]
+        """In code only a literal or a comment can hold a secret: `token=token` does not."""
+        spans = [*spans_by_form(line)]
         if "'" in line or '"' in line or "#" in line:
+            is_inside = bytearray(len(line) + 1)
             for part in re.finditer(LITERAL_OR_COMMENT, line):
-                spans += _moved(spans_by_name(part[0]), part.start())
+                inside = part[0][1:].removesuffix(part[1] or "")
+                is_inside[part.start() + 1 : part.end()] = b"\1" * (len(part[0]) - 1)
+                spans += _moved(spans_by_name(inside), part.start() + 1)
+            spans += [span for span in spans_by_name(line, is_code=True) if is_inside[span[0]]]
         return self.without(line, spans)
 
     def named(self, name: str, value: str) -> str:
@@ -150,7 +155,9 @@ class _Scrubber:
                 spans.append((start, len(word)))
             name, equals, value = word.partition("=")
             if equals and name.strip("+").replace("-", "_").replace(".", "_").isidentifier():
-                spans += _moved(spans_in_value(value, suspicion(name)), len(name) + 1)
+                spans += _moved(
+                    spans_in_value(value, suspicion(name) or option_suspicion(name)), len(name) + 1
+                )
             if level and not (
                 word.startswith("--") and (equals or not may_be_secret(word.replace("-", "_")))
             ):
@@ -166,7 +173,7 @@ class _Scrubber:
         pieces, done = [], 0
         for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
             secret = text[start:end]
-            if not secret or REMOVED.startswith(secret) and text.startswith(REMOVED, start):
+            if not secret or (REMOVED.startswith(secret) and text.startswith(REMOVED, start)):
                 continue
             if start >= done:
                 pieces += [text[done:start], REMOVED]

@@ -1,10 +1,14 @@
 import json
 import random
+import shlex
+import sys
 
 import harness
 import pytest
+from sample_reports import crash
 
 from crashguard.report.blank import blank_report, blank_thread, python_frame
+from crashguard.report.fingerprint import identify
 from crashguard.report.secrets import looks_secret, scrub, scrub_command, scrub_report
 
 GITHUB_TOKEN = "ghp_" + "a1B2" * 9
@@ -23,6 +27,7 @@ def scrubbed_source(line):
         *("password", "PGPASSWORD", "db_pass", "HF_TOKEN", "token", "apiKey", "X-Api-Key"),
         *("AWS_SECRET_ACCESS_KEY", "STRIPE_KEY", "client_secret", "--auth-token", "Authorization"),
         *("secret_key_base", "password2", "credentials"),
+        *("api_keys", "access_tokens", "password_list", "cookie_jar", "SLACK_WEBHOOK_URL"),
     ],
 )
 def test_names_of_secrets(name):
@@ -83,6 +88,12 @@ def test_secrets_go_and_the_rest_stays(text, expected):
         "https://example.org:8080/@ann and ssh://git@example.org/x",
         "/home/x/sk-learn-experiments-with-trees/run.py",
         "use_auth_token=True PWD=/srv",
+        "tokens=['the', 'cat'] keys=('created_at', 'user_id') key=data/train2017/1.jpg session=12",
+        "std::vector<Token>::push_back(std::shared_ptr<Secret> const&) usage: tool <password> <host>",
+        "memcpy@GLIBC_2.14 ubuntu:22.04@sha256:ab actions/checkout@v4 mailto:ann@example.org",
+        "docker run -u 1000:1000 -p 80:80 image; python -u train.py --sort-key created_at",
+        "https://example.org/docs/webhooks/intro and http://localhost:8080",
+        "the fault was identified by its address",
     ],
 )
 def test_innocent_text_is_untouched(text):
@@ -159,9 +170,106 @@ def test_a_secret_goes_whatever_surrounds_it():
 
 
 @pytest.mark.parametrize(
-    "unit", ["a", " ", "token=a(", "://a:", "sk-", "eyJ-", "token:'", "\\", "pw=;", "'\\"]
+    "unit",
+    [
+        *("a", " ", "token=a(", "://a:", "sk-", "eyJ-", "token:'", "\\", "pw=;", "'\\"),
+        *("key=[", "key=", "key(", "<token>", "-u a", "mysql ", "://hook", "a@", "%3D:"),
+    ],
 )
 def test_repetitive_text_does_not_stall(unit):
-    text = unit * (100_000 // len(unit)) + "\nend"
+    text = unit * (100_000 // len(unit)) + "\n. end"
     assert scrub(text).endswith("end")
     assert scrubbed_source(text).endswith("end")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"Name": "password", "Type": "SecureString", "Value": "§"}',
+        '{"value": "§", "name": "password"}',
+        *('<entry key="password">§</entry>', "<key>Password</key><string>§</string>", "<Pwd>\n §\n</Pwd>"),
+        *("ALTER USER a PASSWORD E'it''s§'", "INSERT INTO users (name, password) VALUES ('a', '§')"),
+        *("Password=a b §;Server=x", "UID=a;PWD={§}", "https://maker.example.com/e/with/key/§"),
+        *("secrets:\n  - a\n  - §", "api_keys=frozenset({'§'})", "password=abc(§", "password\t§"),
+        *("keys={'a': 'abcd1234efgh', 'password': 'x §', 'b': 'abcd1234efgh'}", "['curl', '-u', 'me:§']"),
+    ],
+)
+def test_a_secret_goes_from_any_syntax(text):
+    scrubbed = scrub(text.replace("§", "velomitaru42"))
+    assert "velomitaru" not in scrubbed
+    assert scrub(scrubbed) == scrubbed
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("t --wandb-key ab12cd34ef --pat ab12cd34ef", "t --wandb-key [removed] --pat [removed]"),
+        ("curl -u 'me:a b' example.org", "curl -u me:[removed] example.org"),
+        ("mysql -uroot -pfish shop", "mysql -uroot -p[removed] shop"),
+        ("t --api-keys fish ab12cd34ef --n 3", "t --api-keys [removed] [removed] --n 3"),
+        ("t --sort-key created_at --text-key body2text --tokens 4096 --ssl-key /etc/a.pem", None),
+        ("t --password-file a.txt --token --dry-run-first -p 8080 -u 1000:1000", None),
+    ],
+)
+def test_options(command, expected):
+    assert scrub_command(shlex.split(command)) == (expected or command).split()
+
+
+@pytest.mark.parametrize("mark", ["", "..."])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "postgres://ann:§@db/x",
+        "<token>§</token>",
+        "ghp_§",
+        "('cookie', '§')",
+        "api_keys=['a', '§']",
+        "-u a:§",
+    ],
+)
+def test_a_secret_goes_wherever_the_text_was_cut(text, mark):
+    secret = "Zq7" * 12
+    whole = "step; " * 40 + text.replace("§", secret)
+    for end in range(whole.index(secret) + 4, len(whole) + 1):
+        assert "Zq7Z" not in scrub(whole[:end] + mark), whole[240:end]
+
+
+def test_an_echo_goes_though_it_was_cut():
+    report = blank_report("crash") | {"annotations": {"password": "plum-kettle-42"}}
+    report["message"] = "step; " * 40 + "tried plum-kett..."
+    scrub_report(report)
+    assert report["message"].endswith("tried [removed]...")
+
+
+@pytest.mark.parametrize(
+    ("kind", "part"),
+    [
+        ("killed", {"process": {"command": ["python", "-c", "connect('pg://ann:hunter2@db')"]}}),
+        ("loader-error", {"message": "OSError: pg://ann:hunter2@db is no library"}),
+        ("crash", {"message": "cannot reach pg://ann:hunter2@db"}),
+    ],
+)
+def test_a_signature_that_was_made_before_the_scrubbing(kind, part):
+    report = blank_report(kind) | part
+    identify(report)
+    signature, fingerprint = report["signature"], report["fingerprint"]
+    assert "hunter2" in signature
+    scrub_report(report)
+    report["signature"] = signature  # As an older release stored it.
+    scrub_report(report)
+    assert "hunter2" not in report["signature"]
+    assert report["fingerprint"] == fingerprint
+
+
+def test_an_ordinary_report_compiles_next_to_no_pattern(tmp_path):
+    script = """
+import json, re, sys
+from crashguard.report import roles
+report, compiled, compile = json.load(open(sys.argv[1])), set(), re._compile
+re._compile = lambda pattern, flags: compiled.add(pattern) or compile(pattern, flags)
+from crashguard.report.secrets import scrub_report
+scrub_report(report)
+print(sum(map(len, compiled)))
+"""
+    (tmp_path / "report.json").write_text(json.dumps(crash()))
+    assert int(harness.run([sys.executable, "-c", script, "report.json"], tmp_path).stdout) < 100

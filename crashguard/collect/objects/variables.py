@@ -71,15 +71,18 @@ class Variables:
         most = MAX_ITEMS_SHOWN if owner.is_a("list", "tuple") else MAX_MEMBERS_SHOWN
         found: list[tuple[str, Object, bool]] = []
         with contextlib.suppress(UnreadableError):
+            label = 0  # The item before, which may name this one, as in ["--token", ...].
             for kind, key, address in _members(owner):
                 self._searched += 1
+                follows_name = bool(label and suggests_secret(containers.key_text(self._heap, label) or ""))
+                label = address if kind == "index" and self._values else 0
                 if (member := self._heap.object_or_none(address)) is None or member.is_a(*CODE_LAYOUTS):
                     continue
                 is_array = member.is_a(*arrays.LAYOUTS)
                 below = list(_arrays_in(member, MAX_NESTING)) if len(found) < most else []
                 if is_array or below or named or self._values:
                     text = key if isinstance(key, str) else containers.key_text(self._heap, key)
-                    is_hidden = is_secret or suggests_secret(text or "")
+                    is_hidden = is_secret or follows_name or suggests_secret(text or "")
                     if is_hidden and self._values:
                         self._values.withhold(member)
                     step = self._step(kind, key, None if is_secret and kind == "key" else text)
