@@ -30,8 +30,8 @@ void cg_die_on_return(const struct cg_delivery *delivery)
         syscall(SYS_exit_group, 128 + number);
     uint64_t mask = cg_set_signal_mask(-1);
     cg_set_disposition(number, SIG_DFL);
-    /* qemu-user takes a queued fault for one of its own, and ends in another way. */
-    if (delivery->is_rebuilt || cg_is_emulated() ||
+    /* qemu-user and Valgrind take a queued fault for one of their own, and end in another way. */
+    if (delivery->is_rebuilt || cg_is_emulated() || cg_is_under_valgrind() ||
         syscall(SYS_rt_tgsigqueueinfo, process, thread, number, info) < 0)
         syscall(SYS_tgkill, process, thread, number);
     /* The mask that sigreturn restores blocks a signal that only ppoll or sigsuspend let in. With

@@ -129,6 +129,11 @@ int cg_await_exit(pid_t process, int64_t deadline)
     return ended == process && WIFEXITED(status) ? WEXITSTATUS(status) : CG_HELPER_KILLED;
 }
 
+bool cg_is_under_valgrind(void)
+{
+    return is_under_valgrind;
+}
+
 bool cg_is_emulated(void)
 {
     return is_emulated;

@@ -29,3 +29,5 @@ int cg_await_exit(pid_t process, int64_t deadline);
 
 /* Whether a helper was refused as invalid, which qemu-user does and no kernel. */
 bool cg_is_emulated(void);
+
+bool cg_is_under_valgrind(void);
