@@ -61,17 +61,18 @@ def extensions() -> list[Extension]:
     built = [extension(MODULE, [*portable, *cpu])]
     # The guarded heap takes stacks while the program runs, so it needs an unwinder of its own.
     unwinder = [*SOURCE.glob("unwind/*.c"), *cpu, SOURCE / "support/safe_read.c", SOURCE / "support/text.c"]
+    fitting = [SOURCE / "preload/shim/environment.c", SOURCE / "preload/shim/fitness.c"]
     for path in sorted((SOURCE / "preload").iterdir()):
         if sources := [path] if path.suffix == ".c" else list(path.glob("*.c")):
-            sources += unwinder if path.stem == "guard" else []
+            sources += {"guard": unwinder, "launcher": fitting}.get(path.stem, [])
             built.append(extension(f"crashguard.{PRELOAD_PREFIX}{path.stem}", sources))
     return built
 
 
 class BuildNative(build_ext):
     def get_ext_filename(self, fullname: str) -> str:
-        # Plain libraries, for any Python. The guarded heap reads frames, so it is built for one.
-        if PRELOAD_PREFIX in fullname and not fullname.endswith("_guard"):
+        # Plain libraries, for any Python. The other two are modules as well, and built for one.
+        if PRELOAD_PREFIX in fullname and not fullname.endswith(("_guard", "_launcher")):
             return os.path.join(*fullname.split(".")) + ".so"
         return super().get_ext_filename(fullname)
 

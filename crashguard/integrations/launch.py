@@ -5,6 +5,8 @@ import sys
 
 from crashguard import _settings
 
+RUN_VARIABLE = "CRASHGUARD_RUN"  # From --repeat. Reports carry it, which tells a run's own from others.
+
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 
@@ -59,6 +61,17 @@ def _plain_link(path: str) -> str:
     return link
 
 
+def fit_environment(program: str, env: dict[str, str]) -> dict[str, str]:
+    """Less our libraries, for a program that cannot load them. The shim does this for its children."""
+    try:
+        from crashguard import libcrashguard_launcher as launcher
+    except ImportError:  # Then neither were those libraries built.
+        return env
+    variables = tuple(os.fsencode(f"{name}={value}") for name, value in env.items())
+    kept = (os.fsdecode(each) for each in launcher.fit_environment(os.fsencode(program), variables))
+    return dict(each.partition("=")[::2] for each in kept)
+
+
 def execute(command: list[str], env: dict[str, str]) -> int:
     """Become the program. Returns the shell's status if it cannot be started."""
     try:
@@ -70,7 +83,7 @@ def execute(command: list[str], env: dict[str, str]) -> int:
 
         for number in (_signal.SIGPIPE, _signal.SIGXFSZ):  # Python ignores them, and exec would keep that.
             _signal.signal(number, _signal.SIG_DFL)
-        os.execvpe(command[0], command, env)
+        os.execvpe(command[0], command, fit_environment(command[0], env))
     except (OSError, ValueError) as error:
         return refuse(command, error)
 

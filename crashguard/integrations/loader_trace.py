@@ -10,7 +10,7 @@ from crashguard.collect.loader.flaws import own_c_library
 from crashguard.collect.loader.image import PT_TLS
 from crashguard.collect.loader.loaded import Loaded
 from crashguard.collect.loader.search import Search
-from crashguard.facts.tunables import static_tls_reserve, with_static_tls_reserve
+from crashguard.facts.tunables import static_tls_reserve
 from crashguard.report.errors import InputError
 from crashguard.report.roles import is_c_library
 
@@ -27,14 +27,19 @@ def enable(env: dict[str, str]) -> None:
             f"--trace-loader cannot use {_AUDIT_LIBRARY}: it is missing, or its path has a colon"
         )
     auditors = [each for each in env.get("LD_AUDIT", "").split(":") if each]
-    if _AUDIT_LIBRARY in auditors:
-        return
-    env["LD_AUDIT"] = ":".join([*auditors, _AUDIT_LIBRARY])
+    if _AUDIT_LIBRARY not in auditors:
+        env["LD_AUDIT"] = ":".join([*auditors, _AUDIT_LIBRARY])
+    # The shim keeps the auditor from other programs, and gives it back to a Python that they start.
+    env["CRASHGUARD_AUDITOR"] = f"LD_AUDIT={_AUDIT_LIBRARY}"
+    env["CRASHGUARD_AUDITED_PRELOADS"] = env.get("LD_PRELOAD", "")
     # With an auditor, glibc sizes static TLS before it loads the start-up libraries, which then draw on
     # the reserve. Unless that is made good, a preloaded jemalloc stops the program from starting.
     tunables = env.get("GLIBC_TUNABLES", "")
     reserve = static_tls_reserve(tunables) + _AUDITORS_OWN_TLS + _start_up_tls(env)
-    env["GLIBC_TUNABLES"] = with_static_tls_reserve(tunables, reserve)
+    # The last entry counts. The shim knows ours by its zeros, and leaves it out with our libraries.
+    env["GLIBC_TUNABLES"] = ":".join(
+        filter(None, (tunables, f"glibc.rtld.optional_static_tls=0x000{reserve:x}"))
+    )
 
 
 def _start_up_tls(env: dict[str, str]) -> int:

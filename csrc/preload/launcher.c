@@ -1,0 +1,56 @@
+/* The shim's test of a program, as a module for `crashguard run`, which itself runs without it. */
+#include <Python.h>
+#include <fcntl.h>
+
+#include "preload/shim/environment.h"
+
+static int append_to_list(char *const environment[], void *list)
+{
+    int result = 0;
+    for (; *environment && result == 0; environment++) {
+        PyObject *variable = PyBytes_FromString(*environment);
+        result = variable ? PyList_Append(list, variable) : -1;
+        Py_XDECREF(variable);
+    }
+    return result;
+}
+
+static PyObject *fit_environment(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    const char *name;
+    PyObject *given;
+    if (!PyArg_ParseTuple(arguments, "yO!", &name, &PyTuple_Type, &given))
+        return NULL;
+    char **environment = PyMem_Calloc(PyTuple_GET_SIZE(given) + 1, sizeof *environment);
+    PyObject *kept = environment ? PyList_New(0) : PyErr_NoMemory();
+    for (Py_ssize_t index = 0; kept && index < PyTuple_GET_SIZE(given); index++)
+        if (!(environment[index] = PyBytes_AsString(PyTuple_GET_ITEM(given, index))))
+            Py_CLEAR(kept);
+    struct cg_program program = {AT_FDCWD, name, cg_search_path(environment)};
+    if (kept && cg_with_fit_environment(program, environment, append_to_list, kept) < 0)
+        Py_CLEAR(kept);
+    PyMem_Free(environment);
+    return kept;
+}
+
+static PyMethodDef methods[] = {{"fit_environment", fit_environment, METH_VARARGS, NULL}, {0}};
+
+static PyModuleDef_Slot slots[] = {
+#ifdef Py_mod_gil
+    {Py_mod_gil, Py_MOD_GIL_NOT_USED},
+#endif
+    {0},
+};
+
+static PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT,
+    .m_name = "libcrashguard_launcher",
+    .m_methods = methods,
+    .m_slots = slots,
+};
+
+PyMODINIT_FUNC PyInit_libcrashguard_launcher(void)
+{
+    return PyModuleDef_Init(&definition);
+}
