@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from crashguard import _settings
+from crashguard.cli._outlet import Outlet
 from crashguard.cli._reports import finish_records, note
 from crashguard.collect.signals import signal_name
 from crashguard.integrations import guard_heap, launch
@@ -24,7 +25,6 @@ from crashguard.report.files import encode_report, read_report
 from crashguard.report.folder import configured_folder, stored
 from crashguard.report.types import ReportData
 
-RUN_VARIABLE = "CRASHGUARD_RUN"  # Reports carry it, which tells a run's own from others in the folder.
 PROGRESS_SECONDS, PROGRESS_SECONDS_IN_LOG = 1.0, 10.0
 SECONDS_TO_STOP = 3.0
 LISTED_RUNS = 8
@@ -66,12 +66,19 @@ class _Stopped(BaseException):
 
 def repeat(command: list[str], env: dict[str, str], times: int) -> int:
     """Returns 1 if any run failed, or the shell's status for the signal that stopped the series."""
+    if sys.platform != "linux":
+        return _repeat(command, env, times, Outlet())
+    with contextlib.closing(Outlet()) as outlet, contextlib.redirect_stderr(outlet):
+        return _repeat(command, env, times, outlet)
+
+
+def _repeat(command: list[str], env: dict[str, str], times: int, outlet: Outlet) -> int:
     tally, stopped_by = _Tally(), 0
     if not (env.get("CRASHGUARD_HANG") or env.get("CRASHGUARD_DUMP_ON")):  # Those cannot wait for the end.
         env = env | {"CRASHGUARD_OUTPUT": "none"}
     try:
         with _stoppable():
-            if refusal := _run_all(command, env, times, tally):
+            if refusal := _run_all(command, env, times, tally, outlet):
                 return refusal
     except _Stopped as stop:
         stopped_by = stop.args[0]
@@ -94,7 +101,7 @@ def _stoppable() -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _run_all(command: list[str], env: dict[str, str], times: int, tally: _Tally) -> int:
+def _run_all(command: list[str], env: dict[str, str], times: int, tally: _Tally, outlet: Outlet) -> int:
     """Returns the shell's status if the program cannot be started, else 0."""
     folder, input_start = configured_folder(), _seek_input(0, os.SEEK_CUR)
     interval = PROGRESS_SECONDS if os.isatty(2) else PROGRESS_SECONDS_IN_LOG
@@ -103,7 +110,8 @@ def _run_all(command: list[str], env: dict[str, str], times: int, tally: _Tally)
         mark, known, kinds = f"{number} of {times} by {os.getpid()}", set(_stored(folder)), len(tally.groups)
         _seek_input(input_start, os.SEEK_SET)
         try:
-            child = subprocess.Popen(command, env=env | {RUN_VARIABLE: mark}, close_fds=False)
+            marked = launch.fit_environment(command[0], env | {launch.RUN_VARIABLE: mark})
+            child = subprocess.Popen(command, env=marked, close_fds=False)
         except (OSError, ValueError) as error:
             return launch.refuse(command, error)
         status = _wait(child)
@@ -115,6 +123,8 @@ def _run_all(command: list[str], env: dict[str, str], times: int, tally: _Tally)
         if number == 1 or len(tally.groups) > kinds or now - last_shown >= interval:
             last_shown = now
             _print_progress(tally, times, failures, (now - began) / number * (times - number))
+        if outlet.is_broken:
+            raise BrokenPipeError
     return 0
 
 
@@ -155,7 +165,10 @@ def _new_reports(folder: Path, known: set[Path], mark: str, pid: int) -> Iterato
         if path not in known:
             with contextlib.suppress(InputError, OSError):
                 report = read_report(path)
-                if report["environment"].get(RUN_VARIABLE) == mark or report["process"].get("pid") == pid:
+                if (
+                    report["environment"].get(launch.RUN_VARIABLE) == mark
+                    or report["process"].get("pid") == pid
+                ):
                     yield path, report
 
 

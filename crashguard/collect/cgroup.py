@@ -39,3 +39,16 @@ def oom_kills(membership: str) -> int | None:
             if match := re.search(r"^oom_kill (\d+)$", read_text(f"{folder}/{name}"), re.MULTILINE):
                 return int(match[1])
     return None
+
+
+def is_killed_as_group(membership: str) -> bool:
+    """Whether an OOM kill at the group's limit ends all of its processes. Version 2 only."""
+    return any(
+        read_text(f"{folder}/memory.oom.group").strip() == "1" for folder in memory_folders(membership)[:1]
+    )
+
+
+def anonymous_memory(membership: str) -> int:
+    """The bytes that only swap can free, unlike the page cache. Version 2 only."""
+    stat = "".join(read_text(f"{folder}/memory.stat") for folder in memory_folders(membership)[:1])
+    return sum(map(int, re.findall(r"^(?:anon|shmem) (\d+)$", stat, re.MULTILINE)))

@@ -8,6 +8,7 @@ import struct
 import subprocess
 import sys
 import termios
+import time
 from pathlib import Path
 
 import harness
@@ -281,3 +282,103 @@ def test_the_fatal_line_is_kept_from_a_terminal(start, terminal):
     terminal.expect(b"Report: ")
 
     assert "the table is gone" in program.ending().report["message"]
+
+
+@pytest.fixture
+def full_pipe():
+    """The two ends of a pipe that is full of zeros."""
+    reader, writer = os.pipe()
+    os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
+    with open(reader, "rb", 0) as reading, open(writer, "wb", 0) as writing:
+        yield reading, writing
+
+
+@pytest.mark.parametrize(
+    ("options", "ending", "status", "words"),
+    [
+        (["--watch"], "os.abort()", -signal.SIGABRT, "Report: "),
+        (["--watch"], "os.kill(os.getpid(), 9)", -signal.SIGKILL, "killed by SIGKILL"),
+        (["--watch"], "os._exit(3)", 3, ""),
+        (["--watch", "--repeat", "2"], "os.abort()", 1, "2 of 2 runs crashed"),
+    ],
+)
+def test_a_full_pipe_holds_up_nothing_and_a_late_reader_gets_all(
+    start, full_pipe, options, ending, status, words
+):
+    reading, writing = full_pipe
+    program = start(
+        f"import os; os.write(2, bytes([126]) * 30_000 + b'<%s>' % b'end'); {ending}",
+        *options,
+        stderr=writing,
+    )
+    writing.close()
+
+    assert program.wait(60) == status
+    assert program.ending().stdout == ""  # Nothing that stays behind holds the other streams.
+    assert len(harness.reports_in(program.folder)) == {1: 2, 3: 0}.get(status, 1)
+    text = reading.readall().lstrip(b"\0").decode()
+    assert text.count("~") == 30_000 * text.count("<end>") == (60_000 if "--repeat" in options else 30_000)
+    assert words in text
+
+
+def test_a_series_does_not_wait_for_a_reader(start, full_pipe):
+    assert start("", "--repeat", "2", stderr=full_pipe[1]).wait(60) == 0
+
+
+def test_a_slow_reader_gets_every_byte_in_order(start):
+    program = start("import os\nfor n in range(50_000): os.write(2, b'%d\\n' % n)", "--watch")
+    text = b""
+    while piece := program.stderr.read(8192):
+        text += piece
+        time.sleep(0.03)
+
+    assert (text.split(), program.wait(60)) == ([b"%d" % n for n in range(50_000)], 0)
+
+
+def test_a_stopped_terminal_holds_up_nothing(start, terminal):
+    termios.tcflow(terminal.slave, termios.TCOOFF)
+    streams = {"stdout": terminal.slave, "stderr": terminal.slave}
+
+    assert start("print('last words')", "--watch", **streams).wait(60) == 0
+    termios.tcflow(terminal.slave, termios.TCOON)
+    terminal.expect(b"last words")
+
+
+def test_a_folder_that_stalls_costs_only_the_file(start, tmp_path):
+    source = "#include <unistd.h>\nint mkdir(const char *path, unsigned mode) { for (;;) pause(); }"
+    (tmp_path / "stall.c").write_text(source)
+    library = harness.compile_library(tmp_path / "stall.c", tmp_path / "stall.so")
+    env = {"LD_PRELOAD": library, "CRASHGUARD_OUTPUT": "json", "PYTHONDONTWRITEBYTECODE": 1}
+
+    outcome = start("import os; os.kill(os.getpid(), 9)", "--watch", env=env).ending()
+
+    assert outcome.returncode == -signal.SIGKILL
+    assert [problem["step"] for problem in json.loads(outcome.stderr)["problems"]] == ["store"]
+
+
+def test_no_secret_of_the_command_is_in_the_signature(cli):
+    script = b"import os; os.kill(os.getpid(), 9)"
+
+    outcome = cli("run", "--watch", "-", "--password", "hunter2-hunter2", stdin=script)
+
+    assert "hunter2" not in json.dumps(outcome.report) + outcome.stderr
+
+
+@pytest.mark.parametrize(("setting", "output", "lines"), [(1, None, 2), (0, None, 0), (1, "json", 0)])
+def test_a_cgroup_that_is_killed_whole_is_named_beforehand(start, write, tmp_path, setting, output, lines):
+    files = {
+        "oom.group": setting,
+        "max": 100 << 20,
+        "stat": f"anon {90 << 20}\nfile 9999999\nshmem {5 << 20}",
+    }
+    for name, content in files.items():
+        for folder in ("groups", "groups/memory"):  # The second, for a machine with version 1.
+            write(f"{folder}/memory.{name}", f"{content}\n")
+    wrapper = "import crashguard.cli as cli, crashguard.collect.cgroup as c; c._ROOT = 'groups'; cli.main()"
+    command = [sys.executable, "-c", wrapper, "run", "--watch", "app.py"]
+
+    outcome = start("import time; time.sleep(1)", command=command, env={"CRASHGUARD_OUTPUT": output}).ending()
+
+    said = outcome.stderr.splitlines()
+    assert (outcome.returncode, len(said)) == (0, lines)
+    assert not said or ("memory.oom.group" in said[0] and "holds 95 MiB, and its limit is 100 MiB" in said[1])

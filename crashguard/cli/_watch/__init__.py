@@ -11,11 +11,13 @@ import signal
 import sys
 import time
 from resource import struct_rusage
+from typing import NoReturn
 
 import crashguard
-from crashguard import _live, _settings
+from crashguard import _live
+from crashguard.cli._outlet import Outlet, inherited_descriptors, let_go_of
 from crashguard.cli._watch.forwarding import FORWARDED, Forwarder
-from crashguard.cli._watch.oom import OomCounter
+from crashguard.cli._watch.oom import GroupKillNotice, OomCounter
 from crashguard.cli._watch.relay import Relay
 from crashguard.integrations import launch
 
@@ -24,14 +26,15 @@ _SHORTEST_NAP, _LONGEST_NAP = 0.01, 0.25
 _AWAITED = FORWARDED | {signal.SIGCHLD}
 
 
-def watch(command: list[str], env: dict[str, str]) -> int:
-    """Run the command and end as it does."""
+def watch(command: list[str], env: dict[str, str]) -> NoReturn:
+    """Run the command and end as it does. Signals stay blocked to the end, so that its status stands."""
     _live.watch_python_threads(None)  # CRASHGUARD=1 may have reached this process too.
     crashguard.uninstall()
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
     on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If ignored, there is no status to wait for.
-    inherited, is_buffered = _inherited_descriptors(), _is_stdout_buffered(command, env)
-    relay, counter, watcher, start = Relay(), OomCounter(), os.getpid(), time.monotonic()
+    inherited, is_buffered = inherited_descriptors(), _is_stdout_buffered(command, env)
+    outlet = Outlet()
+    relay, counter, watcher, start = Relay(outlet), OomCounter(), os.getpid(), time.monotonic()
     gate, opener = os.pipe()  # The program starts once the forwarder is ready.
     if (child := os.fork()) == 0:
         try:
@@ -46,17 +49,15 @@ def watch(command: list[str], env: dict[str, str]) -> int:
                 os._exit(launch.execute(command, env))
         finally:
             os._exit(126)
-    _let_go_of(inherited)
+    let_go_of(inherited)
     relay.start()
     with contextlib.closing(Forwarder(child)) as forwarder:
+        notice = GroupKillNotice(is_wanted=env.get("CRASHGUARD_OUTPUT") not in ("json", "none"))
         os.close(opener)
-        status, usage = _wait(child, forwarder, counter, relay)
+        status, usage = _wait(child, forwarder, counter, notice, relay)
     uptime = time.monotonic() - start
     oom_kills = counter.rise_at_death() if status < 0 else counter.rise_of_late()
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    _discard_pending_signals()
-    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    relay.finish()
+    relay.stop()
     # A shell or a launcher tells of its own child's SIGKILL by this status.
     if status == -signal.SIGKILL or (status == 128 + signal.SIGKILL and oom_kills):
         from crashguard.cli._watch.killed import Death, report_death
@@ -64,13 +65,18 @@ def watch(command: list[str], env: dict[str, str]) -> int:
         pid = child if status < 0 else None
         peak = usage.ru_maxrss * 1024
         said = relay.last_words()
-        report_death(Death(pid, command, env, uptime, peak, counter.limit, oom_kills, said, is_buffered))
+        death = Death(pid, command, env, uptime, peak, counter.limit, oom_kills, said, is_buffered)
+        outlet.write(report_death(death))
     elif status and (count := counter.rise_in_all()):
-        _settings.warn(f"while the program ran, its cgroup counted {count} OOM kill{'s' * (count > 1)}")
-    return _end_with(status)
+        kills = f"{count} OOM kill{'s' * (count > 1)}"
+        outlet.write(f"crashguard: while the program ran, its cgroup counted {kills}\n")
+    relay.close()
+    _end_with(status)
 
 
-def _wait(child: int, forwarder: Forwarder, counter: OomCounter, relay: Relay) -> tuple[int, struct_rusage]:
+def _wait(
+    child: int, forwarder: Forwarder, counter: OomCounter, notice: GroupKillNotice, relay: Relay
+) -> tuple[int, struct_rusage]:
     start = time.monotonic()
     while True:
         # Often at first, when a launcher may move the program to a cgroup of its own.
@@ -86,6 +92,7 @@ def _wait(child: int, forwarder: Forwarder, counter: OomCounter, relay: Relay) -
             if ended[0] == child:
                 return os.waitstatus_to_exitcode(ended[1]), ended[2]
         counter.look(child)
+        notice.look()
 
 
 def _is_stdout_buffered(command: list[str], env: dict[str, str]) -> bool | None:
@@ -96,37 +103,16 @@ def _is_stdout_buffered(command: list[str], env: dict[str, str]) -> bool | None:
     return not (is_unbuffered or os.isatty(1))
 
 
-def _inherited_descriptors() -> list[int]:
-    descriptors = []
-    with contextlib.suppress(FileNotFoundError):
-        for descriptor in map(int, os.listdir("/proc/self/fd")):
-            with contextlib.suppress(OSError):  # The listing's own.
-                descriptors += [descriptor] if descriptor != 2 and os.get_inheritable(descriptor) else []
-    return descriptors
-
-
-def _let_go_of(descriptors: list[int]) -> None:
-    """So that the other end of a pipe notices when the program closes its own."""
-    with open(os.devnull, "r+b") as nothing:
-        for descriptor in descriptors:
-            os.dup2(nothing.fileno(), descriptor, inheritable=False)
-
-
-def _discard_pending_signals() -> None:
-    """They were meant for the program, whose status must stand."""
-    for number in signal.sigpending() & _AWAITED:
-        signal.signal(number, signal.signal(number, signal.SIG_IGN) or signal.SIG_DFL)
-
-
-def _end_with(status: int) -> int:
+def _end_with(status: int) -> NoReturn:
+    """Without Python's own ending, which flushes streams, and a preloaded sanitizer's, which has a status."""
     if status >= 0:
-        return status
+        os._exit(status)
     _prctl(_PR_SET_DUMPABLE, 0)  # A core file of this process would replace the program's.
     with contextlib.suppress(OSError, ValueError):
         signal.signal(-status, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [-status])
     os.kill(os.getpid(), -status)
-    return 128 - status  # The first process of a container outlives its own signals.
+    os._exit(128 - status)  # The first process of a container outlives its own signals.
 
 
 def _prctl(option: int, value: int) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+import threading
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +28,8 @@ from crashguard.report.size import fit
 from crashguard.report.types import ReportData
 from crashguard.reporter.steps import OutOfTime, time_limit
 
+SECONDS_TO_STORE = 3.0
+
 
 class Death(NamedTuple):
     pid: int | None  # None: the victim was a process that the command started.
@@ -40,18 +43,20 @@ class Death(NamedTuple):
     is_stdout_buffered: bool | None
 
 
-def report_death(death: Death) -> None:
-    """Store and print the report. No failure here may change how the watcher ends."""
-    settings = _settings.current()
+def report_death(death: Death) -> str:
+    """Store the report, and return what is to be printed. No failure here may change how the watcher ends."""
     try:
+        with time_limit(_settings.DEFAULT_TIMEOUT):  # It warns of a bad variable.
+            settings = _settings.current()
         with time_limit(settings["report_timeout"]):
             report = _build(death)
-            path = _store(report, Path(settings["directory"]))
-            _print(report, path, settings["output"])
+        path = _store(report, Path(settings["directory"]), min(settings["report_timeout"], SECONDS_TO_STORE))
+        return "" if settings["output"] == "none" else render_output(report, path, settings["output"], 2)
     except OutOfTime:
-        pass  # Standard error may be what is stuck.
+        failure = "ran out of time"
     except Exception as error:
-        _settings.warn(f"the program was killed by SIGKILL, and its report failed with {error!r}")
+        failure = f"failed with {error!r}"
+    return f"crashguard: the program was killed by SIGKILL, and its report {failure}\n"
 
 
 def _build(death: Death) -> ReportData:
@@ -78,10 +83,10 @@ def _build(death: Death) -> ReportData:
         reason = "the command ended with status 137, so the victim was a process that it started"
         report["problems"].append({"step": "process", "reason": reason})
     diagnose(Facts(report, kill=Kill(death.oom_kills)))
-    identify(report)
     if not death.oom_kills:  # Else the finding tells all this.
         report["message"] = "\n".join(filter(None, [report["message"], *_memory_facts(death)]))
     scrub_report(report)
+    identify(report)  # The signature quotes the command.
     fit(report)
     return report
 
@@ -96,20 +101,23 @@ def _memory_facts(death: Death) -> list[str]:
     ]
 
 
-def _store(report: ReportData, folder: Path) -> Path | None:
-    try:
-        path = save(report, folder)
-    except OSError as error:
-        report["problems"].append({"step": "store", "reason": f"{folder}: {error.strerror}"})
-        return None
-    with contextlib.suppress(OSError):
-        enforce_cap(folder, path)
-    return path
+def _store(report: ReportData, folder: Path, seconds: float) -> Path | None:
+    """In a thread, since no signal but a fatal one ends a wait for NFS."""
+    results: list[Path | OSError] = []
 
+    def store() -> None:
+        try:
+            results.append(path := save(report, folder))
+            enforce_cap(folder, path)
+        except OSError as error:
+            results.append(error)
 
-def _print(report: ReportData, path: Path | None, form: str) -> None:
-    if form == "none" or sys.stderr is None:
-        return
-    text = "".join(render_output(report, path, form, 2))
-    with contextlib.suppress(OSError), open(2, "w", errors="backslashreplace", closefd=False) as stream:
-        stream.write(text)
+    thread = threading.Thread(target=store, daemon=True)
+    thread.start()
+    thread.join(seconds)
+    if results and isinstance(results[0], Path):
+        return results[0]
+    errors = [each.strerror for each in results if isinstance(each, OSError)]
+    reason = errors[0] if errors else f"no answer in {seconds:g} s"
+    report["problems"].append({"step": "store", "reason": f"{folder}: {reason}"})
+    return None

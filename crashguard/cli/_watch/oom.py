@@ -6,11 +6,13 @@ import signal
 import time
 from collections import deque
 
+from crashguard.cli._outlet import warn_if_room
 from crashguard.cli._watch.forwarding import pending_signals
 from crashguard.collect import cgroup
 from crashguard.collect.system import read_text
 
 _LONGEST_DEATH = 5  # Seconds from a kill to the exit of the shell that waited for the victim.
+_NEARLY_FULL = 0.9
 
 
 class OomCounter:
@@ -52,6 +54,24 @@ class OomCounter:
     def _rise_since(self, count: int | None) -> int | None:
         now = cgroup.oom_kills(self._membership)
         return None if now is None or count is None else max(now - count, 0)
+
+
+class GroupKillNotice:
+    """Where an OOM kill takes the watcher too, only what it has said beforehand is left."""
+
+    def __init__(self, *, is_wanted: bool) -> None:
+        self._membership = read_text("/proc/self/cgroup")
+        is_at_risk = is_wanted and cgroup.is_killed_as_group(self._membership)
+        self._limit = cgroup.memory_limit(self._membership) if is_at_risk else None
+        if is_at_risk:
+            warn_if_room(
+                "this cgroup has memory.oom.group set, so an OOM kill ends --watch too, with no report"
+            )
+
+    def look(self) -> None:
+        if self._limit and (used := cgroup.anonymous_memory(self._membership)) >= self._limit * _NEARLY_FULL:
+            warn_if_room(f"this cgroup holds {used >> 20:,} MiB, and its limit is {self._limit >> 20:,} MiB")
+            self._limit = None
 
 
 def _is_exiting(pid: int) -> bool:

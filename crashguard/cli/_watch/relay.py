@@ -13,16 +13,17 @@ import stat
 import termios
 import threading
 
+from crashguard.cli._outlet import PATIENCE, Outlet
 from crashguard.collect.watched_stderr import TAIL_BYTES, VARIABLE, read_tail
 
-_CHUNK_BYTES = 65_536
-_MOST_LEFT_BEHIND = 1 << 20  # The largest pipe that an ordinary user can ask for.
+_CHUNK_BYTES = 1 << 20  # The largest pipe that an ordinary user can ask for, so one read empties it.
+_TERMINAL_BYTES = 1 << 17  # More than a terminal holds. It hands that over in small pieces.
 _OUTPUT_MODES = 1  # In the list of a terminal's attributes.
 
 
 class Relay:
-    def __init__(self) -> None:
-        self._tail = b""
+    def __init__(self, outlet: Outlet) -> None:
+        self._outlet, self._tail = outlet, b""
         self._is_terminal = os.isatty(2)
         self._is_used = self._is_open = False
         with contextlib.suppress(OSError, termios.error):  # The program then keeps its own streams.
@@ -57,7 +58,7 @@ class Relay:
         if self._is_used:
             os.close(self._entry)
             # A thread, so that a reader who has stopped holds up no signal.
-            self._thread = threading.Thread(target=self._copy_until_stopped, daemon=True)
+            self._thread = threading.Thread(target=self._copy, args=[self._stop_reader], daemon=True)
             self._thread.start()
 
     def follow_terminal(self) -> None:
@@ -70,33 +71,42 @@ class Relay:
                     modes[_OUTPUT_MODES] |= self._real_output_modes & termios.OPOST
                     termios.tcsetattr(2, termios.TCSANOW, modes)
 
-    def finish(self) -> None:
-        """Pass on all that the program wrote. Processes that it left behind keep a relay of their own."""
+    def stop(self) -> None:
+        """Take all that the program wrote, and pass on what the reader will have now."""
         if not self._is_used:
             return
         os.close(self._stop_writer)
-        self._thread.join()
+        self._thread.join(PATIENCE)  # It is stuck only if another writer took the room that it saw.
+        left = _TERMINAL_BYTES if self._is_terminal else 1
+        while self._is_open and left > 0 and _ready({self._source: select.POLLIN}, timeout=0):
+            left -= self._take()
+        self._outlet.flush()
         self.follow_terminal()
-        with contextlib.suppress(OSError):
-            if self._is_open and os.fork() == 0:
-                try:
-                    os.setsid()
-                    while self._is_open:
-                        self._copy()
-                finally:
-                    os._exit(0)
+
+    def close(self) -> None:
+        """Processes that the program left behind keep a relay of their own."""
+        if self._is_open and _ready({self._source: select.POLLIN}, timeout=0):
+            self._take()  # As a rule, the end of the stream.
+        self._outlet.close(self._copy if self._is_open else None)
 
     def last_words(self) -> str:
         return self._tail.decode(errors="replace") if self._is_used else read_tail("/proc/self/fd/2")
 
-    def _copy_until_stopped(self) -> None:
-        while self._is_open and self._stop_reader not in _readable(self._source, self._stop_reader):
-            self._copy()
-        left = _MOST_LEFT_BEHIND
-        while self._is_open and left > 0 and _readable(self._source, timeout=0):
-            left -= self._copy()
+    def _copy(self, *stops: int) -> None:
+        """Until the end of either side, or until one of `stops` can be read."""
+        while self._is_open:
+            is_reading = self._outlet.is_empty
+            awaited = {self._source: select.POLLIN} if is_reading else {2: select.POLLOUT}
+            if any(each in stops for each in _ready(awaited | dict.fromkeys(stops, select.POLLIN))):
+                return
+            if is_reading:
+                self._take()
+            else:
+                self._outlet.send_piece()
+            if self._outlet.is_broken:
+                self._close_source()  # The program's next write fails, as it would have.
 
-    def _copy(self) -> int:
+    def _take(self) -> int:
         try:
             chunk = os.read(self._source, _CHUNK_BYTES)
         except OSError:  # How a terminal tells that its last writer has gone.
@@ -105,10 +115,15 @@ class Relay:
         self._tail = (self._tail + chunk)[-TAIL_BYTES:]
         with contextlib.suppress(OSError):
             os.pwrite(self._tail_file, self._tail, 0)
-        if not chunk or not _write(chunk):
-            self._is_open = False
-            os.close(self._source)  # The program's next write fails, as it would have.
+        self._outlet.add(chunk)
+        if not chunk:
+            self._close_source()
         return len(chunk)
+
+    def _close_source(self) -> None:
+        if self._is_open:
+            self._is_open = False
+            os.close(self._source)
 
 
 def _nameless_file() -> int:
@@ -139,19 +154,8 @@ def _copy_window_size(terminal: int) -> None:
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, fcntl.ioctl(2, termios.TIOCGWINSZ, bytes(8)))
 
 
-def _readable(*descriptors: int, timeout: int | None = None) -> list[int]:
+def _ready(events: dict[int, int], timeout: int | None = None) -> list[int]:
     poller = select.poll()
-    for descriptor in descriptors:
-        poller.register(descriptor, select.POLLIN)
+    for descriptor, event in events.items():
+        poller.register(descriptor, event)
     return [descriptor for descriptor, _ in poller.poll(timeout)]
-
-
-def _write(content: bytes) -> bool:
-    while content:
-        try:
-            content = content[os.write(2, content) :]
-        except BlockingIOError:
-            select.select([], [2], [])
-        except OSError:
-            return False
-    return True
