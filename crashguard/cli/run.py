@@ -43,7 +43,12 @@ def main(arguments: list[str]) -> int:
     times = _count(options["--repeat"]) if "--repeat" in options else None
     env = launch.original_environment()
     if not _settings.is_switched_off():
+        given = dict(env)
         _turn_on(env, options)
+        if command[0] != sys.executable and launch.RUN_VARIABLE not in env:  # Else --repeat has said it.
+            from crashguard.integrations.other_python import warn_if_uncovered
+
+            warn_if_uncovered(command, given)
     if times:
         from crashguard.cli._repeat import repeat
 
@@ -54,7 +59,7 @@ def main(arguments: list[str]) -> int:
             raise InputError("--watch needs Linux")
         from crashguard.cli._watch import watch
 
-        return watch(command, env)
+        watch(command, env)
     return launch.execute(command, env)
 
 
