@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 CRASH_SIGNALS = ("SIGSEGV", "SIGBUS", "SIGABRT", "SIGILL", "SIGFPE", "SIGTRAP", "SIGSYS")
-_CODE_LOADERS = ("_imp", "_thread", "_ctypes", "_cffi_backend")
+_WATCHED_MODULES = ("sys", "_imp", "_thread", "_ctypes", "_cffi_backend")  # By csrc/hooks/loading.c.
 
 mode = "off"  # Or "native", or "faulthandler".
 _obstacle: "str | None" = None  # Why the C half cannot be used.
@@ -73,7 +73,7 @@ def _hook(module: "ModuleType") -> None:
     if not _is_hooked:
         _is_hooked = True
         atexit.register(_report_last_error)
-        for name in _CODE_LOADERS:
+        for name in _WATCHED_MODULES:
             if name in sys.modules:
                 module.lib.cg_watch_module(id(sys.modules[name]))
 
@@ -116,7 +116,8 @@ def status() -> "dict[str, Any]":
 def _report_last_error() -> None:
     """At exit, which leaves sys.excepthook to the program and puts the diagnosis under the traceback."""
     error = getattr(sys, "last_value", None)
-    if not isinstance(error, BaseException) or hasattr(sys, "ps1"):
+    # Code that is run by `exec`, as in a named tuple, makes Python forget to die of SIGINT.
+    if not isinstance(error, BaseException) or isinstance(error, KeyboardInterrupt) or hasattr(sys, "ps1"):
         return
     # pytest and debuggers set `last_value` for errors that they caught.
     if error.__traceback__ and error.__traceback__.tb_frame.f_back is None:
@@ -126,6 +127,14 @@ def _report_last_error() -> None:
 def report_thread_error(arguments: "Any") -> None:
     """Called from csrc/hooks/loading.c, after threading's hook has printed the traceback."""
     _report_if_loader_error(arguments.exc_value)
+
+
+def report_worker_error(error: BaseException) -> None:
+    """Called from csrc/hooks/loading.c, which clears any failure, before a worker's error is printed."""
+    if mode == "native":
+        from crashguard.integrations.loader_errors import report_as_worker_ends
+
+        report_as_worker_ends(error)
 
 
 def _report_if_loader_error(error: BaseException) -> None:

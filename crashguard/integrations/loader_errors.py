@@ -11,6 +11,9 @@ import sys
 from collections.abc import Iterator
 from types import FrameType, TracebackType
 
+from crashguard import _live
+from crashguard.integrations.remote_errors import Place, remote_errors
+
 MAX_CHAIN = 50
 MAX_FRAMES = 200
 MAX_MESSAGE = 8192
@@ -28,19 +31,49 @@ _OWN_MISTAKES = (
 
 Entry = tuple[FrameType, int]
 
+_ending_worker: int | None = None  # A pid, since a worker may fork workers.
+
 
 def report_uncaught(error: BaseException) -> None:
     if details := details_of(error):
-        from crashguard import _live  # type: ignore[attr-defined, unused-ignore]
-
         _live.report("loader-error", details)
+
+
+def report_as_worker_ends(error: BaseException) -> None:
+    """A worker may skip atexit, but it does shut threading down, just after it has printed its error."""
+    global _ending_worker
+    if _ending_worker != os.getpid() and _ends_worker(error) and (details := details_of(error)):
+        import threading
+
+        _ending_worker = pid = os.getpid()
+        pending = [details]
+
+        def report() -> None:
+            if pending and os.getpid() == pid:
+                _live.report("loader-error", pending.pop())
+
+        try:
+            threading._register_atexit(report)  # type: ignore[attr-defined]
+        except (AttributeError, RuntimeError):
+            report()
+
+
+def _ends_worker(error: BaseException) -> bool:
+    if not isinstance(error, Exception) or not error.__traceback__:
+        return False
+    catcher = error.__traceback__.tb_frame
+    module = catcher.f_globals.get("__name__")
+    if module == "concurrent.futures.process":  # Once it takes tasks, their errors go to the parent.
+        return "call_item" not in catcher.f_locals
+    return module == "multiprocessing.process"
 
 
 def details_of(error: BaseException) -> dict[str, object] | None:
     """What the reporter needs to know of the loader's error behind this one, if there is any."""
-    candidates = [
-        each for each in _chain(error) if isinstance(each, (ImportError, OSError)) and ": " in _text(each)
-    ]
+    chain = _chain(error)
+    remote = next(filter(None, map(remote_errors, chain)), [])
+    chain += _chain(remote[-1].error) if remote else []
+    candidates = [each for each in chain if isinstance(each, (ImportError, OSError)) and ": " in _text(each)]
     if not candidates:
         return None
     from crashguard.facts.loader_error import parse_loader_error
@@ -51,11 +84,18 @@ def details_of(error: BaseException) -> dict[str, object] | None:
             break
     else:
         return None
-    entries = _stack(original, error)
-    requested, caller = _request(original, entries)
+    places = next((each.places for each in remote if each.error is original), None)
+    is_remote = places is not None
+    if places is None:
+        entries = _stack(original, error)
+        places = [_described(entry) for entry in entries[-MAX_FRAMES:]]
+        requested, caller = _request(original, entries)
+    else:  # The error itself, if it is the one that travelled, has kept an extension's path.
+        requested, caller = _request(next(each for each in candidates if _text(each) == _text(original)), [])
     return {
         "message": _text(original) if len(_text(original)) <= MAX_MESSAGE else parsed.text,
-        "traceback": [_described(entry) for entry in reversed(entries[-MAX_FRAMES:])],
+        "traceback": places[::-1][:MAX_FRAMES],
+        "is_remote": is_remote,
         "requested": requested,
         "caller": caller,
         "path": [entry for entry in sys.path if type(entry) is str],
@@ -108,7 +148,7 @@ def _stack(original: BaseException, uncaught: BaseException) -> list[Entry]:
     return outer[: frames.index(ancestor) + (ancestor is not catcher)] + inner
 
 
-def _described(entry: Entry) -> tuple[str, str | None, str, int]:
+def _described(entry: Entry) -> Place:
     code = entry[0].f_code
     return code.co_name, getattr(code, "co_qualname", None), code.co_filename, entry[1]
 

@@ -1,4 +1,5 @@
-/* Notice when Python has loaded native code, which may have taken a signal.
+/* Notice when Python has loaded native code, which may have taken a signal, and when an error ends
+ * a thread or a worker.
  *
  * The C functions are swapped in their method tables, so every Python object stays as it is and
  * tracebacks gain no frame. */
@@ -22,16 +23,48 @@ static void after_executing(void *module)
     cg_watch_module((uintptr_t)module);
 }
 
+static void tell_handler(const char *function, PyObject *argument)
+{
+    PyObject *module = PyImport_ImportModule("crashguard._handler");
+    if (module)
+        Py_XDECREF(PyObject_CallMethod(module, function, "(O)", argument));
+    Py_XDECREF(module);
+    PyErr_Clear();
+}
+
 /* A library that fails to load in a thread ends only that thread, so no exit hook sees it. */
 static void after_thread_error(void *arguments)
 {
+    if (!PyErr_Occurred() && cg_is_wanted(SIGSEGV))
+        tell_handler("report_thread_error", arguments);
+}
+
+/* A traceback begins at the frame that caught the error. */
+static bool was_caught_by_worker(PyObject *traceback)
+{
+    if (!traceback || !PyTraceBack_Check(traceback) || !((PyTracebackObject *)traceback)->tb_frame)
+        return false;
+    PyCodeObject *code = PyFrame_GetCode(((PyTracebackObject *)traceback)->tb_frame);
+    bool is_workers = PyUnicode_CompareWithASCIIString(code->co_name, "_bootstrap") == 0 ||
+                      PyUnicode_CompareWithASCIIString(code->co_name, "_process_worker") == 0;
+    Py_DECREF(code);
+    return is_workers;
+}
+
+/* multiprocessing prints a worker's last error itself, and calls no hook. But it has to ask for it.
+ */
+static void after_asking_for_error(void *unused)
+{
+    (void)unused;
     if (PyErr_Occurred() || !cg_is_wanted(SIGSEGV))
         return;
-    PyObject *module = PyImport_ImportModule("crashguard._handler");
-    if (module)
-        Py_XDECREF(PyObject_CallMethod(module, "report_thread_error", "(O)", arguments));
-    Py_XDECREF(module);
-    PyErr_Clear();
+    PyObject *type, *error, *traceback;
+    PyErr_GetExcInfo(&type, &error, &traceback);
+    if (was_caught_by_worker(traceback))
+        tell_handler("report_worker_error", error);
+    Py_XDECREF(type);
+    Py_XDECREF(error);
+    Py_XDECREF(traceback);
 }
 
 #define EACH_WATCHED(X)                                                                            \
@@ -40,6 +73,8 @@ static void after_thread_error(void *arguments)
     X(_imp, exec_builtin, after_executing)                                                         \
     X(_ctypes, dlopen, after_loading)                                                              \
     X(_cffi_backend, load_library, after_loading)                                                  \
+    X(sys, exc_info, after_asking_for_error)                                                       \
+    X(sys, exception, after_asking_for_error)                                                      \
     X(_thread, _excepthook, after_thread_error)
 
 #define DEFINE_WRAPPER(module, name, afterwards)                                                   \
