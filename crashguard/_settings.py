@@ -38,11 +38,14 @@ def is_switched_off() -> bool:
 
 
 def warn(text: str) -> None:
-    """One line on standard error, once."""
+    """One line on standard error, once, unless that is a full pipe."""
     if text not in _warned:
+        import select
+
         _warned.add(text)
-        try:  # noqa: SIM105
-            os.write(2, f"crashguard: {text}\n".encode(errors="backslashreplace"))
+        try:
+            if os.name != "posix" or select.select([], [2], [], 1)[1]:
+                os.write(2, f"crashguard: {text}\n".encode(errors="backslashreplace"))
         except OSError:
             pass
 

@@ -51,7 +51,7 @@ def report_death(death: Death) -> str:
         with time_limit(settings["report_timeout"]):
             report = _build(death)
         path = _store(report, Path(settings["directory"]), min(settings["report_timeout"], SECONDS_TO_STORE))
-        return "" if settings["output"] == "none" else render_output(report, path, settings["output"], 2)
+        return "".join(render_output(report, path, settings["output"], 2))
     except OutOfTime:
         failure = "ran out of time"
     except Exception as error:

@@ -75,6 +75,9 @@ class _Collector:
 
     def load_error(self) -> None:
         details = self._scene.details
+        if details.get("is_remote"):
+            reason = "the error came from a worker, and the libraries examined are its parent's"
+            self._facts.report["problems"].append({"step": "worker", "reason": reason})
         if error := parse_loader_error(self._facts.message):
             from crashguard.collect.loader.failure import examine
 
