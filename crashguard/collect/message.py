@@ -9,6 +9,7 @@ from os.path import basename
 from crashguard.collect.record import Record, text_of
 from crashguard.collect.scene import Scene
 from crashguard.facts import Facts
+from crashguard.report.lost import STACK, lacks
 from crashguard.report.roles import is_c_library, is_plumbing
 from crashguard.report.types import NativeFrame
 
@@ -73,7 +74,9 @@ def _from_stderr(text: str, facts: Facts, scene: Scene) -> str | None:
     caller = next(dropwhile(lambda frame: is_c_library(frame["library"]), frames), None)
     if statement := last_statement(text):
         is_nameless = caller and not caller["function"] and not is_plumbing(caller["library"], facts.report)
-        if is_nameless or re.search(statement.speaker.code, places):
+        if (is_nameless and not lacks(facts.report, "names", *STACK)) or re.search(
+            statement.speaker.code, places
+        ):
             return statement.text
     lines = list(dropwhile(lambda line: not line, reversed(closing_lines(text))))
     if lines and "QMessageLogger::fatal" in places:

@@ -33,13 +33,14 @@ _LIMITS = {
 def describe_process(report: ReportData, record: Record, scene: Scene) -> None:
     stat = _stat_fields(record)
     command = [text_of(word) for word in record.blob("cmdline").removesuffix(b"\0").split(b"\0")]
-    if record.blob("stat"):  # Else the step was lost, and no variable is known to be unset.
+    is_whole = "process" not in record.lost
+    if is_whole and record.blob("stat"):  # Else no variable is known to be unset.
         report["environment"] = relevant(scene.variables)
     scene.details["initial_variables"] = _initial_variables(stat, scene)
     report["process"] |= {
         "parent": None,
         "command": command if any(command) else None,
-        "role": role_of(command, scene),
+        "role": role_of(command, scene) if is_whole and "python-frames" not in record.lost else None,
         "user": record.facts.get("user"),
         "home": record.facts.get("home"),
         "working_directory": path_of(record.blob("cwd")) or None,

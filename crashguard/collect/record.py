@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from crashguard.report.errors import InputError
+from crashguard.report.types import Evidence
 
 MAGIC = b"CGRAW\0"
 VERSION = 1
@@ -14,6 +15,22 @@ MAX_BYTES = 64 << 20
 _HEADER = struct.Struct("<HHI")
 _FRAME = struct.Struct("<4Q")
 _TRUST_BITS, _SIGNAL_FRAME, _SMASHED, _BY_CODE = 3, 4, 8, 16
+
+# The format's reasons for a step that did not finish (csrc/capture/steps.c). Other problems are remarks.
+_UNFINISHED = ("no time was left for it", "it ran out of time", "it met damaged memory")
+_GIVEN_BY_STEP: dict[str, tuple[Evidence, ...]] = {
+    "registers": ("native-frames",),
+    "native frames": ("native-frames",),
+    "lost libraries": ("libraries",),
+    "libraries": ("libraries",),
+    "memory map": ("memory-map",),
+    "Python frames": ("python-frames",),
+    "messages": ("message", "loader"),
+    "exception": ("message",),
+    "process": ("process",),
+    "other threads": ("other-threads",),
+    "other threads' Python frames": ("other-threads",),
+}
 
 Words = tuple[int, ...]
 
@@ -135,12 +152,18 @@ class Record:
         self.dlerror: tuple[int, str, str] | None = None
         self.notes: list[bytes] = []
         self.problems: list[tuple[str, str]] = []
+        self.lost: set[Evidence] = set()
         self._blobs: dict[bytes, bytearray] = {}
         self._has_ended = False
         _check_start(content, name)
         self._read_entries(content)
         if not hasattr(self, "incident"):
             raise InputError(f"{name} is a raw record that is cut off or damaged before its first entry")
+        if not self._has_ended:
+            self.lost.add("other-threads")
+            # Other threads are recorded last. A cut before them may lie inside any step.
+            if self.threads.keys() <= {self.incident.thread}:
+                self.lost.update(*_GIVEN_BY_STEP.values())
         facts = [path_of(entry).partition("=") for entry in self.blob("facts").split(b"\0")]
         self.facts = {key: value for key, _, value in facts}  # From crashguard/_handover.py.
         self.search_path = [value for key, _, value in facts if key == "path"]
@@ -184,6 +207,7 @@ class Record:
                     damaged += 1
             at = start + size
         if damaged:
+            self.lost.update(*_GIVEN_BY_STEP.values())
             self.problems.append(("record", f"{damaged} of its entries could not be read"))
         if not self._has_ended:
             self.problems.append(("record", "it is cut off, so later steps are missing"))
@@ -240,6 +264,8 @@ class Record:
 
     def _problem(self, words: Words, content: bytes) -> None:
         step, _, reason = text_of(content).partition("\0")
+        if reason in _UNFINISHED:
+            self.lost.update(_GIVEN_BY_STEP.get(step, ()))
         if (step, reason) not in self.problems[-16:]:
             self.problems.append((step, reason))
 

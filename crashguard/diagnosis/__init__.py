@@ -8,13 +8,19 @@ from collections.abc import Iterator
 
 from crashguard.diagnosis.rule import Rule
 from crashguard.facts import Facts
-from crashguard.report.types import Finding
+from crashguard.facts.symptoms import may_be_stuck
+from crashguard.report.types import Evidence, Finding
+
+_GUARDED = ("heap-overflow", "use-after-free", "invalid-free")
+_LOAD_ERRORS = (
+    *("static-tls", "wrong-architecture", "version-too-old", "missing-symbol", "missing-library"),
+    "load-refused",
+)
 
 # Causes before their symptoms.
 PRECEDENCE = (
-    *("heap-overflow", "use-after-free", "invalid-free"),
-    *("static-tls", "wrong-architecture", "version-too-old", "missing-symbol", "missing-library"),
-    "load-refused",
+    *_GUARDED,
+    *_LOAD_ERRORS,
     *("library-changed", "library-unloaded", "mapped-file-truncated", "stack-overflow", "out-of-memory"),
     *("duplicate-runtime", "symbol-clash", "failed-load", "dead-callback", "truncated-pointer"),
     *("deadlock", "gil-not-held", "heap-corruption", "during-shutdown", "after-fork"),
@@ -28,7 +34,7 @@ _BAD_ACCESSES = ("bad-call", "read-only-write", "invalid-address")
 _DAMAGE = ("heap-corruption", "smashed-stack", "truncated-pointer", "after-fork", "gil-not-held")
 _SUPERSEDES = {
     **dict.fromkeys(
-        ("heap-overflow", "use-after-free", "invalid-free"),
+        _GUARDED,
         (*_BAD_ACCESSES, *_DAMAGE, "assertion-failed", "sent-by-process", "out-of-memory"),
     ),
     "wrong-architecture": ("mapped-file-truncated",),
@@ -46,6 +52,20 @@ _SUPERSEDES = {
     "smashed-stack": ("bad-call", "invalid-address"),
 }
 
+# The findings that could be wrong, or be missed, without each kind of evidence. The other kinds bear on all.
+_CRASHES = tuple(id for id in PRECEDENCE if id not in _LOAD_ERRORS)
+_RESTS_ON: dict[Evidence, tuple[str, ...]] = {
+    **dict.fromkeys(("native-frames", "python-frames", "names"), _CRASHES),
+    "other-threads": ("deadlock", "gil-not-held", "during-shutdown", "after-fork"),
+    "source": ("deadlock",),
+    "guard": _GUARDED,
+    "fault": _CRASHES,
+    "loader": (
+        *_LOAD_ERRORS,
+        *("library-changed", "library-unloaded", "duplicate-runtime", "symbol-clash", "failed-load"),
+    ),
+}
+
 
 def diagnose(facts: Facts) -> None:
     """Put the findings in the report, best first. A rule that raises loses its own finding alone."""
@@ -61,7 +81,21 @@ def diagnose(facts: Facts) -> None:
         sure = (each["id"] for each in kept if each["confidence"] != "low")
         if not any(found["id"] in _SUPERSEDES.get(id, ()) for id in sure):
             kept.append(found)
-    facts.report["findings"] = kept
+    facts.report["findings"] = list(_despite_losses(kept, facts))
+
+
+def _despite_losses(findings: list[Finding], facts: Facts) -> Iterator[Finding]:
+    """Those that would stand whatever the lost evidence showed. One that it might outrank is only a hunch."""
+    undecided = {id for each in facts.report.get("lost", ()) for id in _RESTS_ON.get(each, PRECEDENCE)}
+    if not may_be_stuck(facts):
+        undecided.discard("deadlock")
+    doubtful = undecided.union(*(_SUPERSEDES.get(id, ()) for id in undecided))
+    for found in findings:
+        if found["id"] not in doubtful:
+            if not undecided.isdisjoint(PRECEDENCE[: PRECEDENCE.index(found["id"])]):
+                found["confidence"] = "low"
+                found["evidence"].append("The report is incomplete, so a deeper cause may have been missed.")
+            yield found
 
 
 def _rules() -> Iterator[Rule]:

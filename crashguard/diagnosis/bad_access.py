@@ -10,7 +10,6 @@ from crashguard.diagnosis import crash_words as words
 from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts
 from crashguard.facts.symptoms import NULL_PAGES, is_bad_jump, is_fault
-from crashguard.report.roles import is_interpreter
 from crashguard.report.types import Finding
 
 NEAR = 4096  # An access this close to a mapping most likely ran off it.
@@ -37,9 +36,8 @@ def null_dereference(facts: Facts) -> Finding | None:
         reach += ": far into what a null pointer points at, or a small number that was taken for a pointer"
     elif address:
         reach += f": {words.size(address)} into what a null pointer points at"
-    top = facts.native_run[0]["library"] if facts.native_run else None
-    if not culprit and is_interpreter(top, facts.report) and not words.is_foreign_call(facts):
-        advice = f"An extension has probably damaged or freed an object earlier. {words.next_step(facts)}"
+    if in_interpreter := words.in_interpreter(facts):
+        advice = in_interpreter
     elif words.is_importing(facts):
         advice = f"Tell the library's maintainers, if it fails alone. {words.DOCTOR}"
     else:
@@ -118,13 +116,13 @@ def invalid_address(facts: Facts) -> Finding | None:
         if is_known
         else "which is not valid"
     )
+    check = words.check_the_call(facts, "an index, length or shape that is out of range, or a freed object")
     return finding(
         "invalid-address",
         "high" if is_known else "medium",
         f"{words.who(facts)} {verb} {address:#x}, {state}.",
         [*_surroundings(address, facts), _pattern(address), words.inside(facts), _stack_pointer(facts)],
-        f"{words.check_the_call(facts, 'an index, length or shape that is out of range, or a freed object')} "
-        f"{words.next_step(facts)}",
+        words.in_interpreter(facts) or f"{check} {words.next_step(facts)}",
         words.blamed(facts),
     )
 

@@ -8,7 +8,6 @@ from os.path import basename
 from crashguard.diagnosis.loader_words import short
 from crashguard.facts import Facts
 from crashguard.facts.memory import Region
-from crashguard.facts.symptoms import is_libffi
 from crashguard.report import roles
 from crashguard.report.code import layer_of, plain_name
 from crashguard.report.types import Frame, NativeFrame, PythonFrame, ReportData, Thread
@@ -87,7 +86,7 @@ def callee(facts: Facts, caller: NativeFrame | None) -> NativeFrame | None:
     """The function of the runtime or the interpreter that `caller` called, and that did not return."""
     entered = None
     for frame in facts.native_run:
-        if frame is caller or is_libffi(frame) or frame["trust"] == "scan":
+        if frame is caller or roles.is_libffi(frame) or frame["trust"] == "scan":
             break
         # With no caller to stop at, go outwards only through the runtime, or until there is a name.
         if (
@@ -140,10 +139,21 @@ def check_the_call(facts: Facts, what: str) -> str:
 
 def is_foreign_call(facts: Facts) -> bool:
     """Whether Python made the call through ctypes or cffi."""
-    return any(
-        is_libffi(frame) or basename(frame["library"] or "").startswith(("_ctypes.", "_cffi_backend."))
-        for frame in facts.native_run
-    )
+    return any(roles.is_ctypes_or_cffi(frame, facts.report) for frame in facts.native_run)
+
+
+def in_interpreter(facts: Facts) -> str | None:
+    """Advice for a fault in the interpreter, with no other native code between it and the Python line."""
+    top = facts.native_run[0]["library"] if facts.native_run else None
+    if culprit(facts) or not roles.is_interpreter(top, facts.report) or is_foreign_call(facts):
+        return None
+    if roles.outside_code(facts.report) == []:
+        return (
+            "No third-party native code is loaded. Look for Python code that reaches into the interpreter, "
+            "as ctypes, cffi, `gc.get_referrers` and hand-made code objects do. "
+            "Without any, the bug is CPython's."
+        )
+    return f"The interpreter is often only the victim of native code that ran earlier. {next_step(facts)}"
 
 
 def thread(each: Thread) -> str:

@@ -27,12 +27,17 @@ def deadlock(facts: Facts) -> Finding | None:
         if len(cycle) == 1:
             summary = "A thread waits for a lock that it holds itself."
             advice = (
-                "Do not call back into the library while it holds its lock, as from a callback or `__del__`."
+                "Use a `threading.RLock`, or do not take the lock again, as from a callback or `__del__`."
+                if cycle[0].kind == "python-lock"
+                else "Do not call back into the library while it holds its lock, "
+                "as from a callback or `__del__`."
             )
         else:
             summary = f"{len(cycle)} threads are deadlocked: each waits for what another holds."
             advice = _RELEASE_GIL if any(wait.kind == "gil" for wait in cycle) else _ONE_ORDER
-        return _finding("high", summary, cycle, advice, threads, facts)
+        # Any thread may release a Python lock.
+        is_certain = all(wait.kind != "python-lock" for wait in cycle)
+        return _finding("high" if is_certain else "medium", summary, cycle, advice, threads, facts)
     if facts.fork and len(threads) == 1:
         return None  # That is for the rule about forks.
     # Short of a cycle, waiting is a fault only if someone found it too long.
@@ -47,15 +52,13 @@ def deadlock(facts: Facts) -> Finding | None:
     for_gil = [wait for wait in facts.waits if wait.kind == "gil" and wait.owner in waits]
     if for_gil and (holder := waits[for_gil[0].owner or 0]):
         summary = "A thread waits with no time limit while it holds the GIL, which others need."
-        return _finding(confidence, summary, [holder, *for_gil], _RELEASE_GIL, threads, facts)
+        found = _finding(confidence, summary, [holder, *for_gil], _RELEASE_GIL, threads, facts)
+        found["threads"] = [holder.thread]  # The others just happened to need the GIL.
+        return found
     locks = [wait for wait in facts.waits if wait.kind in ("python-lock", "mutex", "rwlock")]
     if locks and is_whole and waits.keys() >= threads.keys():
         summary = "Every thread waits with no time limit, so none is left to release a lock."
         return _finding("medium", summary, locks, _ONE_ORDER, threads, facts)
-    nested = [wait for wait in locks if wait.holding]
-    if len({wait.address for wait in nested}) > 1:
-        summary = "Threads that each hold a Python lock wait, with no time limit, for another."
-        return _finding(confidence, summary, nested, _ONE_ORDER, threads, facts)
     return None
 
 
@@ -82,7 +85,7 @@ def _finding(
     facts: Facts,
 ) -> Finding:
     frames = [words.own_code(frames_of(threads[wait.thread], facts.report), facts.report) for wait in waits]
-    return finding(
+    found = finding(
         "deadlock",
         confidence,
         summary,
@@ -90,6 +93,8 @@ def _finding(
         advice,
         dict.fromkeys(frame["library"] for frame in frames if frame),
     )
+    found["threads"] = [wait.thread for wait in waits]
+    return found
 
 
 def _describe(wait: Wait, threads: dict[int, Thread], facts: Facts) -> str:
@@ -104,10 +109,9 @@ def _describe(wait: Wait, threads: dict[int, Thread], facts: Facts) -> str:
         what = "the dynamic loader's lock"
     if wait.kind == "join":
         what = f"{owner} to end"
-    elif wait.holding:
-        what += f", having taken `{wait.holding}`"
     elif wait.owner:
         what += ", which it holds itself" if wait.owner == wait.thread else f", which {owner} holds"
+        what += f" as `{wait.name}`" if wait.name else ""
     return f"T{words.thread(threads[wait.thread])[1:]} waits{place} for {what}."
 
 

@@ -64,7 +64,7 @@ _REMEDIES = (
     ),
     (
         r"(?:none|bool)_dealloc|deallocating (?:None|True|False)",
-        "An extension gives away references that it does not own. Upgrade the one that is called most.",
+        "Native code gives away references that it does not own. Upgrade the library that is called most.",
     ),
 )
 

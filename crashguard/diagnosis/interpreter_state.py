@@ -8,9 +8,10 @@ from itertools import dropwhile, takewhile
 from crashguard.diagnosis import crash_words as words
 from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts
-from crashguard.facts.symptoms import is_libffi, is_own_doing
+from crashguard.facts.symptoms import is_own_doing
 from crashguard.report import roles
 from crashguard.report.code import layer_of
+from crashguard.report.roles import is_libffi
 from crashguard.report.types import Confidence, Finding, Frame, NativeFrame, Thread
 
 _SAYS_NO_GIL = (

@@ -45,7 +45,7 @@ class Wait(NamedTuple):
     kind: Literal["mutex", "rwlock", "join", "gil", "python-lock", "other"]
     address: int | None = None
     owner: int | None = None  # The thread that must act first. It may no longer exist.
-    holding: str | None = None  # For a Python lock: what the source says that the thread took before.
+    name: str | None = None  # Of a Python lock, in its holder's source.
 
 
 class Fork(NamedTuple):

@@ -39,15 +39,15 @@ def is_own_doing(facts: Facts) -> bool:
     return facts.report["kind"] == "crash" and not from_outside and facts.signal_code not in _SENT[:2]
 
 
+def may_be_stuck(facts: Facts) -> bool:
+    """A living process, or one that a signal ended with no fault, as a watchdog's does."""
+    return not is_own_doing(facts) or facts.signal_code == "SI_TKILL"
+
+
 def is_bad_jump(facts: Facts) -> bool:
     address = facts.fault_address
     is_at_address = facts.program_counter is not None and facts.program_counter in (address, 0)
     return is_fault(facts, "SIGSEGV") and (facts.access == "execute" or is_at_address)
-
-
-def is_libffi(frame: NativeFrame) -> bool:
-    """Some builds of Python, and cffi's wheels, hold their own copy."""
-    return "/libffi" in (frame["library"] or "") or (frame["function"] or "").startswith("ffi_")
 
 
 def allocator_frames(facts: Facts) -> list[NativeFrame]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from os.path import basename
 from typing import NamedTuple
 
@@ -11,7 +10,6 @@ from crashguard.render.details import package_label
 from crashguard.report import roles
 from crashguard.report.types import Finding, Frame, NativeFrame, Package, PythonFrame, ReportData
 
-_FOREIGN_CALL = re.compile(r"libffi[.-]|_ctypes\.|_cffi_backend\.")
 _MISUSED_CALL = ("truncated-pointer", "dead-callback")
 _CIRCUMSTANCES = ("mapped-file-truncated", "library-changed", "out-of-memory", "sent-by-process")
 _SYSTEM_FOLDERS = ("/lib", "/usr/lib", "/usr/local/cuda")
@@ -30,7 +28,11 @@ def find_owner(report: ReportData) -> Verdict:
     thread = roles.crashed_thread(report)
     frames = thread["frames"] if thread else []
     cause = next((finding for finding in report["findings"] if finding["confidence"] != "low"), None)
-    return (cause and _by_cause(cause, frames, report)) or _by_stack(frames, report)
+    if verdict := cause and _by_cause(cause, frames, report):
+        return verdict
+    if report.get("lost") and not cause:
+        return Verdict("The owner is unknown: the report is incomplete, and what it lacks may show another.")
+    return _by_stack(frames, report)
 
 
 def _by_cause(cause: Finding, frames: list[Frame], report: ReportData) -> Verdict | None:
@@ -47,21 +49,28 @@ def _by_cause(cause: Finding, frames: list[Frame], report: ReportData) -> Verdic
         return _blame_all(paths, report)
     if paths and not (roles.is_runtime(paths[0]) or roles.is_plumbing(paths[0], report)):
         return _blame_library(paths[0], frames, report)
+    if cause["id"] == "stack-overflow" and report["origin"] == "process":
+        return Verdict(
+            "The owner is unknown: the stack ran out, and the code that met its end need not be "
+            "what used it up. Look first at the code or the data that recurs."
+        )
     return None
 
 
 def _by_stack(frames: list[Frame], report: ReportData) -> Verdict:
     run = [frame for frame in roles.innermost_native_run(frames) if frame["trust"] != "scan"]
     responsible = next((frame for frame in run if roles.is_significant(frame, report)), None)
-    if responsible and responsible["library"] and not _called_foreign_code(run, responsible):
+    if (
+        responsible
+        and responsible["library"]
+        and not _has_foreign_call(run[: run.index(responsible)], report)
+    ):
         return _blame_library(responsible["library"], frames, report)
-    if any(_FOREIGN_CALL.match(basename(frame["library"] or "")) for frame in run) or _in_ctypes(frames):
+    if _has_foreign_call(run, report) or _in_ctypes(frames):
         return _blame_caller(frames, report)
-    if any(roles.is_interpreter(frame["library"], report) for frame in run):
-        return _only_the_victim(
-            "The fault is inside the interpreter, which most often means that "
-            "an extension damaged an object earlier."
-        )
+    failing = next((frame for frame in run if not roles.is_runtime(frame["library"])), None)
+    if failing and roles.is_interpreter(failing["library"], report):
+        return _in_interpreter(failing is run[0], report)
     caller = _python_caller(frames)
     if caller and caller["file"] and (package := package_of(caller["file"], report)):
         return Verdict(
@@ -76,6 +85,25 @@ def _by_stack(frames: list[Frame], report: ReportData) -> Verdict:
         )
     return Verdict(
         "The owner is unknown: no stack points to a library. To see all threads: crashguard show --all"
+    )
+
+
+def _in_interpreter(is_innermost: bool, report: ReportData) -> Verdict:
+    if roles.outside_code(report) != []:
+        return _only_the_victim(
+            "It failed in the interpreter, which is often only the victim of native code that ran earlier."
+        )
+    # A call from the interpreter to the C library may be `os.abort`, or a built-in ctypes without names.
+    has_ctypes = any(basename(library["path"]).startswith("_ctypes.") for library in report["libraries"])
+    if has_ctypes or not is_innermost:
+        return Verdict(
+            "The owner is unknown, but no third-party native code is loaded. If the program neither "
+            "ends itself nor uses ctypes or cffi, tell CPython's maintainers."
+        )
+    return Verdict(
+        "Likely owner: CPython, since the fault is in the interpreter and no third-party native code is "
+        "loaded. First rule out Python code that reaches into it, as cffi and `gc.get_referrers` do.",
+        (_cpython(report),),
     )
 
 
@@ -101,7 +129,7 @@ def _blame_library(path: str, frames: list[Frame], report: ReportData) -> Verdic
             "If you built it, this is your own code's bug and not a third party's."
         )
     caller = _python_caller(frames)
-    if caller and roles.is_users_own(caller) and _is_called_through_ffi(path, frames):
+    if caller and roles.is_users_own(caller) and _is_called_through_ffi(path, frames, report):
         return Verdict(
             f"The fault is in {name}, but your own code calls it through ctypes or cffi, "
             f"in {_place(caller)}. Check that call's arguments and types first: "
@@ -142,13 +170,13 @@ def _blame_caller(frames: list[Frame], report: ReportData) -> Verdict:
 
 def _owner_of(path: str, report: ReportData) -> Package | None:
     if "/lib-dynload/" in path and not roles.is_runtime(path):
-        return {
-            "name": "CPython",
-            "version": report["python"].get("version"),
-            "installer": None,
-            "urls": _CPYTHON_URLS,
-        }
+        return _cpython(report)
     return package_of(path, report)
+
+
+def _cpython(report: ReportData) -> Package:
+    version = report["python"].get("version")
+    return {"name": "CPython", "version": version, "installer": None, "urls": _CPYTHON_URLS}
 
 
 def _nearest_package(frames: list[Frame], callee: str, report: ReportData) -> Package | None:
@@ -164,14 +192,13 @@ def _nearest_package(frames: list[Frame], callee: str, report: ReportData) -> Pa
     return None
 
 
-def _called_foreign_code(run: list[NativeFrame], frame: NativeFrame) -> bool:
-    """Whether a ctypes or cffi call lies between the fault and this frame."""
-    return any(_FOREIGN_CALL.match(basename(inner["library"] or "")) for inner in run[: run.index(frame)])
+def _has_foreign_call(run: list[NativeFrame], report: ReportData) -> bool:
+    return any(roles.is_ctypes_or_cffi(frame, report) for frame in run)
 
 
-def _is_called_through_ffi(path: str, frames: list[Frame]) -> bool:
-    libraries = [frame["library"] or "" for frame in roles.innermost_native_run(frames)]
-    return path in libraries and any(_FOREIGN_CALL.match(basename(library)) for library in libraries)
+def _is_called_through_ffi(path: str, frames: list[Frame], report: ReportData) -> bool:
+    run = roles.innermost_native_run(frames)
+    return any(frame["library"] == path for frame in run) and _has_foreign_call(run, report)
 
 
 def _in_ctypes(frames: list[Frame]) -> bool:

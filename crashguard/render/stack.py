@@ -7,6 +7,7 @@ from typing import NamedTuple
 from crashguard.render.details import counted, package_label
 from crashguard.report import roles
 from crashguard.report.code import frame_key, layer_of, library_stem
+from crashguard.report.lost import lacks
 from crashguard.report.types import Frame, NativeFrame, PythonFrame, ReportData
 
 MAX_CYCLE = 60  # Frames in one turn of a recursion.
@@ -92,7 +93,8 @@ class Stacks:
         if frame["kind"] == "python":
             return source or "??"
         if not (library := frame["library"]):
-            outside = " (in no library)" if self.report["origin"] == "process" else ""
+            is_known = self.report["origin"] == "process" and not lacks(self.report, "libraries")
+            outside = " (in no library)" if is_known else ""
             return source or f"{frame['address'] or '??'}{outside}"
         name = basename(library)
         if ".cpython-" in name and not full:

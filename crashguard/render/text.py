@@ -22,7 +22,14 @@ from crashguard.render.lines import (
     written,
 )
 from crashguard.render.stack import Stacks
-from crashguard.render.threads import Group, group_title, other_groups, thread_name, thread_notes
+from crashguard.render.threads import (
+    Group,
+    group_title,
+    other_groups,
+    thread_name,
+    thread_notes,
+    unlisted_threads,
+)
 from crashguard.report.code import leading_thread
 from crashguard.report.roles import frames_of
 from crashguard.report.types import Finding, Frame, ReportData, Thread
@@ -90,7 +97,7 @@ class _View:
         self._room = room
         if room is _EVERYTHING:
             middle = [*self._every_finding(), self._context(), self._leading_stack(), *self._every_group()]
-            middle += self._appendices()
+            middle += [self._unlisted_threads(), *self._appendices()]
         else:
             middle = [self._cause(), self._context()]
             if not self._under_traceback:
@@ -207,11 +214,12 @@ class _View:
         places, most = self._merged_groups(), self._room.groups
         total = sum(len(group.threads) for group in self._groups)
         if not total:
+            yield from self._unlisted_threads()
             return
         if self._report["kind"] != "crash":  # In a hang, the other threads are the story.
             most *= 2
         crashed_too = sum("signal" in thread for group in self._groups for thread in group.threads)
-        title = counted(total, "other thread") + (
+        title = counted(total + self._report.get("omitted_threads", 0), "other thread") + (
             f", of which {crashed_too} crashed too" if crashed_too else ""
         )
         yield self._line((title + (":" if most else "."), BOLD))
@@ -226,6 +234,11 @@ class _View:
                 yield self._line((f"  {title}", PLAIN), (f" in {place}", DIM))
         if total and most:
             yield self._line((f"  ... {counted(total, 'more thread')}", DIM))
+        yield from self._unlisted_threads("  ")
+
+    def _unlisted_threads(self, indent: str = "") -> _Block:
+        if text := unlisted_threads(self._report):
+            yield self._line((indent + text, WARNING))
 
     def _merged_groups(self) -> list[tuple[str, Group]]:
         """Groups that would read the same in one line are one."""

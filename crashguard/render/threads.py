@@ -3,7 +3,9 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from crashguard.render.details import counted
 from crashguard.report.code import frame_key, is_main
+from crashguard.report.lost import lacks
 from crashguard.report.types import Frame, ReportData, Thread
 
 
@@ -35,6 +37,14 @@ def group_title(threads: list[Thread], named: int) -> str:
         return ", ".join([f"Thread {thread_name(threads[0])}".rstrip(), *notes])
     names = [*map(thread_name, threads[:named]), *["..."] * (len(threads) > named)]
     return f"{', '.join([f'{len(threads):,} threads', *notes])}: {', '.join(names)}"
+
+
+def unlisted_threads(report: ReportData) -> str | None:
+    """A sentence on the threads that the report does not hold."""
+    if count := report.get("omitted_threads"):
+        verb = "was" if count == 1 else "were"
+        return f"{counted(count, 'thread')} {verb} left out to keep the report under 1 MB."
+    return "Threads, or their frames, may be missing." if lacks(report, "other-threads") else None
 
 
 def other_groups(report: ReportData, leader: Thread | None) -> list[Group]:

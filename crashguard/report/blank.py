@@ -31,7 +31,7 @@ def blank_report(kind: Kind) -> ReportData:
         "signal": None,
         "message": None,
         "signature": kind,
-        "fingerprint": "1:",
+        "fingerprint": "",
         "findings": [],
         "threads": [],
         "libraries": [],

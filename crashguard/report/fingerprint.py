@@ -6,17 +6,20 @@ A change to what is hashed splits every user's groups, so it needs a new RULE.
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from os.path import basename
 from typing import NamedTuple
 
 from crashguard.report import roles
 from crashguard.report.code import layer_of, leading_thread, library_stem, plain_name
-from crashguard.report.types import Frame, NativeFrame, PythonFrame, ReportData, Signal
+from crashguard.report.lost import STACK, lacks
+from crashguard.report.types import NativeFrame, PythonFrame, ReportData, Signal, Thread
 
-RULE = 1
+RULE = 2
+PARTIAL = "-partial"  # Ends a fingerprint that a whole report of the same bug may not share.
 NATIVE_FRAMES = 3
 ABORT_FRAMES = 12  # A stripped library's way to abort() has no names to be known by, so look past it.
+PYTHON_FRAMES = 2
 CYCLE_WINDOW = 200  # Innermost frames in which a recursion is looked for.
 CYCLE_TURNS = 3
 FIRST_PAGES = 0x10000
@@ -32,18 +35,22 @@ _WAY_TO_ABORT = re.compile(
     r"|.*(?:LogMessage|ArrowLog|CerrLog)|c10::detail::torch\w+Fail|llvm::report_fatal|(?:je|tc|mi)_|tcmalloc::"
 )
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")  # Frames of their own only before Python 3.12.
+_WAITS_FOR_THREADS = ("threading.py", "queue.py", "concurrent/futures/_base.py")
+# Python's own options that take a value: the letter, and the value if it is in the same word.
+_PYTHON_OPTION = r"-[^-cmWX]*([cmWX])(.*)|--check-hash-based-pycs"
 _PATH = re.compile(r"[^\s:'\"`(]*/[^\s:'\"`)]*")
 
 
 class _Part(NamedTuple):
     key: str  # Hashed.
     label: str  # For people.
+    is_source: bool = False
 
 
 def identify(report: ReportData, name_of: NameOf | None = None) -> None:
     """Set `signature` and `fingerprint`. `name_of` gives a frame's name as it is without debug files."""
     thread = leading_thread(report)
-    stack = _Stack(roles.frames_of(thread, report) if thread else [], report, name_of)
+    stack = _Stack(thread, report, name_of)
     what: str = report["signal"]["name"] if report["signal"] else report["kind"]
     link = " in "
     if report["kind"] == "loader-error":
@@ -51,20 +58,69 @@ def identify(report: ReportData, name_of: NameOf | None = None) -> None:
     elif report["kind"] == "killed":
         link, parts = " of ", _program(report)
     elif report["kind"] != "crash":
-        what, parts = report["kind"], stack.standstill()
-    elif any(f["id"] == "stack-overflow" and f["confidence"] != "low" for f in report["findings"]):
+        what, parts = report["kind"], _standstill(report, thread, name_of)
+    elif _is_overflow(report):
         what, parts = "stack overflow", stack.cycle() or stack.caller()
     else:
         parts = stack.fault()
-    if not parts and report["message"]:
+    is_partial = _is_partial(report, parts)
+    if is_partial and lacks(report, *STACK):
+        parts = []
+    elif not parts and report["message"]:
         link, parts = ": ", _message(report["message"])
     hashed = "\n".join([what, *(part.key for part in parts)]).encode(errors="backslashreplace")
-    report["fingerprint"] = f"{RULE}:{hashlib.sha256(hashed).hexdigest()[:16]}"
-    report["signature"] = (f"{what}{link}{parts[0].label}" if parts else what)[:MAX_SIGNATURE]
+    report["fingerprint"] = f"{RULE}:{hashlib.sha256(hashed).hexdigest()[:16]}{PARTIAL * is_partial}"
+    signature = (f"{what}{link}{parts[0].label}" if parts else what)[:MAX_SIGNATURE]
+    report["signature"] = signature + ", from an incomplete report" * is_partial
+
+
+def _is_overflow(report: ReportData) -> bool:
+    """Only a log can leave it in doubt."""
+    found = (each for each in report["findings"] if each["id"] == "stack-overflow")
+    return any(each["confidence"] != "low" or report["origin"] == "process" for each in found)
+
+
+def _is_partial(report: ReportData, parts: list[_Part]) -> bool:
+    """Whether lost evidence might have changed what is hashed."""
+    if report["kind"] == "loader-error":
+        return not parts
+    if report["kind"] != "crash":
+        return bool(report.get("lost"))
+    signal = report["signal"]
+    address = int(signal["address"] or "0", 16) if signal and signal["name"] == "SIGSEGV" else 0
+    return (
+        lacks(report, *STACK, "names")
+        or (lacks(report, "source") and any(part.is_source for part in parts))
+        or (not parts and lacks(report, "message"))
+        or (
+            address >= FIRST_PAGES and lacks(report, "fault", "message", "process", "diagnosis")
+        )  # An overflow?
+    )
+
+
+def _standstill(report: ReportData, leader: Thread | None, name_of: NameOf | None) -> list[_Part]:
+    """A deadlock goes by its threads. A leader that only waits for others says little without them."""
+    stuck = {
+        id for each in report["findings"] if each["confidence"] != "low" for id in each.get("threads", ())
+    }
+    if threads := [thread for thread in report["threads"] if thread["native_id"] in stuck]:
+        return _union(_Stack(thread, report, name_of).standstill() for thread in threads)
+    stack = _Stack(leader, report, name_of)
+    others = (thread for thread in report["threads"] if thread is not leader and thread["same_as"] is None)
+    awaited = others if stack.waits_for_threads() else ()
+    return stack.standstill() + _union(_Stack(thread, report, name_of).function() for thread in awaited)
+
+
+def _union(places: Iterable[list[_Part]]) -> list[_Part]:
+    """The same however many threads are at each place, and in whatever order."""
+    distinct = {tuple(part.key for part in parts): parts for parts in places}
+    return [part for key in sorted(distinct) for part in distinct[key]]
 
 
 class _Stack:
-    def __init__(self, frames: list[Frame], report: ReportData, name_of: NameOf | None) -> None:
+    def __init__(self, thread: Thread | None, report: ReportData, name_of: NameOf | None) -> None:
+        frames = roles.frames_of(thread, report) if thread else []
+        self._holds_gil = thread["holds_gil"] if thread else None
         self._frames = [frame for frame in frames if not frame.get("inlined")]
         self._run = roles.innermost_native_run(self._frames)
         self._report = report
@@ -88,11 +144,24 @@ class _Stack:
         return parts or self._entry_and_caller() or self._interpreter()
 
     def standstill(self) -> list[_Part]:
-        """Where a living thread is. It may be in a loop, so its line and innermost call do not count."""
+        """Where a living thread is. A loop moves on, so only the line of a call that is under way counts."""
+        entry = [self._native(frame) for frame in self._run if self._is_significant(frame)][-1:]
+        in_c_library = any(roles.is_c_library(frame["library"]) for frame in self._run[:1])
+        is_blocked = in_c_library if self._holds_gil is None else not self._holds_gil
+        in_call = is_blocked or entry or (in_c_library and self._is_foreign_call())
+        return [*self.function(), *entry, *self._python_lines()[0 if in_call else 1 :]]
+
+    def function(self) -> list[_Part]:
         frame = self._python_frame()
-        if frame is None:
-            return [self._native(native) for native in self._run if self._is_significant(native)][-1:]
-        return [_Part(f"{frame['function']} {basename(frame['file'] or '')}", _python_label(frame))]
+        return (
+            [_Part(f"{frame['function']} {basename(frame['file'] or '')}", _python_label(frame))]
+            if frame
+            else []
+        )
+
+    def waits_for_threads(self) -> bool:
+        file = next((frame["file"] for frame in self._frames if frame["kind"] == "python"), None)
+        return roles.short_python_path(file or "") in _WAITS_FOR_THREADS
 
     def cycle(self) -> list[_Part]:
         """The functions of a recursion, sorted, since the stack may run out in any of them."""
@@ -107,20 +176,28 @@ class _Stack:
         return sorted({part.key: part for part, count in counts.items() if count >= least}.values())
 
     def caller(self) -> list[_Part]:
-        frame = self._python_frame()
-        if frame is None:
-            return []
-        # The line's text outlasts edits above it, and a new name for the file.
-        line = (frame["source"] or "").strip() or f"{basename(frame['file'] or '')}:{frame['line']}"
-        return [_Part(f"{frame['function']} {line}", _python_label(frame))]
+        return self._python_lines()[:1]
+
+    def _python_lines(self) -> list[_Part]:
+        """The innermost ones, and the innermost of the user's own."""
+        frames = [frame for frame in self._frames if frame["kind"] == "python"]
+        stable = list(filter(_is_stable, frames)) or frames[:1]
+        chosen = stable[:PYTHON_FRAMES]
+        if not any(map(roles.is_users_own, chosen)):
+            chosen += list(filter(roles.is_users_own, stable))[:1]
+        return list(map(_python_line, chosen))
+
+    def _is_foreign_call(self) -> bool:
+        return any(roles.is_ctypes_or_cffi(frame, self._report) for frame in self._run)
 
     def _entry_and_caller(self) -> list[_Part]:
         """The Python line, and the C library's function if ctypes or cffi called that directly."""
-        caller = self.caller()
+        # One wrapper may make every foreign call, and functions such as strlen have no name to go by.
+        caller = self._python_lines() if self._is_foreign_call() else self.caller()
         for frame, outer in zip(self._run, self._run[1:], strict=False):
             if layer_of(frame, self._report) != "runtime":
                 break
-            if basename(outer["library"] or "").startswith("libffi") and (name := self._name_of(frame)):
+            if roles.is_libffi(outer) and (name := self._name_of(frame)):
                 called = f", called by {caller[0].label}" if caller else ""
                 return [_Part(plain_name(name), plain_name(name) + called), *caller]
         return caller
@@ -159,6 +236,12 @@ def _is_stable(frame: PythonFrame) -> bool:
     return is_outside and frame["function"] not in _COMPREHENSIONS
 
 
+def _python_line(frame: PythonFrame) -> _Part:
+    # The line's text outlasts edits above it, and a new name for the file.
+    line = (frame["source"] or "").strip() or f"{basename(frame['file'] or '')}:{frame['line']}"
+    return _Part(f"{frame['function']} {line}", _python_label(frame), True)
+
+
 def _python_label(frame: PythonFrame) -> str:
     path = frame["file"] or "?"
     name = basename(path) if roles.is_users_own(frame) else roles.short_python_path(path)
@@ -181,6 +264,23 @@ def _without_folders(message: str) -> str:
 
 
 def _program(report: ReportData) -> list[_Part]:
-    words = [basename(word) for word in report["process"].get("command") or ()]
-    name = next((word for word in words if not word.startswith(("-", "python"))), None)
+    """Never an argument or an option's value, which vary and may be secret."""
+    command = report["process"].get("command") or []
+    if not command:
+        return []
+    is_python = roles.is_interpreter(command[0], report) or command[0] == report["python"].get("executable")
+    name = _script(iter(command[1:])) if is_python else basename(command[0])
     return [_Part(name, name)] if name else []
+
+
+def _script(words: Iterator[str]) -> str:
+    for word in words:
+        if option := re.match(_PYTHON_OPTION, word):
+            value = option[2] or next(words, "")
+            if option[1] in ("c", "m"):
+                return value if option[1] == "m" else "python -c"
+        elif word == "-":
+            break
+        elif not word.startswith("-"):
+            return basename(word.rstrip("/"))
+    return "python"

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from os.path import basename
+from os.path import basename, dirname
 
+from crashguard.report.lost import lacks
 from crashguard.report.types import Frame, NativeFrame, PythonFrame, ReportData, Thread
 
 _C_LIBRARY = re.compile(r"(libc|libpthread|libdl|libm|librt)[.-](so|\d|musl)|ld-|linux-(vdso|gate)|\[vdso\]")
@@ -13,6 +14,10 @@ _LANGUAGE_RUNTIME = re.compile(r"(libstdc\+\+|libgcc_s|libc\+\+(abi)?|libunwind)
 _ALLOCATOR = re.compile(r"lib(jemalloc|tcmalloc|mimalloc|tbbmalloc)")
 _INTERPRETER = re.compile(r"libpython\d|python[\d.]*[tdm]*$")
 _CALL_GLUE = re.compile(r"libffi[.-]|_ctypes\.|_cffi_backend\.|_crashguard_|libcrashguard_")
+# Patterns for few reports are compiled when they are used.
+_FOREIGN_CALL_GLUE = r"libffi[.-]|_ctypes\.|_cffi_backend\."
+_CTYPES_FUNCTION = r"_ctypes_|PyC(FuncPtr|Data|Field)_|(Pointer|Simple|Array)_|[a-zA-Z]_[gs]et(_sw)?$"
+_EXTENSION = r"\.(cpython-[^.]*|abi3t?)\.so$|-packages/"
 _PACKAGE_FOLDER = re.compile(r".*/(?:site|dist)-packages/")
 _STDLIB_FOLDER = re.compile(r".*/lib(?:64)?/python\d\.\d+t?/")
 
@@ -47,6 +52,35 @@ def is_significant(frame: NativeFrame, report: ReportData) -> bool:
     """Whether the frame is in a library that could own a bug: neither runtime nor plumbing."""
     path = frame["library"]
     return path is not None and not is_runtime(path) and not is_plumbing(path, report)
+
+
+def is_libffi(frame: NativeFrame) -> bool:
+    """Some builds of Python, and cffi's wheels, hold their own copy."""
+    return "/libffi" in (frame["library"] or "") or (frame["function"] or "").startswith("ffi_")
+
+
+def is_ctypes_or_cffi(frame: NativeFrame, report: ReportData) -> bool:
+    """Some builds of Python, such as uv's, hold ctypes in the interpreter's own file."""
+    if is_libffi(frame) or re.match(_FOREIGN_CALL_GLUE, basename(frame["library"] or "")):
+        return True
+    name = frame["function"] or ""
+    return is_interpreter(frame["library"], report) and bool(re.match(_CTYPES_FUNCTION, name))
+
+
+def outside_code(report: ReportData) -> list[str] | None:
+    """The loaded libraries that came with neither Python nor the system. None if there is no whole list."""
+    if report["origin"] != "process" or not report["libraries"] or lacks(report, "libraries"):
+        return None
+    stdlib = report["python"].get("stdlib")
+    shipped = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", *([f"{dirname(stdlib)}/"] if stdlib else []))
+    paths = (library["path"] for library in report["libraries"])
+    return [
+        path
+        for path in paths
+        if not (is_runtime(path) or is_interpreter(path, report) or "/lib-dynload/" in path)
+        and not basename(path).startswith(("_crashguard_", "libcrashguard_", "_cffi_backend."))  # Ours.
+        and (re.search(_EXTENSION, path) or not path.startswith(shipped))
+    ]
 
 
 def short_python_path(path: str) -> str:

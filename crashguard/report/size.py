@@ -8,7 +8,7 @@ from typing import Any
 
 from crashguard.report.code import frame_key, is_main
 from crashguard.report.roles import all_stacks
-from crashguard.report.types import Frame, ReportData
+from crashguard.report.types import Frame, ReportData, Thread
 
 MAX_BYTES = 950_000  # The rest of the 1 MB is for the notes on what was cut, and for what `symbolize` adds.
 MAX_TEXT = 4_000
@@ -108,14 +108,20 @@ def _drop_threads(report: ReportData) -> str:
         paid_for.add(id(frames[index]))
     for index in kept:  # The thread that `same_as` named may be gone.
         threads[index]["frames"], threads[index]["same_as"] = frames[index], None
-    report["threads"] = [threads[index] for index in sorted(kept)]
+    _keep_threads(report, [threads[index] for index in sorted(kept)])
     _share_stacks(report)
     return f"{len(threads) - len(kept):,} of {len(threads):,} threads were left out"
 
 
+def _keep_threads(report: ReportData, kept: list[Thread]) -> None:
+    if count := len(report["threads"]) - len(kept):
+        report["omitted_threads"] = report.get("omitted_threads", 0) + count
+    report["threads"] = kept
+
+
 def _cut_everything(report: ReportData) -> str:
     """No real process gets here, but the limit is a promise."""
-    report["threads"] = [thread for thread in report["threads"] if thread["crashed"]][:1]
+    _keep_threads(report, [thread for thread in report["threads"] if thread["crashed"]][:1])
     length = 256
     while length and _size(report) > MAX_BYTES:
         for stack in all_stacks(report):

@@ -10,6 +10,22 @@ SCHEMA_VERSION = 1
 Kind = Literal["crash", "loader-error", "snapshot", "hang", "killed"]
 Trust = Literal["context", "cfi", "code", "frame-pointer", "scan"]
 Confidence = Literal["high", "medium", "low"]
+# What a cause or a fingerprint rests on. docs/reports.md says what each is.
+Evidence = Literal[
+    "native-frames",
+    "python-frames",
+    "libraries",
+    "memory-map",
+    "names",
+    "message",
+    "process",
+    "other-threads",
+    "source",
+    "guard",
+    "fault",
+    "loader",
+    "diagnosis",
+]
 
 
 class _NativeFrameExtras(TypedDict, total=False):
@@ -91,6 +107,7 @@ class RelatedStack(TypedDict):
 class _FindingExtras(TypedDict, total=False):
     libraries: list[str]  # Paths that the evidence holds responsible. Empty: the culprit is unknown.
     stacks: list[RelatedStack]
+    threads: list[int]  # The native ids of those that are stuck.
 
 
 class Finding(_FindingExtras):
@@ -220,6 +237,8 @@ class LoaderEvent(TypedDict):
 
 class _ReportExtras(TypedDict, total=False):
     loader_history: list[LoaderEvent]  # Oldest first, under `run --trace-loader`.
+    lost: list[Evidence]  # What a cut record or a step that did not finish would have given.
+    omitted_threads: int  # Left out of `threads` for size.
 
 
 class ReportData(_ReportExtras):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -18,9 +18,10 @@ from crashguard.collect.signals import describe_signal
 from crashguard.facts import Facts
 from crashguard.report.blank import blank_report, iso_time, report_id
 from crashguard.report.fingerprint import identify
+from crashguard.report.lost import lacks, lose
 from crashguard.report.secrets import scrub_report
 from crashguard.report.size import fit
-from crashguard.report.types import Kind, ReportData
+from crashguard.report.types import Evidence, Kind, ReportData
 from crashguard.reporter.steps import Steps
 from crashguard.reporter.threads import add_threads
 
@@ -40,6 +41,20 @@ _COLLECTORS = {
     "loader": "loader",
     "locals": "locals",
 }
+# What causes and fingerprints lack if a step does not finish. `_Symbols` accounts for names.
+_GIVEN_BY_STEP: dict[str, tuple[Evidence, ...]] = {
+    "libraries": ("libraries", "memory-map"),
+    "interpreter": ("python-frames",),
+    "threads": ("native-frames", "python-frames", "other-threads"),
+    "process": ("process",),
+    "system": ("process",),
+    "message": ("message",),
+    "guarded heap": ("guard",),
+    "source lines": ("source",),
+    "fault": ("fault",),
+    "loader": ("loader",),
+    "diagnosis": ("diagnosis",),
+}
 
 
 def build_report(
@@ -55,7 +70,7 @@ def build_report(
     facts = _begin(record)
     report = facts.report
     scene = Scene(record, memory=memory, search_path=record.search_path, details=details_of(record))
-    steps = Steps(report, deadline)
+    steps = _EvidenceSteps(report, deadline)
     for name, work in (
         ("libraries", partial(_add_address_space, facts, record, scene)),
         ("interpreter", partial(process.describe_python, report, record, scene)),
@@ -67,6 +82,7 @@ def build_report(
     steps.run("system", partial(process.describe_its_system, report, record, scene))
     symbols = _Symbols(report, memory, deadline, debug_dirs, sysroot, debuginfod)
     steps.run("symbols", symbols.add_names)
+    symbols.note_lost_names()
     for name, module in _COLLECTORS.items():
         steps.run(name, partial(_collect, module, facts, scene))
     steps.run("packages", symbols.add_packages)
@@ -82,12 +98,21 @@ def build_report(
     return report
 
 
+class _EvidenceSteps(Steps):
+    def run(self, name: str, work: Callable[[], object], is_optional: bool = True) -> None:
+        results: list[object] = []
+        super().run(name, lambda: results.append(work()), is_optional)
+        if not results:
+            lose(self._report, *_GIVEN_BY_STEP.get(name, ()))
+
+
 def _begin(record: Record) -> Facts:
     incident = record.incident
     report = blank_report(_KINDS.get(incident.kind, "crash"))
     report["id"], report["time"] = report_id(record.id), iso_time(incident.real_time / 1e9)
     report["process"]["pid"] = incident.pid
     report["problems"] = [{"step": step, "reason": reason} for step, reason in record.problems]
+    lose(report, *record.lost)
     facts = Facts(report, errno=incident.errno, instruction=record.blob("instruction"))
     if record.signal:
         report["signal"], facts.access = describe_signal(record.signal), _ACCESSES.get(record.signal.access)
@@ -103,7 +128,8 @@ def _add_address_space(facts: Facts, record: Record, scene: Scene) -> None:
     scene.modules = address_space.modules(record, facts.maps)
     facts.report["libraries"] = [address_space.library(module) for module in scene.modules]
     addresses = facts.fault_address, facts.stack_pointer, facts.program_counter
-    facts.report["memory_map"] = address_space.mappings(facts.maps, addresses)
+    if not lacks(facts.report, "memory-map"):  # A part of a map shows gaps where there are none.
+        facts.report["memory_map"] = address_space.mappings(facts.maps, addresses)
 
 
 def _collect(module: str, facts: Facts, scene: Scene) -> None:
@@ -144,6 +170,11 @@ class _Symbols:
             deadline=self._deadline,
         )
         self._symbolizer.name_frames()
+
+    def note_lost_names(self) -> None:
+        for thread in self._report["threads"]:
+            if not (self._symbolizer and self._symbolizer.has_named(thread["frames"])):
+                lose(self._report, "names" if thread["crashed"] else "other-threads")
 
     def add_packages(self) -> None:
         if self._symbolizer:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from crashguard.collect.process_memory import ProcessMemory
 from crashguard.report import roles
+from crashguard.report.lost import lose
 from crashguard.report.types import Frame, Library, NativeFrame, Problem, ReportData
 from crashguard.symbols import provenance
 from crashguard.symbols.deadline import Deadline, OutOfTimeError
@@ -27,6 +28,19 @@ if TYPE_CHECKING:
 
 STEP = "symbols"
 MAX_UNPACKED_AT_CRASH = 128 << 20  # The crash may have come of a lack of memory.
+
+
+class _CountingDeadline(Deadline):
+    """A module that runs out of its share of the time just gives fewer names."""
+
+    expiries = 0
+
+    def check(self) -> None:
+        try:
+            super().check()
+        except OutOfTimeError:
+            self.expiries += 1
+            raise
 
 
 class Symbolizer:
@@ -47,7 +61,7 @@ class Symbolizer:
     ) -> None:
         self._report = report
         self._memory = memory
-        self._deadline = Deadline(deadline)
+        self._deadline = _CountingDeadline(deadline)
         self._sysroot = os.path.realpath(sysroot).rstrip("/") if sysroot else ""
         debug_files = DebugFiles(
             [str(path) for path in debug_dirs], self._sysroot, debuginfod, self._deadline
@@ -55,16 +69,17 @@ class Symbolizer:
         self._libraries = Libraries(report, debug_files, self._sysroot, memory, self._deadline)
         self._own_names: dict[tuple[str, int], str | None] = {}
         self._names: dict[tuple[str, int], str | None] = {}
+        self._was_in_time: dict[str, bool] = {}  # The search of each library's own tables.
 
     def name_frames(self) -> None:
         with self._step():
             unnamed = [frame for frame in self._physical_frames() if frame["function"] is None]
-            for path, frames in _by_library(unnamed).items():
-                module = self._libraries.module(path)
-                self._look_up_own_names(module, frames)
-                self._set_names(module, frames)
-                self._look_up_other_names(module, frames)
-                self._set_names(module, frames)
+            # Causes and fingerprints rest on the libraries' own names, so debug files wait for all of those.
+            for look_up in (self._look_up_own_names, self._look_up_other_names):
+                for path, frames in _by_library(unnamed).items():
+                    module = self._libraries.module(path)
+                    look_up(module, frames)
+                    self._set_names(module, frames)
             self._name_generated_code([frame for frame in unnamed if frame["library"] is None])
 
     def own_name(self, frame: NativeFrame) -> str | None:
@@ -72,10 +87,21 @@ class Symbolizer:
         if frame["library"] is None or frame["offset"] is None:
             return None
         module = self._libraries.module(frame["library"])
+        name = None
         with self._step():
             self._look_up_own_names(module, [frame])
-            return self._own_names[module.path, _code_address(frame, module)]
-        return None
+            name = self._own_names[module.path, _code_address(frame, module)]
+        # Only the C library's exports count, and the process itself has those.
+        needs_file = not (self._memory and roles.is_c_library(module.path))
+        is_unread = needs_file and module.path in self._libraries.unusable
+        if name is None and (is_unread or not self.has_named([frame])):
+            lose(self._report, "names")
+        return name
+
+    def has_named(self, frames: Sequence[Frame]) -> bool:
+        """Whether there was time to look for these frames in their libraries' own tables."""
+        paths = (frame["library"] for frame in frames if frame["kind"] == "native")
+        return all(self._was_in_time.get(path) for path in paths if path)
 
     def locate_frames(self, everything: bool = False) -> None:
         """Add files, lines and inlined calls. Without `everything`, only where a summary would show them."""
@@ -136,6 +162,8 @@ class Symbolizer:
         return crashed is not None and any(frame is first for first in crashed["frames"][:1])
 
     def _look_up_own_names(self, module: Module, frames: list[NativeFrame]) -> None:
+        expiries, was_in_time = self._deadline.expiries, self._was_in_time.get(module.path, True)
+        self._was_in_time[module.path] = False
         addresses, starts = _unknown(frames, module, self._own_names)
         names = module.exported_names(addresses, starts)
         # Some distributions strip the C library and some do not.
@@ -146,6 +174,7 @@ class Symbolizer:
             self._own_names[key] = demangle(names[address]) if address in names else None
             if address in names:
                 self._names[key] = self._own_names[key]
+        self._was_in_time[module.path] = was_in_time and expiries == self._deadline.expiries
 
     def _look_up_other_names(self, module: Module, frames: list[NativeFrame]) -> None:
         addresses, starts = _unknown(frames, module, self._names)

@@ -57,8 +57,10 @@ static bool record_if_handled(uintptr_t unwind_header)
         !CG_READ(handlers, header + HANDLER_COUNT_FIELD) || handlers <= 0)
         return false;
     bool is_rethrown_pointer = class[is_reversed ? 0 : 7] == 1;
-    uintptr_t object =
-        is_rethrown_pointer ? cg_word_at(header) : unwind_header + CG_UNWIND_HEADER_BYTES;
+    /* libstdc++ keeps the primary exception in place of the type, and libc++abi just before it. */
+    bool is_llvm = memcmp(class + 4 * is_reversed, is_reversed ? "GNLC" : "CLNG", 4) == 0;
+    uintptr_t object = is_rethrown_pointer ? cg_word_at(header - is_llvm * WORD)
+                                           : unwind_header + CG_UNWIND_HEADER_BYTES;
     uintptr_t type = cg_word_at(object - CG_UNWIND_HEADER_BYTES - CG_CXX_HEADER_BYTES);
     const char *name = name_of(type);
     if (!name[0])

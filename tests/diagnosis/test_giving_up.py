@@ -54,6 +54,7 @@ def test_instruction_of_another_cpu(diagnose):
         ("throw_own()", "grid::Error: two lines"),
         ("throw_number()", "C++ int"),
         ("throw_on_thread()", "std::runtime_error: in a worker"),
+        ("rethrow()", "std::runtime_error: kept for later"),
         ("drop_thread()", "no exception in flight"),
     ],
 )
@@ -69,6 +70,22 @@ def test_exception_is_known_without_standard_error(diagnose):
     found = diagnose("load('throwing').throw_on_thread()", "exec 2>/dev/null")
 
     assert (found.message, found.confidence) == ("std::runtime_error: in a worker", "high")
+
+
+@pytest.mark.parametrize(
+    ("call", "text"), [("rethrow()", "kept for later"), ("throw_on_thread()", "in a worker")]
+)
+def test_exception_of_llvms_runtime(diagnose, libraries, call, text):
+    headers = sorted(Path("/usr/lib").glob("llvm-*/include/c++/v1"))
+    assert headers, "it needs libc++-dev"
+    flags = ("-nostdinc++", f"-isystem{headers[-1]}", "-nodefaultlibs", "-lc++", "-lc++abi", "-lc", "-lgcc_s")
+    harness.compile_library(
+        Path(__file__).with_name("throwing.cc"), libraries / "libllvm_throwing.so", *flags
+    )
+
+    found = diagnose(f"load('llvm_throwing').{call}", "exec 2>/dev/null")
+
+    assert (found.id, found.message) == ("uncaught-exception", f"std::runtime_error: {text}")
 
 
 def test_qt_without_a_display_and_its_cure(diagnose, script):

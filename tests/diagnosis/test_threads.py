@@ -3,8 +3,16 @@
 import platform
 import sys
 import sysconfig
+import textwrap
 
 import pytest
+from harness import functions
+
+from crashguard.collect.fault.waits import find_waits
+from crashguard.collect.scene import Scene
+from crashguard.facts import Facts
+from crashguard.facts.fault import Wait
+from crashguard.report.roles import is_c_library
 
 with_gil = pytest.mark.skipif(sysconfig.get_config_var("Py_GIL_DISABLED"), reason="there is no GIL")
 on_glibc = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it reads glibc's locks and threads")
@@ -170,20 +178,96 @@ def test_lock_that_is_taken_twice(diagnose):
     assert "which it holds itself" in diagnose(hang("c.lock(0); c.lock(0)")).text
 
 
-def test_python_locks_in_two_orders(diagnose):
-    found = diagnose(
-        """
+@on_glibc
+@with_gil
+def test_thread_that_is_caught_between_two_waits_for_the_gil(script):
+    """Its innermost frames and its registers are then those of any part of the loop."""
+    outcome = script(hang("ctypes.PyDLL(c._name).join_thread_that_needs_gil()"))
+    report = outcome.report
+    [waiter] = [each for each in report["threads"] if "PyGILState_Ensure" in functions(each["frames"])]
+    waiter["registers"] = None
+    expected = Wait(waiter["native_id"], "gil", None, report["process"]["pid"])
+
+    while is_c_library(waiter["frames"][0]["library"]):
+        del waiter["frames"][0]
+        assert expected in find_waits(Facts(report), Scene())
+
+
+LOCKS = """
 one, other = threading.Lock(), threading.Lock()
+class Store:
+    shared = threading.RLock()
+    def __init__(self): self.ready, self.locks = threading.Condition(), {"a": [threading.Lock()]}
+store = Store()
 def take(first, second):
     with first:
         barrier.wait()
         with second: pass
+def by_members(key="a"):
+    with store.locks[key][0], store.shared:
+        barrier.wait()
+        then_take(one)
+def then_take(lock):
+    with open(os.devnull), lock:
+        pass
+def by_calls(first, second):
+    first.acquire()
+    barrier.wait()
+    try:
+        second.acquire()
+    finally:
+        first.release()
+def on_one_line():
+    barrier.wait()
+    with one, other:
+        pass
+def after_it():
+    with other:
+        barrier.wait()
+        while not one.locked(): time.sleep(0.01)
+        then_take(one)
 """
-        + hang("start(take, one, other); take(other, one)")
-    )
+
+
+@pytest.mark.parametrize(
+    ("threads", "name"),
+    [
+        ("start(take, one, other); take(other, one)", "first"),
+        ("start(take, one, other); start(take, other, one); time.sleep(99)", "first"),
+        ("start(take, one, store.ready); start(take, store.ready, one); time.sleep(99)", "first"),
+        ("start(take, one, store.shared); start(by_members); time.sleep(99)", "store.shared"),
+        ("start(take, one, store.locks['a'][0]); start(by_members); time.sleep(99)", "store.locks[key][0]"),
+        ("start(by_calls, one, other); start(by_calls, other, one); time.sleep(99)", "first"),
+        ("start(on_one_line); start(after_it); time.sleep(99)", "one"),
+    ],
+)
+def test_python_locks_in_two_orders(diagnose, threads, name):
+    found = diagnose(LOCKS + hang(threads))
 
     assert (found.id, found.confidence) == ("deadlock", "medium")
-    assert found.text.count("for a Python lock, having taken `first`") == 2
+    assert found.text.count("for a Python lock, which thread") == 2
+    assert f"holds as `{name}`" in found.text
+
+
+def test_python_lock_that_is_taken_twice(diagnose):
+    found = diagnose(LOCKS + hang("start(barrier.wait); start(time.sleep, 99); take(one, one)"))
+
+    assert "which it holds itself as `first`" in found.text
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "with open(os.devnull) as output:\n with output:\n  with theirs: pass",
+        "mine = threading.Lock()\nwith mine:\n with theirs: pass",
+        "lock = threading.Lock()\nwith lock:\n lock = theirs\n with lock: pass",
+        "signal = threading.Lock()\nsignal.acquire()\nsignal.acquire()",
+    ],
+)
+def test_threads_that_wait_for_a_slow_one_are_no_deadlock(diagnose, work):
+    text = f"{LOCKS}\ndef work(theirs):\n{textwrap.indent(work, ' ')}\none.acquire(); other.acquire()"
+
+    assert diagnose(text + hang("start(work, one); start(work, other); time.sleep(99)")).ids == []
 
 
 def test_threads_that_queue_for_python_locks_are_no_deadlock(diagnose):

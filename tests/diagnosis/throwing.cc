@@ -1,5 +1,6 @@
 // Ways in which C++ ends a process.
 #include <cstdlib>
+#include <exception>
 #include <stdexcept>
 #include <string>
 #include <thread>
@@ -53,6 +54,16 @@ void throw_number()
 void throw_on_thread()
 {
     std::thread([] { throw std::runtime_error("in a worker"); }).join();
+}
+void rethrow()
+{
+    std::exception_ptr kept;
+    try {
+        throw std::runtime_error("kept for later");
+    } catch (...) {
+        kept = std::current_exception();
+    }
+    std::rethrow_exception(kept);
 }
 void drop_thread()
 {

@@ -79,6 +79,10 @@ def test_trouble_in_a_step(program, injectable, step, trouble):
     reason = "it met damaged memory" if trouble == "FAULT" else "it ran out of time"
     assert {"step": step, "reason": reason} in report["problems"]
     assert [name for name, brought in DATA.items() if not brought(report)] == ([step] if step in DATA else [])
+    is_needed = step not in ("record file", "stopping threads", "notes")
+    assert ("lost" in report) == is_needed
+    found = [(finding["id"], finding["confidence"]) for finding in report["findings"]]
+    assert found in ([[], [("assertion-failed", "low")]] if is_needed else [[("assertion-failed", "high")]])
 
 
 def test_the_released_build_has_no_injection_points():

@@ -32,6 +32,10 @@ def names(verdict):
             ["fastgrid"],
             "system's libz",
         ),
+        # With ctypes built into the interpreter.
+        ([native("fill", FAST), native("ffi_call_unix64", PYTHON), SCRIPT], [], "train.py:14"),
+        ([native("strlen", LIBC), native("_ctypes_callproc", PYTHON), SCRIPT], [], "Your own code makes"),
+        ([native("i_get", PYTHON), SCRIPT], [], "Your own code makes"),
         ([native("f", "/usr/lib/python3.12/lib-dynload/_json.so"), SCRIPT], ["CPython"], "CPython 3.12.1"),
         ([native("visit_decref", PYTHON), IN_PACKAGE], [], "unknown"),
         ([native("PyDict_Next", PYTHON), native("fill", FAST, trust="scan")], [], "unknown"),

@@ -23,11 +23,11 @@ def nameless(start, library=FAST):
     return native(None, library, function_offset=hex(start), offset=hex(start + 9))
 
 
-def test_the_hash_of_rule_1_never_changes():
+def test_the_hash_of_rule_2_never_changes():
     report = identified()
     assert (report["signature"], report["fingerprint"]) == (
         "SIGSEGV in grid_sum (_core)",
-        "1:8151174b4870d9c0",
+        "2:8151174b4870d9c0",
     )
 
 
@@ -121,5 +121,65 @@ def test_reports_without_a_fault():
     assert loader("/a", "f") == loader("/b/c", "f") != loader("/a", "g")
     assert hang("poll", 1) == hang("poll", 2) != hang("load", 1)
     assert logged("free(): invalid pointer: 0x7f10") == logged("free(): invalid pointer") != logged("Killed")
-    killed = identified(kind="killed", signal=ABORT | {"name": "SIGKILL"}, threads=[])
-    assert killed["signature"] == "SIGKILL of train.py"
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("python /srv/train.py --key hunter2", "train.py"),
+        ("python3.12 -u -W ignore -X dev -Werror -BX utf8 train.py", "train.py"),
+        ("python --check-hash-based-pycs never -um pkg.cli hunter2", "pkg.cli"),
+        ("python -mpytest hunter2", "pytest"),
+        ("python -c login('hunter2')", "python -c"),
+        ("python - hunter2", "python"),
+        ("/opt/bin/python-lint --token hunter2", "python-lint"),
+    ],
+)
+def test_a_kill_goes_by_the_program_and_never_by_a_value(command, name):
+    process = {"command": command.split()}
+    killed = identified(kind="killed", signal=ABORT | {"name": "SIGKILL"}, threads=[], process=process)
+    assert killed["signature"] == f"SIGKILL of {name}"
+
+
+def test_ctypes_calls_through_one_wrapper_go_by_its_caller():
+    def call(source):
+        wrapper = python("call", "/srv/app.py", source="return function(*arguments)")
+        return fingerprint(
+            [native(None, LIBC), native("ffi_call", FFI), wrapper, CALLER | {"source": source}]
+        )
+
+    assert call("call(strlen, name)") == call("call(strlen, name)") != call("call(strchr, path, 47)")
+
+
+def hung(*stacks, holds_gil=False, **more):
+    threads = [thread(frames, 41 + index, holds_gil=False) for index, frames in enumerate(stacks)]
+    threads[0]["holds_gil"] = holds_gil
+    return fingerprint(kind="hang", signal=None, threads=threads, **more)
+
+
+def at(source, function="main"):
+    return python(function, "/srv/app.py", source=source)
+
+
+def test_hangs_in_one_function_go_by_the_call_that_does_not_return():
+    assert hung([at("lock.acquire()")]) != hung([at("socket.recv(1)")])
+    assert hung([at("a = 1")], holds_gil=True) == hung([at("b = 2")], holds_gil=True)
+    assert hung([at("sleep(1)", "retry"), at("retry(a)")]) != hung([at("sleep(1)", "retry"), at("retry(b)")])
+
+    def spin(inner, entry):
+        return hung([native(inner, FAST), native(entry, FAST), at("step()")], holds_gil=True)
+
+    assert spin("a", "solve") == spin("b", "solve") != spin("a", "parse")
+
+
+def test_a_hang_that_waits_for_threads_goes_by_them():
+    join = [python("join", "/usr/lib/python3.12/threading.py"), at("worker.join()")]
+    load, save, ticker = ([at("with lock:", name)] for name in ("load", "save", "tick"))
+    assert hung(join, load) == hung(join, load, load) != hung(join, save)
+
+    def deadlock(*ids):
+        return [finding("deadlock", threads=list(ids))]
+
+    assert hung(join, load, save, findings=deadlock(42, 43)) == hung(
+        ticker, save, join, load, holds_gil=True, findings=deadlock(42, 44)
+    )

@@ -3,6 +3,7 @@ import copy
 import harness
 from sample_reports import FAST, crash, finding, library, native, python, thread
 
+from crashguard.render.text import render_text
 from crashguard.report.files import encode_report
 from crashguard.report.roles import frames_of
 from crashguard.report.size import fit
@@ -60,6 +61,11 @@ def test_the_least_useful_threads_go_and_are_counted():
     assert (frames_of(main, report), crashed["frames"]) == (stack(1099), stack("last"))
     assert crashed["registers"] == REGISTERS
     assert f"{1002 - len(report['threads'])} of 1,002 threads" in report["problems"][-1]["reason"]
+    assert harness.validated(report)["omitted_threads"] == 1002 - len(report["threads"])
+    for full in (False, True):
+        text = render_text(report, full=full, colour=False, path=None)
+        assert f"{report['omitted_threads']} threads were left out to keep" in text
+        assert full or "1,001 other threads" in text
 
 
 def test_a_deep_stack_keeps_its_ends_and_its_depth():

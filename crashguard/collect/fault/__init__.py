@@ -12,7 +12,8 @@ from crashguard.collect.scene import Scene
 from crashguard.collect.system import read_text
 from crashguard.facts import Facts
 from crashguard.facts.fault import Sender
-from crashguard.facts.symptoms import is_fault, is_own_doing, symptom_of, was_sent
+from crashguard.facts.symptoms import is_fault, is_own_doing, may_be_stuck, symptom_of, was_sent
+from crashguard.report.lost import lose
 from crashguard.report.roles import is_significant
 
 
@@ -20,14 +21,16 @@ def collect(facts: Facts, scene: Scene) -> None:
     """A step that fails loses its own facts alone."""
     if not scene.record or facts.report["kind"] == "loader-error":
         return
-    for step in (signal, attachment, mapped_file, stack, allocator, callback, waits, fork):
+    # Importing a submodule binds its name here, so no step may share one.
+    for step in (_signal, _attachment, _mapped_file, _stack, _allocator, _callback, _waits, _fork):
         try:
             step(facts, scene, scene.record)
         except Exception as error:
-            facts.report["problems"].append({"step": f"fault {step.__name__}", "reason": repr(error)})
+            facts.report["problems"].append({"step": f"fault {step.__name__[1:]}", "reason": repr(error)})
+            lose(facts.report, "fault")
 
 
-def signal(facts: Facts, scene: Scene, record: Record) -> None:
+def _signal(facts: Facts, scene: Scene, record: Record) -> None:
     if record.signal and was_sent(facts):
         pid = record.signal.sender_pid
         command = read_text(f"/proc/{pid}/cmdline").replace("\0", " ").strip() if scene.memory else ""
@@ -36,13 +39,13 @@ def signal(facts: Facts, scene: Scene, record: Record) -> None:
         facts.system_call = record.signal.system_call
 
 
-def attachment(facts: Facts, scene: Scene, record: Record) -> None:
+def _attachment(facts: Facts, scene: Scene, record: Record) -> None:
     own = [stack for stack in record.python_stacks if stack.ident == record.incident.ident]
     if own or not record.may_lack("Python frames"):
         facts.is_attached = any(stack.is_attached for stack in own)
 
 
-def mapped_file(facts: Facts, scene: Scene, record: Record) -> None:
+def _mapped_file(facts: Facts, scene: Scene, record: Record) -> None:
     region = facts.maps.containing(facts.fault_address or 0) if is_fault(facts, "SIGBUS") else None
     if region and region.is_file and scene.memory:
         from crashguard.collect.fault.mapped_file import examine_file
@@ -50,14 +53,14 @@ def mapped_file(facts: Facts, scene: Scene, record: Record) -> None:
         facts.mapped_file = examine_file(region, record.incident.pid)
 
 
-def stack(facts: Facts, scene: Scene, record: Record) -> None:
+def _stack(facts: Facts, scene: Scene, record: Record) -> None:
     if is_fault(facts, "SIGSEGV", "SIGBUS"):
         from crashguard.collect.fault.stack import find_smash, find_stack
 
         facts.stack, facts.smash = find_stack(facts, record), find_smash(facts, record, scene.memory)
 
 
-def allocator(facts: Facts, scene: Scene, record: Record) -> None:
+def _allocator(facts: Facts, scene: Scene, record: Record) -> None:
     if not scene.memory or not is_own_doing(facts):
         return
     if symptom_of(facts) == "allocator":
@@ -70,7 +73,7 @@ def allocator(facts: Facts, scene: Scene, record: Record) -> None:
         facts.allocated_with = recent_allocation(facts, scene)
 
 
-def callback(facts: Facts, scene: Scene, record: Record) -> None:
+def _callback(facts: Facts, scene: Scene, record: Record) -> None:
     # The crash is on the way into a callback or out of it, so it is in no library of the program's own.
     is_in_library = any(is_significant(frame, facts.report) for frame in facts.native_run[:1])
     if scene.memory and is_own_doing(facts) and not is_in_library:
@@ -79,14 +82,14 @@ def callback(facts: Facts, scene: Scene, record: Record) -> None:
         facts.dead_callback = find_dead_callback(facts, scene, record, scene.memory)
 
 
-def waits(facts: Facts, scene: Scene, record: Record) -> None:
-    if not is_own_doing(facts) or facts.signal_code == "SI_TKILL":
+def _waits(facts: Facts, scene: Scene, record: Record) -> None:
+    if may_be_stuck(facts):
         from crashguard.collect.fault.waits import find_waits
 
-        facts.waits = find_waits(facts, scene.memory)
+        facts.waits = find_waits(facts, scene)
 
 
-def fork(facts: Facts, scene: Scene, record: Record) -> None:
+def _fork(facts: Facts, scene: Scene, record: Record) -> None:
     if record.incident.threads_at_fork > 1:
         from crashguard.collect.fault.fork import examine_fork
 

@@ -17,8 +17,8 @@ from crashguard.collect.record import RawNativeFrame, Record
 from crashguard.collect.scene import Scene
 from crashguard.facts import Facts
 from crashguard.facts.fault import DeadCallback
-from crashguard.facts.symptoms import is_fault, is_libffi
-from crashguard.report.roles import is_significant
+from crashguard.facts.symptoms import is_fault
+from crashguard.report.roles import is_libffi, is_significant
 
 MAX_FRAMES = 60
 

@@ -1,20 +1,19 @@
-"""What each blocked thread waits for, from the arguments of its futex call."""
+"""What each blocked thread waits for, from its stack and the arguments of its futex call."""
 
 from __future__ import annotations
 
-import linecache
 import re
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from crashguard.collect.process_memory import WORD, ProcessMemory, UnreadableError
+from crashguard.collect.scene import Scene
 from crashguard.facts import Facts
 from crashguard.facts.fault import Wait
 from crashguard.report.code import layer_of
 from crashguard.report.roles import frames_of, innermost_native_run, is_c_library, is_interpreter
-from crashguard.report.types import Frame, PythonFrame, Thread
+from crashguard.report.types import Frame, ReportData, Thread
 
-MAX_CALLERS = 8
-MAX_LINES_BACK = 100
+MAX_GIL_FRAMES = 8
 
 # The registers with the futex's address, the operation, the expected value and the time limit.
 _ARGUMENTS = (("rdi", "rsi", "rdx", "r10"), ("x0", "x1", "x2", "x3"), ("r0", "r1", "r2", "r3"))
@@ -23,21 +22,49 @@ _PRIVATE, _REALTIME = 128, 256
 _MUTEX_OWNER = 8
 _RWLOCK_WRITER = 24
 _TAKES_GIL = r"take_gil|PyEval_(RestoreThread|AcquireThread)|PyGILState_Ensure|_PyThreadState_Attach"
-_HOLDS_LOCK = r"with ([\w.\[\]]+)[:,]|([\w.\[\]]+)\.acquire\(\)"
 _TAKES_LOCK = r"(async +)?with |.*\.acquire\("
 
 
-def find_waits(facts: Facts, memory: ProcessMemory | None) -> list[Wait]:
-    waits = (_wait(thread, facts, memory) for thread in facts.report["threads"])
-    return [wait for wait in waits if wait]
+def find_waits(facts: Facts, scene: Scene) -> list[Wait]:
+    threads = facts.report["threads"]
+    gil_holder = next((each["native_id"] for each in threads if each["holds_gil"]), None)
+    waits = []
+    for thread in threads:
+        id, frames = thread["native_id"], frames_of(thread, facts.report)
+        if id is None:
+            continue
+        if id != gil_holder and _is_taking_gil(frames, facts.report):
+            waits.append(Wait(id, "gil", None, gil_holder))
+        elif wait := _futex_wait(id, thread, frames, facts, scene.memory):
+            waits.append(wait)
+    if any(wait.kind == "python-lock" for wait in waits):
+        from crashguard.collect.fault.python_locks import with_holders
+
+        return with_holders(waits, facts, scene)
+    return waits
 
 
-def _wait(thread: Thread, facts: Facts, memory: ProcessMemory | None) -> Wait | None:
-    report, registers, id = facts.report, thread["registers"] or {}, thread["native_id"]
+def _is_taking_gil(frames: list[Frame], report: ReportData) -> bool:
+    """By the stack alone: such a thread wakes every 5 ms, and may be caught anywhere in that loop."""
+    run = [frame for frame in innermost_native_run(frames) if frame["trust"] != "scan"]
+    in_libc = list(takewhile(lambda frame: is_c_library(frame["library"]), run))
+    callers = takewhile(lambda frame: is_interpreter(frame["library"], report), run[len(in_libc) :])
+    names = [frame["function"] or "" for frame in islice(callers, MAX_GIL_FRAMES)]
+    if not names or "PyThread_hang_thread" in names:  # It was turned away at shutdown.
+        return False
+    # take_gil may be inlined or have no name, but the interpreter has no other use for a timed condition.
+    is_timed = any("pthread_cond_timedwait" in (frame["function"] or "") for frame in in_libc)
+    is_core = not names[0] or names[0].startswith(("Py", "_Py", "eval_frame"))  # Tcl may be built in too.
+    return (is_timed and is_core) or any(re.match(_TAKES_GIL, name) for name in names)
+
+
+def _futex_wait(
+    id: int, thread: Thread, frames: list[Frame], facts: Facts, memory: ProcessMemory | None
+) -> Wait | None:
+    report, registers = facts.report, thread["registers"] or {}
     names = next((each for each in _ARGUMENTS if all(name in registers for name in each)), None)
-    frames = frames_of(thread, report)
     run = innermost_native_run(frames)
-    if id is None or not names or not run:
+    if not names or not run:
         return None
     address, operation, expected, limit = (int(registers[name], 16) for name in names)
     command = operation & 0xFFFFFFFF & ~(_PRIVATE | _REALTIME)
@@ -46,12 +73,6 @@ def _wait(thread: Thread, facts: Facts, memory: ProcessMemory | None) -> Wait | 
     calls = " ".join(frame["function"] or "" for frame in in_libc)
     if command not in (_WAIT, _LOCK_PI, _WAIT_BITSET):
         return None
-    caller = run[len(in_libc) :][:3]
-    by_interpreter = bool(caller) and is_interpreter(caller[0]["library"], report)
-    takes_gil = any(re.match(_TAKES_GIL, frame["function"] or "") for frame in caller)
-    if by_interpreter and is_private and limit and ("pthread_cond_timedwait" in calls or takes_gil):
-        holder = next((each["native_id"] for each in report["threads"] if each["holds_gil"]), None)
-        return Wait(id, "gil", None, holder) if holder != id else None
     # On ARM a wait with a limit, once interrupted, has its result in place of the address.
     if limit or not facts.maps.containing(address) or address % 4:
         return None
@@ -65,10 +86,9 @@ def _wait(thread: Thread, facts: Facts, memory: ProcessMemory | None) -> Wait | 
         return Wait(id, "join", address, joined["native_id"])  # The kernel clears the id when it ends.
     if not is_private:
         return None  # Another process may wake it, or this is no futex call at all.
-    is_pythons = by_interpreter or (caller and layer_of(caller[0], report) == "plumbing")
-    if is_pythons and _takes_python_lock(frames):
-        return Wait(id, "python-lock", address, holding=_lock_taken_before(frames))
-    return Wait(id, "other", address)
+    caller = next(iter(run[len(in_libc) :]), None)
+    is_pythons = caller and layer_of(caller, report) == "plumbing"
+    return Wait(id, "python-lock" if is_pythons and _takes_python_lock(frames) else "other", address)
 
 
 def _owner(address: int, memory: ProcessMemory | None) -> int | None:
@@ -81,30 +101,8 @@ def _owner(address: int, memory: ProcessMemory | None) -> int | None:
 def _takes_python_lock(frames: list[Frame]) -> bool:
     """Events, queues and joins wait on a lock too, but inside `threading`."""
     frame = next((each for each in frames if each["kind"] == "python"), None)
-    if frame is None or (frame["file"] or "").endswith("/threading.py"):
+    if frame is None:
         return False
+    if (frame["file"] or "").endswith("/threading.py"):
+        return frame["function"] == "__enter__"  # A condition's own lock.
     return bool(re.match(_TAKES_LOCK, (frame["source"] or "").strip()))
-
-
-def _lock_taken_before(frames: list[Frame]) -> str | None:
-    """A Python lock does not record its holder, so read the code that leads to this line."""
-    pythons = [frame for frame in frames if frame["kind"] == "python" and frame["source"]]
-    own = (frame for frame in pythons[:MAX_CALLERS] if not (frame["file"] or "").endswith("/threading.py"))
-    return next(filter(None, map(_enclosing_lock, own)), None)
-
-
-def _enclosing_lock(frame: PythonFrame) -> str | None:
-    number = frame["line"] or 1
-    *earlier, here = linecache.getlines(frame["file"] or "")[max(number - MAX_LINES_BACK, 0) : number] or [""]
-    if both := re.match(r"\s*with ([\w.\[\]]+), [\w.\[\]]+:", here):
-        return both[1]
-    depth = len(here) - len(here.lstrip())
-    for line in filter(str.strip, reversed(earlier)):
-        indent, text = len(line) - len(line.lstrip()), line.strip()
-        if ".release()" in text or (indent < depth and text.startswith(("def ", "async def "))):
-            break
-        held = re.match(_HOLDS_LOCK, text)
-        if held and (indent < depth or (held[2] and indent == depth)):
-            return held[1] or held[2]
-        depth = min(depth, indent)
-    return None

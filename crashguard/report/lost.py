@@ -1,0 +1,16 @@
+"""Evidence that is missing, as opposed to evidence that something was not there."""
+
+from crashguard.report.types import Evidence, ReportData
+
+# Without one of these, it is not known whose code was running.
+STACK: tuple[Evidence, ...] = ("native-frames", "python-frames", "libraries", "memory-map")
+
+
+def lose(report: ReportData, *evidence: Evidence) -> None:
+    if evidence:
+        report["lost"] = sorted({*report.get("lost", ()), *evidence})
+
+
+def lacks(report: ReportData, *evidence: Evidence) -> bool:
+    """Whether any of these is lost."""
+    return any(each in evidence for each in report.get("lost", ()))

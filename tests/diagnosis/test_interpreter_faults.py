@@ -1,0 +1,39 @@
+"""A fault in the interpreter is put down to other native code only if some is loaded."""
+
+import sys
+
+import pytest
+
+from crashguard.integrations.owner import find_owner
+
+HALF_BUILT_TUPLE = """
+import crashguard, gc
+crashguard.install()
+{}
+def rows():
+    first = object()
+    yield first
+    [holder] = [each for each in gc.get_referrers(first) if type(each) is tuple]
+    yield holder[1]
+print(tuple(rows()))
+"""
+
+pytestmark = pytest.mark.skipif(sys.version_info >= (3, 14), reason="it hides a tuple until it is built")
+
+
+def test_pure_python_blames_no_extension(python):
+    report = python(HALF_BUILT_TUPLE.format("import ssl, zlib")).report
+
+    assert "No third-party native code is loaded" in report["findings"][0]["advice"]
+    assert [package["name"] for package in find_owner(report).packages] == ["CPython"]
+
+
+def test_with_a_library_the_interpreter_may_be_a_victim(python, libraries):
+    report = python(HALF_BUILT_TUPLE.format(f"import ctypes; ctypes.CDLL('{libraries}/libfaults.so')")).report
+
+    assert "--guard-heap" in report["findings"][0]["advice"]
+    assert not find_owner(report).packages
+
+
+def test_abort_is_not_cpythons_bug(python):
+    assert not find_owner(python("import crashguard, os; crashguard.install(); os.abort()").report).packages
