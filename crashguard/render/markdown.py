@@ -16,7 +16,7 @@ from crashguard.render.lines import UNLIMITED, stack_lines, table_lines, written
 from crashguard.render.loader_history import history_lines
 from crashguard.render.stack import Stacks
 from crashguard.render.terminal import printable
-from crashguard.render.threads import group_title, other_groups, thread_notes
+from crashguard.render.threads import group_title, other_groups, thread_notes, unlisted_threads
 from crashguard.report.code import layer_of, leading_thread
 from crashguard.report.redaction import redacted
 from crashguard.report.roles import frames_of
@@ -197,7 +197,9 @@ class _Body:
         history = history_lines(report)[-self._room.rows :]
         parts = {
             "Other findings": [*self._other_findings()],
-            f"Other threads ({len(report['threads']) - 1:,})": [*self._other_threads()],
+            f"Other threads ({len(report['threads']) - 1 + report.get('omitted_threads', 0):,})": [
+                *self._other_threads()
+            ],
             f"Libraries ({share})": [self._fenced(map(library_text, libraries), self._room.rows)]
             * bool(libraries),
             "Loader history": [self._fenced(history)] * bool(history),
@@ -222,3 +224,5 @@ class _Body:
             )
         if left := sum(len(group.threads) for group in groups[self._room.groups :]):
             yield f"And {counted(left, 'more thread')}."
+        if text := unlisted_threads(self._report):
+            yield text

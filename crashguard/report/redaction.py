@@ -18,6 +18,7 @@ MAX_HOMES = 20
 _FIXED = re.compile(
     "id|kind|origin|time|fingerprint|confidence|trust|permissions|build_id|address|offset|function_offset"
     "|base|start|end|registers|signal|generator|package|same_as|os|libc|architecture|cpu|cpu_features|step"
+    "|lost"
 )
 _CODE = frozenset(("function", "qualname", "type", "signature", "source", "advice"))
 _FREE_KEYS = frozenset(("annotations", "environment"))

@@ -15,6 +15,7 @@ from crashguard.collect.scene import Scene
 from crashguard.facts import Facts
 from crashguard.facts.loader import FailedLoad, LoaderFacts, parse_loader_error
 from crashguard.facts.symptoms import symptom_of
+from crashguard.report.lost import lose
 from crashguard.report.roles import is_loader, is_significant
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ def collect(facts: Facts, scene: Scene) -> None:
             step()
         except Exception as error:
             facts.report["problems"].append({"step": f"loader {step.__name__}", "reason": repr(error)})
+            lose(facts.report, "loader")
 
 
 class _Collector:

@@ -15,7 +15,7 @@ from crashguard.render.html.memory import fault_picture
 from crashguard.render.html.stack import definitions, stack_html
 from crashguard.render.loader_history import history_lines
 from crashguard.render.stack import Stacks
-from crashguard.render.threads import Group, group_title, other_groups, thread_name
+from crashguard.render.threads import Group, group_title, other_groups, thread_name, unlisted_threads
 from crashguard.report.code import leading_thread
 from crashguard.report.redaction import redacted
 from crashguard.report.roles import frames_of
@@ -140,6 +140,8 @@ class _Page:
             total = sum(len(group.threads) for group in groups)
             yield tag("h2", "Other threads", tag("small", f"{total:,}, with {counted(len(groups), 'stack')}"))
             yield from map(self._group, groups)
+        if text := unlisted_threads(self._report):
+            yield tag("p.dim", text)
 
     def _group(self, group: Group) -> Html:
         threads = group.threads
