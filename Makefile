@@ -5,7 +5,7 @@ VENV ?= .venv
 PYTHON = $(VENV)/bin/python
 PIP = $(PYTHON) -m pip --quiet --disable-pip-version-check
 C_FILES = $(shell find csrc -name '*.[ch]')
-TEST_REQUIREMENTS = $(filter-out requirements/benchmarks.txt,$(wildcard requirements/*.txt))
+TEST_REQUIREMENTS = $(filter-out requirements/benchmarks.txt requirements/large.txt,$(wildcard requirements/*.txt))
 
 .PHONY: demo test test-crashes lint setup benchmarks clean
 
@@ -23,7 +23,8 @@ test-crashes: $(VENV)/.package
 	$(PIP) install -r requirements/crashes.txt
 	$(PYTHON) -m pytest -q -n auto --dist loadgroup tests/cases tests/objects \
 		$(addprefix tests/handler/test_,interface.py neighbours.py states.py threads.py) \
-		-k 'not (test_case and run) and not 100_000'
+		--ignore tests/objects/test_role.py \
+		-k 'not (test_case and run or 100_000 or crash_loop or storm or valgrind or tensor or jpype)'
 
 lint: setup
 	$(PYTHON) -m ruff check

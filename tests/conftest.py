@@ -9,6 +9,33 @@ from cases import runner
 resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
 
 
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail a test that lacks a tool or a package")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Leave out what does not apply here, so that a skip always means that something is missing."""
+    left_out = [item for item in items if any(mark.args[0] for mark in item.iter_markers("not_for"))]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
+
+
+def _refuse_skip(config, report):
+    if report.skipped and config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"It must run here. {report.longrepr[2]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _refuse_skip(item.config, (yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _refuse_skip(collector.config, (yield))
+
+
 @pytest.fixture
 def cli(tmp_path):
     """Run the crashguard command in the test's folder."""

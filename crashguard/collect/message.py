@@ -8,6 +8,7 @@ from os.path import basename
 
 from crashguard.collect.record import Record, text_of
 from crashguard.collect.scene import Scene
+from crashguard.collect.watched_stderr import TAIL_BYTES, kept_for
 from crashguard.facts import Facts
 from crashguard.report.lost import STACK, lacks
 from crashguard.report.roles import is_c_library, is_plumbing
@@ -24,7 +25,7 @@ def fatal_line(text: str) -> str | None:
     """The fatal message with which this output ends, if a known runtime printed it. It may span lines."""
     from crashguard.collect.stderr_tail import last_statement
 
-    statement = last_statement(text)
+    statement = last_statement(_whole_lines(text))
     return statement.text if statement else None
 
 
@@ -46,11 +47,13 @@ def collect(facts: Facts, scene: Scene) -> None:
 
 
 def _stderr(record: Record, scene: Scene) -> str:
-    from crashguard.collect.watched_stderr import kept_for
+    kept = text_of(record.blob("stderr"))
+    return _whole_lines(kept or (kept_for(record.incident.pid, scene.variables) if scene.memory else ""))
 
-    return text_of(record.blob("stderr")) or (
-        kept_for(record.incident.pid, scene.variables) if scene.memory else ""
-    )
+
+def _whole_lines(tail: str) -> str:
+    """A cut may have parted a secret from the name that marks it."""
+    return tail.partition("\n")[2] if len(tail.encode(errors="replace")) >= TAIL_BYTES else tail
 
 
 def _exception(facts: Facts, record: Record) -> str | None:

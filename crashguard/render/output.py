@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from crashguard.render.terminal import wants_colour
-from crashguard.render.text import render_text
+from crashguard.render.text import render_parts
 from crashguard.report.files import encode_report
 from crashguard.report.types import ReportData
 
@@ -17,5 +17,5 @@ def render_output(
     if form in ("json", "none"):
         return f"{encode_report(report)}\n" if form == "json" else "", ""
     where = str(path) if path else None
-    text = "\n" + render_text(report, full=form == "full", colour=wants_colour(descriptor), path=where)
-    return text, ""
+    body, ending = render_parts(report, full=form == "full", colour=wants_colour(descriptor), path=where)
+    return f"\n{body}", ending

@@ -67,12 +67,19 @@ _SENTENCE_END = re.compile(r"(?<=[a-z\d)`][.?]) (?=[A-Z])")
 
 def render_text(report: ReportData, *, full: bool, colour: bool, path: str | None) -> str:
     """The text, ending in a newline. `path` is where the report is stored, if it is."""
+    return "".join(render_parts(report, full=full, colour=colour, path=path))
+
+
+def render_parts(report: ReportData, *, full: bool, colour: bool, path: str | None) -> tuple[str, str]:
+    """The text up to its last paragraph, and that paragraph, which alone says where the report is."""
     view = _View(report, path)
     for room in (_EVERYTHING,) if full else _ROOMS:
         lines = view.lines(room)
         if full or sum(_rows(written(line, False, width)) for line, width in lines) <= SCREEN_ROWS:
             break
-    return "".join(f"{written(line, colour, width)}\n" for line, width in lines)
+    last = max(index for index, (line, _) in enumerate(lines) if not line)
+    texts = [f"{written(line, colour, width)}\n" for line, width in lines]
+    return "".join(texts[:last]), "".join(texts[last:])
 
 
 def _rows(text: str) -> int:

@@ -14,3 +14,8 @@ def lose(report: ReportData, *evidence: Evidence) -> None:
 def lacks(report: ReportData, *evidence: Evidence) -> bool:
     """Whether any of these is lost."""
     return any(each in evidence for each in report.get("lost", ()))
+
+
+def is_hurried(report: ReportData) -> bool:
+    """Whether it lacks what its raw record can still give, once there is time."""
+    return lacks(report, "names") or lacks(report, "diagnosis")

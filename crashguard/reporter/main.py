@@ -17,6 +17,7 @@ from crashguard.collect.process_memory import ProcessMemory
 from crashguard.collect.record import Record, path_of
 from crashguard.render.output import render_output
 from crashguard.report.files import write_report
+from crashguard.report.lost import is_hurried
 from crashguard.report.retention import enforce_cap
 from crashguard.report.types import Problem, ReportData
 from crashguard.reporter.pipeline import build_report
@@ -25,6 +26,7 @@ from crashguard.reporter.steps import OutOfTime, time_limit
 SHARE_FOR_BUILDING = 0.75  # Of the time that is left. The rest is for storing and printing.
 LONGEST_WRITE = 2.0  # Seconds, for a pipe that nobody reads or a server that does not answer.
 PROMPT_STORE = 0.05  # Seconds, in which a sound folder has taken the report.
+_NOT_STORED, _STORED, _KEEP_RECORD = range(3)  # Verdicts, as in csrc/report/reporter.h.
 
 
 def main(
@@ -43,7 +45,10 @@ def main(
     report = build_report(record, memory=memory, deadline=now + (deadline - now) * SHARE_FOR_BUILDING)
     path = Path(raw_path).with_suffix(".json")
     is_stored = _print_and_store(report, path, record, int(output), deadline)
-    os.write(int(verdict_pipe), bytes([is_stored]))
+    os.write(
+        int(verdict_pipe),
+        bytes([(_KEEP_RECORD if is_hurried(report) else _STORED) if is_stored else _NOT_STORED]),
+    )
     if is_stored:
         with contextlib.suppress(OSError, OutOfTime), _limited(deadline):
             enforce_cap(path.parent, path)

@@ -12,6 +12,7 @@ from crashguard.report.blank import report_id
 from crashguard.report.errors import InputError
 from crashguard.report.files import read_report, write_report
 from crashguard.report.folder import OWN_NAME, stored
+from crashguard.report.lost import is_hurried
 from crashguard.report.retention import is_being_written
 
 
@@ -31,7 +32,10 @@ def finish_record(
     with open(path, "rb") as file:
         record = Record(file.read(MAX_BYTES + 1), str(path))
     target = path.with_suffix(".json") if path.suffix == ".raw" else path.with_name(f"{path.name}.json")
-    if not target.exists():
+    earlier = read_report(target) if target.exists() else None
+    if earlier and earlier["id"] != report_id(record.id):
+        raise InputError(f"{path} stays unfinished, since {target} is another crash's report")
+    if earlier is None or is_hurried(earlier):
         report = build_report(record, debug_dirs=debug_dirs, sysroot=sysroot, debuginfod=debuginfod)
         try:
             write_report(report, target, 0o666 if record.facts.get("private") == "0" else 0o600)
@@ -39,8 +43,6 @@ def finish_record(
             raise InputError(
                 f"{path} stays unfinished, since {target} cannot be written: {error.strerror}"
             ) from None
-    elif read_report(target)["id"] != report_id(record.id):
-        raise InputError(f"{path} stays unfinished, since {target} is another crash's report")
     with contextlib.suppress(FileNotFoundError):  # Another process finished it too.
         path.unlink()
     return target

@@ -103,13 +103,11 @@ static int store_and_report(void)
     };
     cg_start_storer();
     enum cg_reporter_result result = cg_run_reporter(cg_incident.deadline);
-    if (result != CG_REPORTED && result != CG_ONLY_PRINTED)
+    if (result > CG_REPORTED_IN_HASTE)
         return do_without_reporter(excuses[result]);
     has_printed = true;
     cg_finish_storer(result == CG_REPORTED, cg_incident.deadline + RESERVE / 2);
-    if (result == CG_REPORTED)
-        return CG_REPORT_STORED;
-    return record_alone();
+    return result == CG_ONLY_PRINTED ? record_alone() : CG_REPORT_STORED;
 }
 
 /* Before Linux 5.12, copy-on-write takes pages that are pinned for RDMA away from the device. */

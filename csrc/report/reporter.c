@@ -89,14 +89,13 @@ static bool is_readable_by(int descriptor, int64_t deadline)
 static enum cg_reporter_result await_verdict(int descriptor, int64_t deadline)
 {
     int64_t soon = cg_now() + LONGEST_IN_PLACE;
-    char is_stored;
+    unsigned char verdict;
     is_readable_by(descriptor, soon < deadline ? soon : deadline);
     cg_leave_place();
     if (!is_readable_by(descriptor, deadline))
         return CG_REPORTER_LATE;
-    if (read(descriptor, &is_stored, 1) != 1)
-        return CG_REPORTER_FAILED;
-    return is_stored ? CG_REPORTED : CG_ONLY_PRINTED;
+    bool is_given = read(descriptor, &verdict, 1) == 1 && verdict <= CG_REPORTED_IN_HASTE;
+    return is_given ? verdict : CG_REPORTER_FAILED;
 }
 
 enum cg_reporter_result cg_run_reporter(int64_t deadline)

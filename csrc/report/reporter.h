@@ -4,8 +4,11 @@
 #include <stdint.h>
 
 enum cg_reporter_result {
-    CG_REPORTED,
+    /* The reporter's own verdicts. */
     CG_ONLY_PRINTED,
+    CG_REPORTED,
+    CG_REPORTED_IN_HASTE, /* The raw record can give more later. */
+
     CG_NO_REPORTER,
     CG_REPORTER_FAILED,
     CG_REPORTER_LATE,

@@ -5,9 +5,9 @@ import struct
 
 import pytest
 
-on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it rests on x86-64")
-on_glibc = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="musl unloads nothing")
-on_64_bits = pytest.mark.skipif(struct.calcsize("P") != 8, reason="pointers fit an int here")
+on_x86 = pytest.mark.not_for(platform.machine() != "x86_64", reason="it rests on x86-64")
+on_glibc = pytest.mark.not_for(platform.libc_ver()[0] != "glibc", reason="musl unloads nothing")
+on_64_bits = pytest.mark.not_for(struct.calcsize("P") != 8, reason="pointers fit an int here")
 
 TWO_PAGES = """
     libc = ctypes.CDLL(None)

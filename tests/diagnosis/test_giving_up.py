@@ -8,7 +8,7 @@ from pathlib import Path
 import harness
 import pytest
 
-on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it rests on x86-64")
+on_x86 = pytest.mark.not_for(platform.machine() != "x86_64", reason="it rests on x86-64")
 
 
 @pytest.mark.parametrize(
@@ -36,10 +36,8 @@ def test_each_kind_gets_one_finding(diagnose, call, expected, words):
 
 
 @on_x86
+@pytest.mark.not_for(" xop" in Path("/proc/cpuinfo").read_text(), reason="this CPU has XOP")
 def test_instruction_of_another_cpu(diagnose):
-    if " xop" in Path("/proc/cpuinfo").read_text():
-        pytest.skip("this CPU has XOP")
-
     found = diagnose("c.run_xop()")
 
     assert (found.id, found.confidence) == ("illegal-instruction", "high")

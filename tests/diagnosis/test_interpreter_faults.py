@@ -18,7 +18,7 @@ def rows():
 print(tuple(rows()))
 """
 
-pytestmark = pytest.mark.skipif(sys.version_info >= (3, 14), reason="it hides a tuple until it is built")
+pytestmark = pytest.mark.not_for(sys.version_info >= (3, 14), reason="it hides a tuple until it is built")
 
 
 def test_pure_python_blames_no_extension(python):

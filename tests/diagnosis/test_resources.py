@@ -5,7 +5,7 @@ import platform
 import harness
 import pytest
 
-on_glibc = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it rests on glibc's checks")
+on_glibc = pytest.mark.not_for(platform.libc_ver()[0] != "glibc", reason="it rests on glibc's checks")
 
 SMALL_STACK = "ulimit -S -s 1024"
 

@@ -14,8 +14,8 @@ from crashguard.facts import Facts
 from crashguard.facts.fault import Wait
 from crashguard.report.roles import is_c_library
 
-with_gil = pytest.mark.skipif(sysconfig.get_config_var("Py_GIL_DISABLED"), reason="there is no GIL")
-on_glibc = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it reads glibc's locks and threads")
+with_gil = pytest.mark.not_for(sysconfig.get_config_var("Py_GIL_DISABLED"), reason="there is no GIL")
+on_glibc = pytest.mark.not_for(platform.libc_ver()[0] != "glibc", reason="it reads glibc's locks and threads")
 
 FORK = "\nif os.fork() == 0: {}; os._exit(0)\nos.wait()"
 # Each of two threads takes its first lock before either goes on. The report waits until they sleep.
@@ -69,10 +69,8 @@ def test_daemon_thread_outlives_a_librarys_state(diagnose):
     assert "daemon threads" in found.advice
 
 
+@pytest.mark.not_for(sys.version_info >= (3, 13), reason="later releases leave such a thread hanging")
 def test_thread_that_python_ends_inside_cpp(diagnose):
-    if sys.version_info >= (3, 13):
-        pytest.skip("later releases leave such a thread hanging")
-
     found = diagnose("""
         class Lingering:
             def __del__(self, sleep=time.sleep): sleep(30)

@@ -8,7 +8,7 @@ import harness
 import pytest
 
 needs_scipy = pytest.mark.skipif(not importlib.util.find_spec("scipy"), reason="SciPy is not installed")
-needs_gil = pytest.mark.skipif(
+needs_gil = pytest.mark.not_for(
     bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
     reason="a free-threaded Python's objects are not guarded",
 )

@@ -16,6 +16,7 @@ import pytest
 from harness import crashed_thread, in_order
 
 REFUSE, TRAP = 0x50001, 0x30000  # seccomp's actions: fail with EPERM, and send SIGSYS.
+LIBPYTHON = Path(sysconfig.get_config_var("LIBDIR"), f"libpython{sysconfig.get_config_var('LDVERSION')}.so")
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
@@ -78,11 +79,9 @@ def test_a_frozen_application_is_not_started_again(program, cli):
     assert_finished_later(program("sys.frozen = True; crashguard.install(); crash()"), cli)
 
 
+@pytest.mark.not_for(not LIBPYTHON.exists(), reason="this Python has no shared library")
 def test_an_embedding_application_is_not_started_again(prelude, tmp_path):
     config = sysconfig.get_config_var
-    library = Path(config("LIBDIR"), config("LDLIBRARY"))
-    if library.suffix != ".so" or not library.exists():
-        pytest.skip("this Python has no shared library")
     (tmp_path / "host.c").write_text("""
         #include <Python.h>
         int main(int count, char **words) {
@@ -93,7 +92,7 @@ def test_an_embedding_application_is_not_started_again(prelude, tmp_path):
     """)
     flags = [
         f"-I{config('INCLUDEPY')}",
-        library,
+        LIBPYTHON,
         f"-Wl,-rpath,{config('LIBDIR')}",
     ]
     subprocess.run(["cc", "host.c", "-o", "host", *flags], cwd=tmp_path, check=True)
@@ -189,7 +188,7 @@ def test_a_storm_of_workers_gives_one_fingerprint_and_leaves_no_draft(program, c
 
 @pytest.mark.parametrize("where", ["crash_in_thread", "bystander"])
 @pytest.mark.parametrize("filler", [0, 0x41, 0x0A])
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="elsewhere the thread pointer is a register")
+@pytest.mark.not_for(platform.machine() != "x86_64", reason="elsewhere the thread pointer is a register")
 def test_a_threads_control_block_is_overwritten(program, where, filler):
     outcome = program(f"""
         crashguard.install()
@@ -367,7 +366,7 @@ def test_a_crash_loop_with_no_reporter_cannot_fill_the_disk(program, tmp_path):
     assert len(list(outcome.folder.iterdir())) == 1000
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="it holds x86-64 code")
+@pytest.mark.not_for(platform.machine() != "x86_64", reason="it holds x86-64 code")
 def test_generated_code_that_was_reached_by_a_tail_call(program):
     outcome = program("""
         import mmap

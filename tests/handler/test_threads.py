@@ -106,7 +106,7 @@ def test_thousands_of_threads_fit_in_a_report(program):
     assert len(outcome.stderr.splitlines()) <= 40
 
 
-@pytest.mark.skipif(sys.version_info < (3, 11), reason="Python calls use the C stack")
+@pytest.mark.not_for(sys.version_info < (3, 11), reason="Python calls use the C stack")
 def test_300_000_python_frames_keep_both_ends(program):
     frames = crashed_thread(
         program("""

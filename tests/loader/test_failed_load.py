@@ -4,7 +4,7 @@ import platform
 
 import pytest
 
-pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it reads glibc's last error")
+pytestmark = pytest.mark.not_for(platform.libc_ver()[0] != "glibc", reason="it reads glibc's last error")
 
 HEAD = """
     #include <dlfcn.h>

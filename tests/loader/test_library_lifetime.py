@@ -41,7 +41,7 @@ def test_replacing_by_rename_does_no_harm(build, guarded, loader_findings, chang
     assert loader_findings(outcome) == []
 
 
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="musl never unloads a library")
+@pytest.mark.not_for(platform.libc_ver()[0] != "glibc", reason="musl never unloads a library")
 def test_call_into_an_unloaded_library(build, guarded, diagnosis):
     build("libplugin.so", PLUGIN)
     build("libhost.so", "int call(int (*listener)(void)) { return listener() + 1; }")

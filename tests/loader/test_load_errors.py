@@ -12,7 +12,7 @@ CONSUMER = "int provided(void); int consume(void) { return provided(); }"
 ORIGIN = "-Wl,-rpath,$ORIGIN"
 LOAD = "ctypes.CDLL('./libuser.so').consume()"
 
-pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="these are glibc's errors")
+pytestmark = pytest.mark.not_for(platform.libc_ver()[0] != "glibc", reason="these are glibc's errors")
 
 
 def tls(size, alignment=16):

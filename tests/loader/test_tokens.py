@@ -10,7 +10,7 @@ from pathlib import Path
 import harness
 import pytest
 
-pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="these are glibc's tokens")
+pytestmark = pytest.mark.not_for(platform.libc_ver()[0] != "glibc", reason="these are glibc's tokens")
 
 PROVIDER = "int provided(void) { return 1; }"
 CONSUMER = "int provided(void); int consume(void) { return provided(); }"

@@ -10,7 +10,7 @@ import pytest
 
 from crashguard.integrations.remote_errors import remote_errors
 
-pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="these are glibc's errors")
+pytestmark = pytest.mark.not_for(platform.libc_ver()[0] != "glibc", reason="these are glibc's errors")
 
 TASKS = """
 import ctypes, multiprocessing, sys, traceback

@@ -140,7 +140,7 @@ def test_a_command_has_its_lines_and_lends_none_to_exec(tmp_path):
     assert found == [None, command.splitlines()[2], "run()"]
 
 
-@pytest.mark.skipif(sys.version_info < (3, 13), reason="older REPLs do not keep their input")
+@pytest.mark.not_for(sys.version_info < (3, 13), reason="older REPLs do not keep their input")
 def test_input_to_the_repl(tmp_path):
     typed = b"import crashguard, os\ncrashguard.install()\ndef stop(): os.abort()\n\nstop()\n"
     report = harness.run([sys.executable, "-i"], tmp_path, stdin=typed).report

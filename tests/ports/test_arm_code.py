@@ -7,6 +7,7 @@ from elftools.elf.elffile import ELFFile
 from ports import arm_oracle, built
 
 PORTS = [port for port in built.tested() if port.name == "armv7"]
+pytestmark = pytest.mark.not_for(not PORTS, reason="ports/ports.mk names the ports")
 STYLES = ("-marm -O2", "-marm -O0", "-mthumb -Os", "-mthumb -O2 -mtune=cortex-a15")
 
 pytestmark = pytest.mark.parametrize("port", PORTS, ids=lambda port: port.name)

@@ -15,7 +15,7 @@ LIBRARIES = sorted({name for case in CASES.values() for name in re.findall(r"\./
 SMOKE = ("null_read", "abort", "null_call", "loader_lock_held")
 
 # Each table is keyed by a trait of the port.
-SKIPPED = {
+LEFT_OUT = {
     "musl": {
         "double_free": "musl's allocator faults where glibc's aborts with a message",
         "malloc_lock_held": "it damages a list that only glibc's allocator has",
@@ -49,8 +49,6 @@ def applying(table, port):
 
 
 def adapted(case, port):
-    if reason := applying(SKIPPED, port).get(case.name):
-        pytest.skip(reason)
     text = json.dumps(case.want)
     for asked, given in applying(OTHER_FRAMES, port).items():
         text = text.replace(f'"{asked}"', f'"{given}"')
@@ -75,8 +73,14 @@ def libraries_for(tmp_path_factory):
     return build
 
 
-@pytest.mark.parametrize("name", CASES, ids=lambda name: f"smoke-{name}" if name in SMOKE else name)
-@pytest.mark.parametrize("port", built.tested(), ids=lambda port: port.name)
+def on_port(port, name):
+    reason = applying(LEFT_OUT, port).get(name)
+    label = f"{port.name}-{'smoke-' * (name in SMOKE)}{name}"
+    return pytest.param(port, name, id=label, marks=pytest.mark.not_for(reason, reason=reason))
+
+
+@pytest.mark.not_for(not built.tested(), reason="ports/ports.mk names the ports")
+@pytest.mark.parametrize(("port", "name"), [on_port(port, name) for port in built.tested() for name in CASES])
 def test_case(port, name, libraries_for, tmp_path):
     case = adapted(CASES[name], port)
     way = "install" if case.holds_under("install") else "run"

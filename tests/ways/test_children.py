@@ -79,7 +79,7 @@ def test_as_the_command_as_a_child_and_as_an_interpreter(built, run, tmp_path, n
     assert run(*ALL, "sh", "-c", f"{built(name)}; ./script; env ./script") == UNTOUCHED * 3
 
 
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="it runs x86 code")
+@pytest.mark.not_for(os.uname().machine != "x86_64", reason="it runs x86 code")
 def test_a_32_bit_program(run):
     program = "/usr/lib32/libc.so.6"  # It can be run, and prints its version.
 
