@@ -76,7 +76,8 @@ def integer_division(facts: Facts) -> Finding | None:
     raised = any(re.match(_RAISES_FOR_DIVISION, frame["function"] or "") for frame in facts.native_run[:6])
     # ARM does not trap, so code that checks its divisor raises the signal.
     stands_in = facts.architecture != "x86_64" and facts.signal_code == "SI_TKILL" and facts.responsible
-    if facts.signal_code not in ("FPE_INTDIV", "FPE_INTOVF", None) and not raised and not stands_in:
+    trapped = is_fault(facts, "SIGFPE") and facts.signal_code in ("FPE_INTDIV", "FPE_INTOVF", None)
+    if not (trapped or raised or stands_in):
         return None
     divisor = 0 if raised else x86_operand(facts.instruction, 0xF7, (6, 7), facts.registers)
     what = "divided an integer by zero"

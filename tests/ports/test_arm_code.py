@@ -7,10 +7,12 @@ from elftools.elf.elffile import ELFFile
 from ports import arm_oracle, built
 
 PORTS = [port for port in built.tested() if port.name == "armv7"]
-pytestmark = pytest.mark.not_for(not PORTS, reason="ports/ports.mk names the ports")
 STYLES = ("-marm -O2", "-marm -O0", "-mthumb -Os", "-mthumb -O2 -mtune=cortex-a15")
 
-pytestmark = pytest.mark.parametrize("port", PORTS, ids=lambda port: port.name)
+pytestmark = [
+    pytest.mark.not_for(not PORTS, reason="ports/ports.mk names the ports"),
+    pytest.mark.parametrize("port", PORTS, ids=lambda port: port.name),
+]
 
 
 def assert_agrees_with_compiler(port, library, debug_file, folder, only_calls=False):

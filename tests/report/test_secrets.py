@@ -253,6 +253,8 @@ def test_a_signature_that_was_made_before_the_scrubbing(kind, part):
     report = blank_report(kind) | part
     identify(report)
     signature, fingerprint = report["signature"], report["fingerprint"]
+    if kind == "killed":  # Rule 1 took the first word that was no option, less its folders.
+        signature = "SIGKILL of ann:hunter2@db')"
     assert "hunter2" in signature
     scrub_report(report)
     report["signature"] = signature  # As an older release stored it.
