@@ -21,15 +21,16 @@ test: setup lint
 # What differs between Pythons. For example: make test-crashes BASE_PYTHON=python3.10 VENV=.venv-3.10
 test-crashes: $(VENV)/.package
 	$(PIP) install -r requirements/crashes.txt
-	$(PYTHON) -m pytest -q -n auto --dist loadgroup tests/cases tests/objects \
-		$(addprefix tests/handler/test_,interface.py neighbours.py states.py threads.py) \
-		--ignore tests/objects/test_role.py \
+	$(PYTHON) -m pytest -q -n auto --dist loadgroup tests/cases tests/target tests/runtime/test_interface.py \
+		$(addprefix tests/collect/test_,locals.py source_lines.py thread_names.py) \
+		$(addprefix tests/csrc/handler/test_,neighbours.py states.py threads.py) \
 		-k 'not (test_case and run or 100_000 or crash_loop or storm or valgrind or tensor or jpype)'
 
 lint: setup
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m mypy
+	$(VENV)/bin/lint-imports --no-cache --no-logo
 	$(VENV)/bin/clang-format --dry-run --Werror $(C_FILES)
 	CFLAGS='-Wall -Wextra -Werror' $(PYTHON) setup.py --quiet build_ext --force \
 		--build-temp build/strict --build-lib build/strict

@@ -159,7 +159,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
         library, sources = (
             f"{folder}/libneighbours.so",
-            (TESTS / "handler/meddlers.c", TESTS / "ways/faults.c"),
+            (TESTS / "csrc/handler/meddlers.c", TESTS / "fixtures/faults.c"),
         )
         subprocess.run(
             ["cc", "-O2", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library, *sources], check=True

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from pathlib import Path
     from typing import IO, Any, Literal
 
-    from crashguard._live import Watchdog
     from crashguard._version import VERSION as __version__  # noqa: F401
-    from crashguard.report.view import Report
+    from crashguard.reporter.view import Report
+    from crashguard.runtime.live import Watchdog
 
 __all__ = [
     "Report",
@@ -54,9 +54,9 @@ def install(
     file: the file or descriptor to print on (standard error).
     report_timeout: seconds for capture and report together (CRASHGUARD_REPORT_TIMEOUT; 10).
     """
-    from crashguard import _handler, _settings
+    from crashguard.runtime import handler, settings
 
-    _settings.choose(
+    settings.choose(
         directory=directory,
         locals=locals,
         children=children,
@@ -64,56 +64,56 @@ def install(
         file=file,
         report_timeout=report_timeout,
     )
-    _handler.install()
+    handler.install()
 
 
 def uninstall() -> None:
     """Give the signals back. A handler that was set after crashguard's stays in place."""
-    from crashguard import _handler
+    from crashguard.runtime import handler
 
-    _handler.uninstall()
+    handler.uninstall()
 
 
 def is_installed() -> bool:
     """Whether `install()` is in effect."""
-    from crashguard import _handler
+    from crashguard.runtime import handler
 
-    return _handler.mode != "off"
+    return handler.mode != "off"
 
 
 def status() -> "dict[str, Any]":
     """The settings, and who owns each signal now."""
-    from crashguard import _handler
+    from crashguard.runtime import handler
 
-    return _handler.status()
+    return handler.status()
 
 
 def rearm() -> None:
     """Take the signals back from whoever has them. Their handlers are still called."""
-    from crashguard import _handler
+    from crashguard.runtime import handler
 
-    _handler.rearm()
+    handler.rearm()
 
 
 def annotate(key: str, value: object, *, thread: bool = False) -> None:
     """Put `str(value)` in any later report, for the process or for the calling thread. None removes it."""
-    from crashguard import _notes
+    from crashguard.runtime import notes
 
-    _notes.annotate(key, value, thread)
+    notes.annotate(key, value, thread)
 
 
 def breadcrumb(text: str) -> None:
     """Put a timed line in any later report. The last 100 are kept."""
-    from crashguard import _notes
+    from crashguard.runtime import notes
 
-    _notes.breadcrumb(text)
+    notes.breadcrumb(text)
 
 
 def snapshot() -> "Path":
     """Write a report of all threads, and carry on. Raises OSError if it cannot be stored."""
-    from crashguard import _live
+    from crashguard.runtime import live
 
-    return _live.snapshot()
+    return live.snapshot()
 
 
 def dump_on(signal: int) -> None:
@@ -121,32 +121,32 @@ def dump_on(signal: int) -> None:
 
     Its handler or usual effect follows. SIGUSR1, SIGUSR2 and real-time signals leave the program running.
     """
-    from crashguard import _live
+    from crashguard.runtime import live
 
-    _live.dump_on(signal)
+    live.dump_on(signal)
 
 
 def watchdog(seconds: float) -> "Watchdog":
     """A context manager that writes a `hang` report if its block goes so long without `reset()`."""
-    from crashguard import _live
+    from crashguard.runtime import live
 
-    return _live.Watchdog(seconds)
+    return live.Watchdog(seconds)
 
 
 def load(path: "str | os.PathLike[str]") -> "Report":
     """Read a stored report. Raises ValueError for a file that is not one."""
-    from crashguard.report.view import load_report
+    from crashguard.reporter.view import load_report
 
     return load_report(path)
 
 
 def last() -> "Report | None":
     """The newest report in the report folder."""
-    from crashguard import _settings
-    from crashguard.report.view import last_report
     from crashguard.reporter.unfinished import finish_pending
+    from crashguard.reporter.view import last_report
+    from crashguard.runtime import settings
 
-    folder = _settings.current()["directory"]
+    folder = settings.current()["directory"]
     finish_pending(folder)
     return last_report(folder)
 
@@ -167,6 +167,6 @@ if not TYPE_CHECKING:
             return VERSION
         if name != "Report":
             raise AttributeError(f"module 'crashguard' has no attribute {name!r}")
-        from crashguard.report.view import Report
+        from crashguard.reporter.view import Report
 
         return Report

@@ -6,6 +6,8 @@ import harness
 import pytest
 from cases import runner
 
+pytest_plugins = ["fixtures.frames", "fixtures.loading", "fixtures.programs", "fixtures.running"]
+
 resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
 
 

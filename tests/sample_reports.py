@@ -3,7 +3,7 @@
 import harness
 
 from crashguard.report.blank import blank_native_frame, blank_report, blank_thread, python_frame
-from crashguard.report.folder import save
+from crashguard.store.folder import save
 
 SITE = "/home/marisol/venv/lib/python3.12/site-packages"
 FAST = f"{SITE}/fastgrid/_core.cpython-312-x86_64-linux-gnu.so"

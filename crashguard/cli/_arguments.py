@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from crashguard.cli import COMMANDS
 from crashguard.report.errors import InputError
-from crashguard.report.folder import configured_folder, newest
+from crashguard.store.folder import configured_folder, newest
 
 
 class Parser(argparse.ArgumentParser):

@@ -11,11 +11,11 @@ from pathlib import Path
 from crashguard.cli._arguments import Parser, chosen_report
 from crashguard.render.terminal import printable, wants_colour
 from crashguard.report.errors import InputError
-from crashguard.report.files import read_report
-from crashguard.report.folder import stored
 from crashguard.report.redaction import redacted
 from crashguard.report.types import ReportData
 from crashguard.reporter.unfinished import finish_pending
+from crashguard.store.files import read_report
+from crashguard.store.folder import stored
 
 
 def note(text: str) -> None:

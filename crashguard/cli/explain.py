@@ -9,16 +9,16 @@ from pathlib import Path
 
 from crashguard.cli._arguments import Parser
 from crashguard.cli._reports import add_view_options, note, print_view
-from crashguard.collect.log import Reading, read_log
 from crashguard.diagnosis import diagnose
 from crashguard.report.blank import iso_time
-from crashguard.report.files import encode_report
+from crashguard.report.encoding import encode_report
 from crashguard.report.fingerprint import identify
-from crashguard.report.folder import save
-from crashguard.report.retention import enforce_cap
 from crashguard.report.secrets import scrub, scrub_report
 from crashguard.report.size import fit
 from crashguard.report.types import ReportData
+from crashguard.sources.log import Reading, read_log
+from crashguard.store.folder import save
+from crashguard.store.retention import enforce_cap
 
 MAX_STORED_BYTES = 1_000_000
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 
 from crashguard.cli._arguments import Parser
 from crashguard.cli._reports import open_chosen
-from crashguard.integrations.owner import find_owner
-from crashguard.integrations.trackers import MAX_LINK, find_tracker
 from crashguard.render.details import clipped
 from crashguard.render.markdown import render_markdown
 from crashguard.render.terminal import printable
 from crashguard.report.redaction import redacted, redacted_text
 from crashguard.report.types import Package, ReportData
+from crashguard.share.owner import find_owner
+from crashguard.share.trackers import MAX_LINK, find_tracker
 
 MAX_TITLE = 200  # GitHub and GitLab both take 255.
 SEARCH_WORDS = 4

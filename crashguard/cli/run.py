@@ -6,9 +6,9 @@ Its imports add to every program's start-up, so it reads its own options, withou
 import os
 import sys
 
-from crashguard import _settings
-from crashguard.integrations import launch
+from crashguard import launch
 from crashguard.report.errors import InputError
+from crashguard.runtime import settings
 
 USAGE = """\
 usage: crashguard run [OPTIONS] script.py | -m module | -c code | command [ARGUMENTS]
@@ -42,22 +42,22 @@ def main(arguments: list[str]) -> int:
     command = _command(words)
     times = _count(options["--repeat"]) if "--repeat" in options else None
     env = launch.original_environment()
-    if not _settings.is_switched_off():
+    if not settings.is_switched_off():
         given = dict(env)
         _turn_on(env, options)
         if command[0] != sys.executable and launch.RUN_VARIABLE not in env:  # Else --repeat has said it.
-            from crashguard.integrations.other_python import warn_if_uncovered
+            from crashguard.launch.other_python import warn_if_uncovered
 
             warn_if_uncovered(command, given)
     if times:
-        from crashguard.cli._repeat import repeat
+        from crashguard.experiments.repeat import repeat
 
         watcher = [sys.executable, "-m", "crashguard", "run", "--watch", "--"] if "--watch" in options else []
         return repeat([*watcher, *command], env, times)
-    if "--watch" in options and not _settings.is_switched_off():
+    if "--watch" in options and not settings.is_switched_off():
         if sys.platform != "linux":
             raise InputError("--watch needs Linux")
-        from crashguard.cli._watch import watch
+        from crashguard.launch.watch import watch
 
         watch(command, env)
     return launch.execute(command, env)
@@ -114,9 +114,7 @@ def _check_python_options(words: list[str]) -> None:
             if letter not in _PYTHON_SHORT:
                 raise _misuse(f"unknown option -{letter}")
             if letter == "S":
-                _settings.warn(
-                    "Python's -S keeps crashguard from starting; call crashguard.install() instead"
-                )
+                settings.warn("Python's -S keeps crashguard from starting; call crashguard.install() instead")
             if letter in "cmWX":
                 if position == len(word) and next(remaining, None) is None:
                     raise _misuse(f"-{letter} needs a value")
@@ -134,18 +132,18 @@ def _count(text: str) -> int:
 def _turn_on(env: dict[str, str], options: dict[str, str]) -> None:
     launch.turn_on(env)
     if "--hang" in options or "--dump-on" in options:
-        from crashguard.integrations import stalls
+        from crashguard.runtime import stalls
 
         try:
             env |= stalls.variables_for(options.get("--hang"), options.get("--dump-on"))
         except ValueError as error:
             raise _misuse(str(error)) from None
     if "--guard-heap" in options:
-        from crashguard.integrations import guard_heap
+        from crashguard.launch import guard_heap
 
         guard_heap.enable(env, options["--guard-heap"])
     if "--trace-loader" in options:
-        from crashguard.integrations import loader_trace
+        from crashguard.launch import loader_trace
 
         loader_trace.enable(env)
 

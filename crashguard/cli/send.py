@@ -39,7 +39,7 @@ def main(arguments: list[str]) -> int:
 
 
 def _send(reports: Iterable[tuple[Path, ReportData]], dsn: str, folder: Path, is_chosen: bool) -> int:
-    from crashguard.integrations.sentry import NotDelivered, Rejected, Server
+    from crashguard.share.sentry import NotDelivered, Rejected, Server
 
     server = Server(dsn)
     status = delivered = skipped = 0

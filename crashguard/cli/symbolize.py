@@ -15,10 +15,10 @@ from crashguard.cli._reports import finish_records
 from crashguard.render.terminal import printable
 from crashguard.report import roles
 from crashguard.report.errors import InputError
-from crashguard.report.files import read_report, write_report
 from crashguard.report.types import NativeFrame, ReportData
 from crashguard.reporter.symbolize import Symbolizer
 from crashguard.reporter.unfinished import finish_record, is_record
+from crashguard.store.files import read_report, write_report
 
 MAX_LISTED_LIBRARIES = 20
 

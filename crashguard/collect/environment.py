@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from crashguard._handover import PREFIXES
-from crashguard.collect.record import path_of
+from crashguard.runtime.handover import PREFIXES
+from crashguard.sources.record import path_of
 
 _PREFIXES = tuple(PREFIXES.split())
 _TOLD_IF_UNSET = ("LD_LIBRARY_PATH", "LD_PRELOAD")

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from crashguard.collect.scene import Scene
 from crashguard.facts import Facts
+from crashguard.target.scene import Scene
 
 
 def collect(facts: Facts, scene: Scene) -> None:

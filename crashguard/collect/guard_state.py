@@ -4,14 +4,14 @@ import struct
 from bisect import bisect_right
 from typing import Literal, NamedTuple
 
-from crashguard._own_allocators import OWN_ALLOCATORS
-from crashguard.collect.process_memory import WORD, ProcessMemory, UnreadableError
-from crashguard.collect.record import NativeStack, Place, PythonStack, RawNativeFrame, RawPythonFrame, Record
-from crashguard.collect.scene import Module, Scene
 from crashguard.collect.stacks import Stacks
 from crashguard.facts import Facts
 from crashguard.facts.guard import Block, Call, GuardFacts
 from crashguard.report.types import Frame
+from crashguard.runtime.own_allocators import OWN_ALLOCATORS
+from crashguard.sources.record import NativeStack, Place, PythonStack, RawNativeFrame, RawPythonFrame, Record
+from crashguard.target.memory import WORD, ProcessMemory, UnreadableError
+from crashguard.target.scene import Module, Scene
 
 MAGIC = b"crashguard heap1"
 NATIVE_FRAMES, PYTHON_FRAMES = 32, 24

@@ -7,17 +7,17 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from crashguard.collect.objects import arrays, containers
-from crashguard.collect.objects.frames import RunningFrame
-from crashguard.collect.objects.heap import Heap, Object, heap_of
-from crashguard.collect.objects.values import Values
-from crashguard.collect.objects.variables import CODE_LAYOUTS, Variables
-from crashguard.collect.process_memory import UnreadableError
-from crashguard.collect.scene import LiveFrame, Scene
 from crashguard.facts import Facts
 from crashguard.report.code import leading_thread
 from crashguard.report.roles import is_users_own
 from crashguard.report.types import Local, ReportData
+from crashguard.target.memory import UnreadableError
+from crashguard.target.objects import arrays, containers
+from crashguard.target.objects.frames import RunningFrame
+from crashguard.target.objects.heap import Heap, Object, heap_of
+from crashguard.target.objects.values import Values
+from crashguard.target.objects.variables import CODE_LAYOUTS, Variables
+from crashguard.target.scene import LiveFrame, Scene
 
 INNERMOST_FRAMES = 3
 MAX_OWN_FRAMES = 12

@@ -6,13 +6,13 @@ import re
 from itertools import dropwhile, takewhile
 from os.path import basename
 
-from crashguard.collect.record import Record, text_of
-from crashguard.collect.scene import Scene
 from crashguard.collect.watched_stderr import TAIL_BYTES, kept_for
 from crashguard.facts import Facts
 from crashguard.report.lost import STACK, lacks
 from crashguard.report.roles import is_c_library, is_plumbing
 from crashguard.report.types import NativeFrame
+from crashguard.sources.record import Record, text_of
+from crashguard.target.scene import Scene
 
 MAX_ABORTING_FRAMES = 24
 MAX_SEARCHED_BYTES = 64 << 20

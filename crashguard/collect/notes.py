@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from crashguard.collect.record import Record
 from crashguard.report.blank import iso_time
 from crashguard.report.types import Problem, ReportData
+from crashguard.sources.record import Record
 
 _DAMAGE: Problem = {"step": "notes", "reason": "a damaged one was left out"}
 
 
 def add_notes(report: ReportData, record: Record) -> None:
-    """The threads must be in the report. crashguard/_notes.py writes the notes."""
+    """The threads must be in the report. crashguard/runtime/notes.py writes the notes."""
     threads = {thread["ident"]: thread for thread in report["threads"]}
     breadcrumbs = []
     for note in map(_literal, record.notes):

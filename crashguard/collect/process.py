@@ -9,12 +9,12 @@ import sys
 from crashguard.collect import cgroup
 from crashguard.collect.address_space import ModuleIndex
 from crashguard.collect.environment import parse_variables, relevant
-from crashguard.collect.record import Record, path_of, text_of
 from crashguard.collect.role import role_of
-from crashguard.collect.scene import Module, Scene
 from crashguard.collect.system import describe_system, read_text
 from crashguard.report import roles
 from crashguard.report.types import Limit, Memory, ReportData, System
+from crashguard.sources.record import Record, path_of, text_of
+from crashguard.target.scene import Module, Scene
 
 _TICKS_PER_SECOND = 100  # USER_HZ, on every CPU that we support.
 _MAX_ENVIRONMENT = 4 << 20

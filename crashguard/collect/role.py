@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 
-from crashguard.collect.objects import scalars
-from crashguard.collect.objects.attributes import attribute, module_global
-from crashguard.collect.objects.frames import RunningFrame
-from crashguard.collect.objects.heap import heap_of
-from crashguard.collect.process_memory import UnreadableError
-from crashguard.collect.scene import LiveFrame, Scene
 from crashguard.report.roles import short_python_path
+from crashguard.target.memory import UnreadableError
+from crashguard.target.objects import scalars
+from crashguard.target.objects.attributes import attribute, module_global
+from crashguard.target.objects.frames import RunningFrame
+from crashguard.target.objects.heap import heap_of
+from crashguard.target.scene import LiveFrame, Scene
 
 MAX_NAME = 80
 

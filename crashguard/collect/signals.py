@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from crashguard.collect.record import SignalInfo
 from crashguard.report.types import Signal
+from crashguard.sources.record import SignalInfo
 
 _NAMES = """HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP TSTP
 TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS"""

@@ -6,8 +6,8 @@ import stat
 import tokenize
 from typing import NamedTuple
 
-from crashguard.collect.record import Record, path_of, text_of
 from crashguard.collect.system import read_text
+from crashguard.sources.record import Record, path_of, text_of
 
 MAX_FILE_BYTES = 8 << 20
 MAX_FORKS = 32
@@ -61,7 +61,7 @@ def _interpreter_start(record: Record, is_running: bool) -> float:
     """A time before any source was compiled, or 0 if none is known that holds for this machine's files."""
     if not is_running and not record.was_made_here():
         return 0
-    fields = _stat_fields(text_of(record.blob("stat")))
+    fields = _stat_fields(text_of(record.blob("ancestor's stat") or record.blob("stat")))
     for _ in range(MAX_FORKS):
         if not fields or not fields[_FLAGS] & _FORKED_WITHOUT_EXEC:
             break

@@ -6,16 +6,16 @@ import os
 
 from crashguard.collect.address_space import ModuleIndex
 from crashguard.collect.merge import Item, merge
-from crashguard.collect.record import NativeStack, PythonStack, RawNativeFrame, RawPythonFrame, Record
-from crashguard.collect.scene import Scene
 from crashguard.report.blank import blank_native_frame, python_frame
 from crashguard.report.types import Frame, NativeFrame, PythonFrame, Trust
+from crashguard.sources.record import NativeStack, PythonStack, RawNativeFrame, RawPythonFrame, Record
+from crashguard.target.scene import Scene
 
 SIGNAL_FRAME = "<signal handler called>"
 
 _TRUSTS: tuple[Trust, ...] = ("context", "cfi", "frame-pointer", "scan", "code")
 _OWN_LIBRARIES = ("_crashguard_native.", "libcrashguard_shim.", "libcrashguard_guard.")
-_OWN_CALLERS = ("/crashguard/_live.py", "/crashguard/__init__.py")
+_OWN_CALLERS = ("/crashguard/runtime/live.py", "/crashguard/__init__.py")
 
 
 class Stacks:

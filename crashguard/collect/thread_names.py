@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 
-from crashguard.collect.objects import containers, scalars
-from crashguard.collect.objects.attributes import attribute, module_global
-from crashguard.collect.objects.heap import Heap, heap_of
-from crashguard.collect.process_memory import UnreadableError
-from crashguard.collect.scene import Scene
 from crashguard.facts import Facts
 from crashguard.report.code import is_main
+from crashguard.target.memory import UnreadableError
+from crashguard.target.objects import containers, scalars
+from crashguard.target.objects.attributes import attribute, module_global
+from crashguard.target.objects.heap import Heap, heap_of
+from crashguard.target.scene import Scene
 
 MAX_NAME = 200
 

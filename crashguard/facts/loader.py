@@ -4,9 +4,9 @@ import re
 from os.path import basename
 from typing import Literal, NamedTuple
 
-from crashguard.facts.loader_error import LoaderError as LoaderError
-from crashguard.facts.loader_error import parse_loader_error as parse_loader_error
 from crashguard.report.types import Package
+from crashguard.runtime.loader_messages import LoaderError as LoaderError
+from crashguard.runtime.loader_messages import parse_loader_error as parse_loader_error
 
 FlawKind = Literal["cpu", "libc", "system", "cut", "lfs", "link", "script", "other"]
 # Why a library's symbols come first: it was loaded at start-up, with RTLD_GLOBAL, or earlier in one `dlopen`.

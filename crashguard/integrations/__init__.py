@@ -1,1 +1,1 @@
-"""Start-up, test runners, notebooks, clusters and bug trackers."""
+"""pytest, IPython and Dask."""

@@ -16,9 +16,9 @@ from distributed import WorkerPlugin
 
 import crashguard
 from crashguard.integrations.recent import claim, recent_crashes, report_folder
-from crashguard.report.files import encode_report, parse_report
+from crashguard.report.encoding import encode_report, parse_report
 from crashguard.report.types import ReportData
-from crashguard.report.view import Report
+from crashguard.reporter.view import Report
 
 __all__ = ["CrashguardPlugin", "reports"]
 

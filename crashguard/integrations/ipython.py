@@ -9,11 +9,11 @@ import time
 from typing import Any
 
 import crashguard
-from crashguard import _live, _settings
-from crashguard.integrations.loader_errors import details_of
 from crashguard.integrations.recent import claim, recent_crashes
 from crashguard.report.types import ReportData
-from crashguard.report.view import Report
+from crashguard.reporter.view import Report
+from crashguard.runtime import live, settings
+from crashguard.runtime.loader_errors import details_of
 
 MAX_AGE = 7 * 86_400  # Seconds after which a crash is no news.
 
@@ -35,7 +35,7 @@ def load_extension(shell: Any) -> None:
 def _kernels_log() -> int | None:
     """ipykernel makes descriptor 2 a pipe to one of its threads, which reads nothing after a crash."""
     with contextlib.suppress(AttributeError, OSError, ValueError):
-        return sys.stderr.fileno() if _settings.current()["file"] == 2 else None
+        return sys.stderr.fileno() if settings.current()["file"] == 2 else None
     return None
 
 
@@ -72,10 +72,10 @@ def _report_loader_error(result: Any) -> str | None:
     """IPython catches every error, so none is left at exit, where a script's is reported."""
     error = result and result.error_in_exec
     details = details_of(error) if error is not None and crashguard.is_installed() else None
-    return _live.report("loader-error", details) if details else None
+    return live.report("loader-error", details) if details else None
 
 
 def _show_loader_error(result: Any) -> None:
     path = _report_loader_error(result)
-    if path and path.endswith(".json") and _settings.current()["output"] != "none":
+    if path and path.endswith(".json") and settings.current()["output"] != "none":
         print(crashguard.load(path), file=sys.stderr)

@@ -44,7 +44,7 @@ def _start(config: pytest.Config, is_asked_for: bool) -> None:
 
 
 def _is_on() -> bool:
-    return "crashguard._handler" in sys.modules and crashguard.is_installed()
+    return "crashguard.runtime.handler" in sys.modules and crashguard.is_installed()
 
 
 class _Session:
@@ -63,10 +63,10 @@ class _Session:
 
     def _bypass_capture(self) -> None:
         """What pytest has captured dies with it, so the summary goes to the real standard error."""
-        from crashguard import _settings
+        from crashguard.runtime import settings
 
         capture = self._config.pluginmanager.get_plugin("capturemanager")
-        if capture is None or _settings.current()["file"] != 2:
+        if capture is None or settings.current()["file"] != 2:
             return
         with contextlib.suppress(OSError):
             with capture.global_and_fixture_disabled():
@@ -100,7 +100,7 @@ class _Session:
     def pytest_handlecrashitem(self, report: pytest.TestReport) -> None:
         """pytest-xdist's controller is about to fail the test that killed a worker."""
         from crashguard.integrations.recent import recent_crashes
-        from crashguard.report.view import Report
+        from crashguard.reporter.view import Report
 
         for path, crash in recent_crashes(self._start_time):
             parent = crash["process"].get("parent")
@@ -115,9 +115,9 @@ class _Session:
 
 def _stop_printing_on(descriptor: int) -> None:
     """crashguard stays on, since many crashes come as the interpreter exits."""
-    from crashguard import _settings
+    from crashguard.runtime import settings
 
-    if _settings.current()["file"] == descriptor:
+    if settings.current()["file"] == descriptor:
         with contextlib.suppress(ValueError):  # Standard error has been closed.
-            (crashguard.install if _is_on() else _settings.choose)(file=2)
+            (crashguard.install if _is_on() else settings.choose)(file=2)
     os.close(descriptor)

@@ -8,18 +8,18 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from crashguard import _settings
 from crashguard.report.errors import InputError
-from crashguard.report.files import read_report
-from crashguard.report.folder import stored
 from crashguard.report.types import ReportData
+from crashguard.runtime import settings
+from crashguard.store.files import read_report
+from crashguard.store.folder import stored
 
 MAX_LOOKED_AT = 200
 _CLAIMS = ".shown"
 
 
 def report_folder() -> Path:
-    return Path(_settings.current()["directory"])
+    return Path(settings.current()["directory"])
 
 
 def recent_crashes(since: float, folder: Path | None = None) -> Iterator[tuple[Path, ReportData]]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from crashguard.render.terminal import wants_colour
 from crashguard.render.text import render_parts
-from crashguard.report.files import encode_report
+from crashguard.report.encoding import encode_report
 from crashguard.report.types import ReportData
 
 

@@ -1,1 +1,1 @@
-"""The report: its types, its schema, redaction, and the folder that stores reports."""
+"""The report: its types, its schema, and what may be said in it."""

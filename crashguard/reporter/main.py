@@ -13,15 +13,15 @@ import sys
 import time
 from pathlib import Path
 
-from crashguard.collect.process_memory import ProcessMemory
-from crashguard.collect.record import Record, path_of
 from crashguard.render.output import render_output
-from crashguard.report.files import write_report
 from crashguard.report.lost import is_hurried
-from crashguard.report.retention import enforce_cap
 from crashguard.report.types import Problem, ReportData
 from crashguard.reporter.pipeline import build_report
 from crashguard.reporter.steps import OutOfTime, time_limit
+from crashguard.sources.record import Record, path_of
+from crashguard.store.files import write_report
+from crashguard.store.retention import enforce_cap
+from crashguard.target.memory import ProcessMemory
 
 SHARE_FOR_BUILDING = 0.75  # Of the time that is left. The rest is for storing and printing.
 LONGEST_WRITE = 2.0  # Seconds, for a pipe that nobody reads or a server that does not answer.

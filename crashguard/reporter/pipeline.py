@@ -11,9 +11,6 @@ from typing import TYPE_CHECKING, Literal
 from crashguard.collect import address_space, process
 from crashguard.collect.environment import parse_variables
 from crashguard.collect.notes import add_notes, details_of
-from crashguard.collect.process_memory import ProcessMemory
-from crashguard.collect.record import Record
-from crashguard.collect.scene import DlError, Scene
 from crashguard.collect.signals import describe_signal
 from crashguard.facts import Facts
 from crashguard.report.blank import blank_report, iso_time, report_id
@@ -24,6 +21,9 @@ from crashguard.report.size import fit
 from crashguard.report.types import Evidence, Kind, ReportData
 from crashguard.reporter.steps import Steps
 from crashguard.reporter.threads import add_threads
+from crashguard.sources.record import Record
+from crashguard.target.memory import ProcessMemory
+from crashguard.target.scene import DlError, Scene
 
 if TYPE_CHECKING:
     from crashguard.reporter.symbolize import Symbolizer
@@ -35,7 +35,7 @@ _ACCESSES: dict[int, Literal["read", "write", "execute"]] = {1: "read", 2: "writ
 _COLLECTORS = {
     "message": "message",
     "guarded heap": "guard",
-    "source lines": "sources",
+    "source lines": "source_lines",
     "thread names": "thread_names",
     "fault": "fault",
     "loader": "loader",
@@ -91,7 +91,7 @@ def build_report(
     if any("stacks" in finding for finding in report["findings"]):
         steps.run("symbols", symbols.add_names)
         steps.run("lines", symbols.add_lines)
-        steps.run("source lines", partial(_collect, "sources", facts, scene))
+        steps.run("source lines", partial(_collect, "source_lines", facts, scene))
     steps.run("fingerprint", symbols.identify, is_optional=False)
     scrub_report(report)
     fit(report)

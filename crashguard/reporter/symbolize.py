@@ -10,18 +10,18 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from crashguard.collect.process_memory import ProcessMemory
+from crashguard.binaries.deadline import Deadline, OutOfTimeError
+from crashguard.binaries.source import CorruptError
 from crashguard.report import roles
 from crashguard.report.lost import lose
 from crashguard.report.types import Frame, Library, NativeFrame, Problem, ReportData
 from crashguard.symbols import provenance
-from crashguard.symbols.deadline import Deadline, OutOfTimeError
 from crashguard.symbols.debug_files import DebugFiles
 from crashguard.symbols.demangle import demangle
 from crashguard.symbols.libraries import Libraries
 from crashguard.symbols.module import Module
 from crashguard.symbols.packages import packages_of
-from crashguard.symbols.source import CorruptError
+from crashguard.target.memory import ProcessMemory
 
 if TYPE_CHECKING:
     from crashguard.symbols.dwarf.locate import Place

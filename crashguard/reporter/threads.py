@@ -5,7 +5,12 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from crashguard.collect.merge import Item
-from crashguard.collect.record import (
+from crashguard.collect.signals import signal_name
+from crashguard.collect.stacks import Stacks
+from crashguard.facts import Facts
+from crashguard.report.blank import blank_thread, python_frame
+from crashguard.report.types import Frame, Thread
+from crashguard.sources.record import (
     NativeStack,
     PythonStack,
     RawNativeFrame,
@@ -13,12 +18,7 @@ from crashguard.collect.record import (
     RawThread,
     Record,
 )
-from crashguard.collect.scene import LiveFrame, Scene
-from crashguard.collect.signals import signal_name
-from crashguard.collect.stacks import Stacks
-from crashguard.facts import Facts
-from crashguard.report.blank import blank_thread, python_frame
-from crashguard.report.types import Frame, Thread
+from crashguard.target.scene import LiveFrame, Scene
 
 _WATCHDOG = "crashguard-dog"
 _NO_FRAMES = NativeStack([], 0, 0)

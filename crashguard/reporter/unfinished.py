@@ -7,13 +7,13 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from crashguard.collect.record import MAGIC, MAX_BYTES, Record
 from crashguard.report.blank import report_id
 from crashguard.report.errors import InputError
-from crashguard.report.files import read_report, write_report
-from crashguard.report.folder import OWN_NAME, stored
 from crashguard.report.lost import is_hurried
-from crashguard.report.retention import is_being_written
+from crashguard.sources.record import MAGIC, MAX_BYTES, Record
+from crashguard.store.files import read_report, write_report
+from crashguard.store.folder import OWN_NAME, stored
+from crashguard.store.retention import is_being_written
 
 
 def is_record(path: Path) -> bool:

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from os.path import basename, dirname, join
 
-from crashguard.symbols.cursor import Cursor
-from crashguard.symbols.deadline import Deadline
-from crashguard.symbols.elf import ElfFile, open_elf
-from crashguard.symbols.source import CorruptError, Source, read_up_to
+from crashguard.binaries.cursor import Cursor
+from crashguard.binaries.deadline import Deadline
+from crashguard.binaries.elf import ElfFile, open_elf
+from crashguard.binaries.source import CorruptError, Source, read_up_to
 
 SYSTEM_FOLDER = "/usr/lib/debug"
 

@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from crashguard._version import VERSION
+from crashguard.binaries.elf import open_elf
+from crashguard.binaries.source import CorruptError
 from crashguard.report.errors import InputError
-from crashguard.symbols.elf import open_elf
-from crashguard.symbols.source import CorruptError
 
 DEFAULT_TIMEOUT = 90
 MAX_DOWNLOAD_BYTES = 16 << 30

@@ -11,14 +11,14 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from os.path import basename
 
+from crashguard.binaries.deadline import Deadline
+from crashguard.binaries.elf import SHT_DYNSYM, SHT_SYMTAB, ElfFile
+from crashguard.binaries.loaded import Memory, MemorySource
+from crashguard.binaries.source import CorruptError, FileSource, read_up_to
+from crashguard.binaries.symtab import SymbolTable
 from crashguard.report.types import Process, ReportData
-from crashguard.symbols.deadline import Deadline
 from crashguard.symbols.demangle import demangle
-from crashguard.symbols.elf import SHT_DYNSYM, SHT_SYMTAB, ElfFile
 from crashguard.symbols.libraries import Libraries
-from crashguard.symbols.loaded import Memory, MemorySource
-from crashguard.symbols.source import CorruptError, FileSource, read_up_to
-from crashguard.symbols.symtab import SymbolTable
 
 MAX_PERF_MAP_BYTES = 64 << 20
 MAX_OBJECTS = 10_000

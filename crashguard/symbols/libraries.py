@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 
+from crashguard.binaries.deadline import Deadline
+from crashguard.binaries.elf import ElfFile
+from crashguard.binaries.loaded import Memory, MemorySource, exported_symbols
+from crashguard.binaries.source import CorruptError, FileSource, file_start, read_up_to
+from crashguard.binaries.symtab import SymbolTable
 from crashguard.report.blank import iso_time
 from crashguard.report.types import Library, ReportData
-from crashguard.symbols.deadline import Deadline
 from crashguard.symbols.debug_files import DebugFiles, Found
-from crashguard.symbols.elf import ElfFile
-from crashguard.symbols.loaded import Memory, MemorySource, exported_symbols
 from crashguard.symbols.module import Module
-from crashguard.symbols.source import CorruptError, FileSource, file_start, read_up_to
-from crashguard.symbols.symtab import SymbolTable
 
 MAX_LINKS = 40
 

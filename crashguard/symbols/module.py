@@ -8,11 +8,11 @@ from functools import cached_property
 from os.path import basename
 from typing import TYPE_CHECKING
 
-from crashguard.symbols.deadline import Deadline, OutOfTimeError
+from crashguard.binaries.deadline import Deadline, OutOfTimeError
+from crashguard.binaries.elf import EM_ARM, SHT_DYNSYM, SHT_SYMTAB, ElfFile
+from crashguard.binaries.source import CorruptError
+from crashguard.binaries.symtab import SymbolTable
 from crashguard.symbols.debug_files import DebugFiles, Found
-from crashguard.symbols.elf import EM_ARM, SHT_DYNSYM, SHT_SYMTAB, ElfFile
-from crashguard.symbols.source import CorruptError
-from crashguard.symbols.symtab import SymbolTable
 
 if TYPE_CHECKING:
     from crashguard.symbols.dwarf.locate import Place
@@ -154,7 +154,7 @@ def _tables(elf: ElfFile, kinds: list[int]) -> Iterator[SymbolTable]:
     if packed := elf.content(
         ".gnu_debugdata"
     ):  # Fedora's "MiniDebugInfo": a small ELF file, for its symbols.
-        from crashguard.symbols.compressed import Unpacked
+        from crashguard.binaries.compressed import Unpacked
 
         inner = ElfFile(Unpacked(packed, "xz", None, elf.deadline), elf.deadline)
         if table := SymbolTable.of(inner, SHT_SYMTAB):

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from os.path import basename, dirname
 
+from crashguard.binaries.source import file_start
 from crashguard.report.types import Package
-from crashguard.symbols.source import file_start
 
 MAX_LIST_BYTES = 64 << 20
 MAX_METADATA_BYTES = 256 << 10  # The headers may hold a whole licence.

@@ -6,9 +6,9 @@ import json
 from itertools import islice
 from typing import Any
 
+from crashguard.binaries.elf import ElfFile
+from crashguard.binaries.source import CorruptError
 from crashguard.report.types import Package
-from crashguard.symbols.elf import ElfFile
-from crashguard.symbols.source import CorruptError
 
 MAX_COMPILERS = 8
 MAX_TEXT = 160

@@ -1,4 +1,4 @@
-/* Annotations and breadcrumbs. crashguard/_notes.py gives the slots their meaning. */
+/* Annotations and breadcrumbs. crashguard/runtime/notes.py gives the slots their meaning. */
 #pragma once
 
 void cg_capture_notes(void);

@@ -1,5 +1,6 @@
 #include "capture/process.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/stat.h>
@@ -20,11 +21,22 @@ extern char **environ;
 static char buffer[CG_MAX_ENTRY_BYTES];
 static unsigned threads_before_fork, threads_at_fork;
 
-static void count_threads(void)
+/* Of the first process that forked. Its start dates the source that all its children run. */
+static char ancestors_stat[1024];
+
+static void note_parent(void)
 {
     struct stat tasks;
+    int saved_errno = errno;
+    int file = ancestors_stat[0] ? -1 : open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
+    if (file >= 0) {
+        if (read(file, ancestors_stat, sizeof ancestors_stat - 1) < 0)
+            ancestors_stat[0] = '\0';
+        close(file);
+    }
     bool is_known = stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink > 2;
     threads_before_fork = is_known ? tasks.st_nlink - 2 : 1;
+    errno = saved_errno;
 }
 
 static void note_fork(void)
@@ -35,7 +47,7 @@ static void note_fork(void)
 
 void cg_process_prepare(void)
 {
-    pthread_atfork(count_threads, NULL, note_fork);
+    pthread_atfork(note_parent, NULL, note_fork);
 }
 
 unsigned cg_threads_at_fork(void)
@@ -102,6 +114,7 @@ void cg_capture_process(void)
         ssize_t size = readlink(path_in("/proc/self", links[index]), buffer, sizeof buffer);
         cg_record_blob(links[index], buffer, size > 0 ? size : 0);
     }
+    cg_record_blob("ancestor's stat", ancestors_stat, strlen(ancestors_stat));
     if (uname(&system) == 0) {
         cg_record_blob("host", system.nodename, strlen(system.nodename));
         cg_record_blob("kernel", system.release, strlen(system.release));

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* The path is the folder and TIME-PID-ID, as crashguard/report/folder.py names reports. */
+/* The path is the folder and TIME-PID-ID, as crashguard/store/folder.py names reports. */
 void cg_name_record(int64_t real_time, const uint8_t id[4]);
 
 const char *cg_record_path(void);

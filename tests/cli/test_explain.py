@@ -8,7 +8,7 @@ import harness
 import pytest
 from sample_reports import crash, store
 
-from crashguard.report.retention import MAX_FILES
+from crashguard.store.retention import MAX_FILES
 
 LIBRARY = """
 #include <execinfo.h>

@@ -6,7 +6,7 @@ import harness
 import pytest
 from sample_reports import FAST, SITE, crash, finding, hostile, library, native, python, store
 
-from crashguard.integrations.trackers import MAX_LINK
+from crashguard.share.trackers import MAX_LINK
 from crashguard.symbols.packages import packages_of
 
 

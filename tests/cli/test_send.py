@@ -13,7 +13,7 @@ import harness
 import pytest
 from sample_reports import FAST, crash, hostile, native, store, thread
 
-from crashguard.integrations.sentry_event import sentry_event
+from crashguard.share.sentry_event import sentry_event
 
 pytest.importorskip("sentry_sdk")
 

@@ -8,12 +8,12 @@ import subprocess
 import pytest
 
 from crashguard import diagnosis
-from crashguard.collect.log import read_log
 from crashguard.diagnosis.instruction_sets import TRAP, feature_needed
 from crashguard.facts import Facts, Kill
 from crashguard.facts.fault import MappedFile, ThreadStack
 from crashguard.facts.memory import MemoryMap, Region
 from crashguard.report.blank import blank_report
+from crashguard.sources.log import read_log
 
 FRAME = '  File "app.py", line 3 in visit\n'
 THREAD = f"\n\nCurrent thread 0x00007f01 (most recent call first):\n{FRAME}"

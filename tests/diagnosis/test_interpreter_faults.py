@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from crashguard.integrations.owner import find_owner
+from crashguard.share.owner import find_owner
 
 HALF_BUILT_TUPLE = """
 import crashguard, gc

@@ -6,11 +6,11 @@ import time
 import pytest
 from harness import crashed_thread, validated
 
-from crashguard.collect.record import MAGIC, Record
-from crashguard.integrations.owner import find_owner
 from crashguard.render.text import render_text
 from crashguard.reporter import pipeline, steps
 from crashguard.reporter.symbolize import Symbolizer
+from crashguard.share.owner import find_owner
+from crashguard.sources.record import MAGIC, Record
 
 CRASHES = {
     "strlen": "ctypes.CDLL(None).strlen(None)",

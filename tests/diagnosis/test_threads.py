@@ -9,10 +9,10 @@ import pytest
 from harness import functions
 
 from crashguard.collect.fault.waits import find_waits
-from crashguard.collect.scene import Scene
 from crashguard.facts import Facts
 from crashguard.facts.fault import Wait
 from crashguard.report.roles import is_c_library
+from crashguard.target.scene import Scene
 
 with_gil = pytest.mark.not_for(sysconfig.get_config_var("Py_GIL_DISABLED"), reason="there is no GIL")
 on_glibc = pytest.mark.not_for(platform.libc_ver()[0] != "glibc", reason="it reads glibc's locks and threads")

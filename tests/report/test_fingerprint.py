@@ -1,4 +1,4 @@
-"""The rule on written-out stacks. tests/test_grouping.py holds it against real crashes."""
+"""The rule on written-out stacks. tests/reporter/test_fingerprints.py holds it against real crashes."""
 
 import pytest
 from sample_reports import FAST, FFI, LIBC, PYTHON, SITE, crash, finding, native, python, thread

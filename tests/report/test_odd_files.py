@@ -10,7 +10,7 @@ from sample_reports import crash, store
 
 import crashguard
 from crashguard.report import json_limits
-from crashguard.report.files import encode_report
+from crashguard.report.encoding import encode_report
 from crashguard.report.times import in_utc
 
 START = encode_report(crash())[:-1]

@@ -4,7 +4,7 @@ import harness
 from sample_reports import FAST, crash, finding, library, native, python, thread
 
 from crashguard.render.text import render_text
-from crashguard.report.files import encode_report
+from crashguard.report.encoding import encode_report
 from crashguard.report.roles import frames_of
 from crashguard.report.size import fit
 

@@ -4,7 +4,7 @@ import shutil
 import pytest
 from symbols.samples import build_chain
 
-from crashguard.collect.process_memory import ProcessMemory
+from crashguard.target.memory import ProcessMemory
 
 
 @pytest.fixture(scope="session")

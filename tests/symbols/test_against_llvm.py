@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 import pytest
 from symbols.samples import SHAPES, build, build_id, functions_in, loaded, report_at, symbolized, tool
 
+from crashguard.binaries.elf import open_elf
 from crashguard.symbols.demangle import demangle
-from crashguard.symbols.elf import open_elf
 
 RUST = """
 use std::collections::BTreeMap;

@@ -23,9 +23,9 @@ from symbols.samples import (
     tool,
 )
 
-from crashguard.symbols.compressed import Unpacked
-from crashguard.symbols.deadline import Deadline
-from crashguard.symbols.source import BytesSource, CorruptError
+from crashguard.binaries.compressed import Unpacked
+from crashguard.binaries.deadline import Deadline
+from crashguard.binaries.source import BytesSource, CorruptError
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "300"))
 PATIENCE = 20  # Seconds. A look-up that is still running then is taken to be endless.
@@ -146,7 +146,7 @@ def test_unpacking_in_pieces_gives_the_same_bytes(codec):
     if codec == "zlib":
         packed = zlib.compress(content)
     else:
-        from crashguard.symbols.compressed import zstd_module
+        from crashguard.binaries.compressed import zstd_module
 
         packed = b"".join(map(zstd_module().compress, pieces))
     section = Unpacked(BytesSource(packed), codec, len(content) + 1, Deadline())

@@ -17,7 +17,7 @@ from symbols.samples import (
     tool,
 )
 
-from crashguard.symbols.elf import open_elf
+from crashguard.binaries.elf import open_elf
 
 NOTHING = [(None, None, None)]
 

@@ -7,14 +7,14 @@ from __future__ import annotations
 
 import errno
 
-from crashguard.collect.record import Record
-from crashguard.collect.scene import Scene
 from crashguard.collect.system import read_text
 from crashguard.facts import Facts
 from crashguard.facts.fault import Sender
 from crashguard.facts.symptoms import is_fault, is_own_doing, may_be_stuck, symptom_of, was_sent
 from crashguard.report.lost import lose
 from crashguard.report.roles import is_significant
+from crashguard.sources.record import Record
+from crashguard.target.scene import Scene
 
 
 def collect(facts: Facts, scene: Scene) -> None:

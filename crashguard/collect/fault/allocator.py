@@ -7,12 +7,12 @@ import re
 from itertools import pairwise, takewhile
 
 from crashguard.collect.fault.stack import raw_frames, words_between
-from crashguard.collect.process_memory import WORD, ProcessMemory
-from crashguard.collect.record import Record
-from crashguard.collect.scene import Scene
 from crashguard.facts import Facts
 from crashguard.facts.symptoms import allocator_frames
 from crashguard.report.roles import is_c_library, is_significant
+from crashguard.sources.record import Record
+from crashguard.target.memory import WORD, ProcessMemory
+from crashguard.target.scene import Scene
 
 MAX_CALLERS = 3
 
@@ -67,11 +67,11 @@ def _fits(chunk: int, size: int, facts: Facts) -> bool:
 
 def recent_allocation(facts: Facts, scene: Scene) -> str | None:
     """An allocation function that the innermost functions call before their present place."""
+    from crashguard.binaries.source import CorruptError
     from crashguard.collect.loader.bindings import bindings_outside
     from crashguard.collect.loader.code_references import code_before, slots_near
     from crashguard.collect.loader.loaded import Loaded
     from crashguard.symbols.demangle import demangle
-    from crashguard.symbols.source import CorruptError
 
     loaded = Loaded(scene.modules, scene.memory, {})
     frames = [frame for frame in facts.native_run if frame["trust"] != "scan" and frame["offset"]]

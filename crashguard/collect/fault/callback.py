@@ -12,13 +12,13 @@ from typing import Literal
 
 from crashguard.collect.address_space import ModuleIndex
 from crashguard.collect.fault.stack import raw_frames, words_between
-from crashguard.collect.process_memory import WORD, ProcessMemory, UnreadableError
-from crashguard.collect.record import RawNativeFrame, Record
-from crashguard.collect.scene import Scene
 from crashguard.facts import Facts
 from crashguard.facts.fault import DeadCallback
 from crashguard.facts.symptoms import is_fault
 from crashguard.report.roles import is_libffi, is_significant
+from crashguard.sources.record import RawNativeFrame, Record
+from crashguard.target.memory import WORD, ProcessMemory, UnreadableError
+from crashguard.target.scene import Scene
 
 MAX_FRAMES = 60
 

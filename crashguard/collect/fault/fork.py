@@ -9,12 +9,12 @@ from itertools import islice, pairwise
 
 from crashguard.collect.address_space import ModuleIndex
 from crashguard.collect.fault.stack import words_between
-from crashguard.collect.process_memory import WORD, ProcessMemory
-from crashguard.collect.record import Record
-from crashguard.collect.scene import Scene
 from crashguard.facts import Facts
 from crashguard.facts.fault import Fork
 from crashguard.report.roles import is_interpreter, is_plumbing, is_runtime
+from crashguard.sources.record import Record
+from crashguard.target.memory import WORD, ProcessMemory
+from crashguard.target.scene import Scene
 
 MAX_STACKS = 256
 

@@ -14,17 +14,17 @@ from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
-from crashguard.collect.objects import containers, scalars
-from crashguard.collect.objects.attributes import attribute
-from crashguard.collect.objects.frames import RunningFrame
-from crashguard.collect.objects.heap import Heap, Object, heap_of, require
-from crashguard.collect.process_memory import WORD, UnreadableError
-from crashguard.collect.record import Record
-from crashguard.collect.scene import LiveFrame, Scene
 from crashguard.facts import Facts
 from crashguard.facts.fault import Wait
 from crashguard.report.roles import frames_of
 from crashguard.report.types import Thread
+from crashguard.sources.record import Record
+from crashguard.target.memory import WORD, UnreadableError
+from crashguard.target.objects import containers, scalars
+from crashguard.target.objects.attributes import attribute
+from crashguard.target.objects.frames import RunningFrame
+from crashguard.target.objects.heap import Heap, Object, heap_of, require
+from crashguard.target.scene import LiveFrame, Scene
 
 MAX_THREADS = 256
 MAX_FRAMES = 64  # Of each thread.

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from itertools import pairwise
 
-from crashguard.collect.process_memory import WORD, ProcessMemory
-from crashguard.collect.record import RawNativeFrame, Record
 from crashguard.facts import Facts
 from crashguard.facts.fault import Smash, ThreadStack
 from crashguard.facts.symptoms import is_bad_jump
+from crashguard.sources.record import RawNativeFrame, Record
+from crashguard.target.memory import WORD, ProcessMemory
 
 MAX_FRAMES = 16
 

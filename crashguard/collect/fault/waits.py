@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from itertools import islice, takewhile
 
-from crashguard.collect.process_memory import WORD, ProcessMemory, UnreadableError
-from crashguard.collect.scene import Scene
 from crashguard.facts import Facts
 from crashguard.facts.fault import Wait
 from crashguard.report.code import layer_of
 from crashguard.report.roles import frames_of, innermost_native_run, is_c_library, is_interpreter
 from crashguard.report.types import Frame, ReportData, Thread
+from crashguard.target.memory import WORD, ProcessMemory, UnreadableError
+from crashguard.target.scene import Scene
 
 MAX_GIL_FRAMES = 8
 

@@ -11,12 +11,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from crashguard.collect.loader.loaded import Loaded
-from crashguard.collect.scene import Scene
 from crashguard.facts import Facts
 from crashguard.facts.loader import FailedLoad, LoaderFacts, parse_loader_error
 from crashguard.facts.symptoms import symptom_of
 from crashguard.report.lost import lose
 from crashguard.report.roles import is_loader, is_significant
+from crashguard.target.scene import Scene
 
 if TYPE_CHECKING:
     from crashguard.collect.loader.search import Search

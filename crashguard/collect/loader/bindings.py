@@ -5,9 +5,9 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from crashguard.collect.loader import image as elf
-from crashguard.collect.loader.image import Image
-from crashguard.collect.process_memory import WORD
+from crashguard.binaries import image as elf
+from crashguard.binaries.image import Image
+from crashguard.target.memory import WORD
 
 MAX_POINTER_RELOCATIONS = 20_000  # Past this, only the global offset table is read, to save time.
 

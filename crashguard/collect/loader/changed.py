@@ -10,15 +10,15 @@ import mmap
 import os
 from typing import Literal
 
+from crashguard.binaries.image import DT_DEBUG, DT_INIT_ARRAY, MAX_DYNAMIC_BYTES, Image, dynamic_entries
+from crashguard.binaries.loaded import MemorySource
+from crashguard.binaries.source import CorruptError
 from crashguard.collect.loader.flaws import own_c_library
-from crashguard.collect.loader.image import DT_DEBUG, DT_INIT_ARRAY, MAX_DYNAMIC_BYTES, Image, dynamic_entries
-from crashguard.collect.process_memory import WORD, ProcessMemory
-from crashguard.collect.scene import Module
 from crashguard.facts import Facts
 from crashguard.facts.loader import ChangedLibrary
 from crashguard.facts.memory import Region
-from crashguard.symbols.loaded import MemorySource
-from crashguard.symbols.source import CorruptError
+from crashguard.target.memory import WORD, ProcessMemory
+from crashguard.target.scene import Module
 
 CLOCK_SLACK = 2.0  # Seconds: file times and the process's age are both coarse.
 

@@ -8,19 +8,19 @@ import struct
 import time
 from collections.abc import Iterator
 
+from crashguard.binaries.image import STB_GLOBAL, STT_FUNC, STT_OBJECT, Image, Symbol
+from crashguard.binaries.source import CorruptError
 from crashguard.collect.loader.bindings import Binding, bindings_outside
 from crashguard.collect.loader.code_references import code_before, slots_used
-from crashguard.collect.loader.image import STB_GLOBAL, STT_FUNC, STT_OBJECT, Image, Symbol
 from crashguard.collect.loader.loaded import Loaded
-from crashguard.collect.process_memory import WORD
-from crashguard.collect.scene import Module
 from crashguard.facts import Facts
 from crashguard.facts.loader import Clash, ClashTie, Definition, Scope
 from crashguard.facts.symptoms import symptom_of
 from crashguard.report.roles import crashed_thread, is_allocator, is_plumbing, is_runtime, is_significant
 from crashguard.report.types import NativeFrame
 from crashguard.symbols.demangle import demangle
-from crashguard.symbols.source import CorruptError
+from crashguard.target.memory import WORD
+from crashguard.target.scene import Module
 
 MAX_SECONDS = 0.3
 MAX_STACK_LIBRARIES = 4

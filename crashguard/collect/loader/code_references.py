@@ -11,8 +11,8 @@ import re
 import struct
 from collections.abc import Callable
 
+from crashguard.binaries.source import CorruptError, Source
 from crashguard.report.types import NativeFrame
-from crashguard.symbols.source import CorruptError, Source
 
 MAX_CALLS = 512
 MAX_CALLEES = 64

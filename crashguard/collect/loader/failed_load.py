@@ -10,18 +10,18 @@ import os
 import re
 from os.path import basename
 
+from crashguard.binaries.image import PF_W, PF_X, PT_LOAD, Image
+from crashguard.binaries.source import CorruptError
 from crashguard.collect.loader.bindings import symbol_slots
 from crashguard.collect.loader.code_references import code_before, code_jumping_to, slots_near
 from crashguard.collect.loader.failure import examine, subject_of
 from crashguard.collect.loader.flaws import flaw_of
-from crashguard.collect.loader.image import PF_W, PF_X, PT_LOAD, Image
 from crashguard.collect.loader.search import Search
 from crashguard.collect.loader.trace import Load
-from crashguard.collect.scene import DlError, Scene
 from crashguard.facts.loader import FailedLoad, LoaderError, LoadFailure, library_stem, parse_loader_error
 from crashguard.report.roles import is_loader
 from crashguard.report.types import NativeFrame
-from crashguard.symbols.source import CorruptError
+from crashguard.target.scene import DlError, Scene
 
 MAX_CONSTANT_BYTES = 16 << 20
 MAX_SEARCHED_CODE = 4 << 20

@@ -6,14 +6,14 @@ import contextlib
 import os
 from os.path import basename
 
+from crashguard.binaries.source import CorruptError
 from crashguard.collect.loader.flaws import flaw_of
 from crashguard.collect.loader.missing_symbol import examine_symbol
 from crashguard.collect.loader.nearby import copies_of
 from crashguard.collect.loader.search import Lookup, Search
 from crashguard.collect.loader.static_tls import static_tls_users
-from crashguard.collect.scene import Scene
 from crashguard.facts.loader import LoaderError, LoadFailure
-from crashguard.symbols.source import CorruptError
+from crashguard.target.scene import Scene
 
 
 def examine(

@@ -6,9 +6,9 @@ import os
 import re
 from functools import cache
 
-from crashguard.collect.loader.image import DT_FLAGS_1, PT_LOAD, Image, segments_of
+from crashguard.binaries.image import DT_FLAGS_1, PT_LOAD, Image, segments_of
+from crashguard.binaries.source import CorruptError, FileSource, file_start
 from crashguard.facts.loader import Flaw, FlawKind
-from crashguard.symbols.source import CorruptError, FileSource, file_start
 
 _HEADER_BYTES = 64
 _DF_1_PIE = 0x08000000

@@ -8,10 +8,10 @@ from collections.abc import Iterable
 from functools import cached_property
 from os.path import basename
 
-from crashguard.collect.loader.image import Image
+from crashguard.binaries.image import Image
 from crashguard.collect.loader.tokens import expanded
-from crashguard.collect.process_memory import ProcessMemory
-from crashguard.collect.scene import Module
+from crashguard.target.memory import ProcessMemory
+from crashguard.target.scene import Module
 
 
 class Loaded:

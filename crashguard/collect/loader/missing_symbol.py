@@ -7,15 +7,15 @@ import os
 import re
 from os.path import dirname
 
+from crashguard.binaries.image import Image
+from crashguard.binaries.source import CorruptError
 from crashguard.collect.loader.flaws import flaw_of
-from crashguard.collect.loader.image import Image
 from crashguard.collect.loader.nearby import copies_of
 from crashguard.collect.loader.search import Lookup, Search
-from crashguard.collect.scene import Scene
 from crashguard.facts.loader import LoadFailure, library_stem
 from crashguard.report.roles import is_runtime
 from crashguard.symbols.demangle import demangle, without_arguments
-from crashguard.symbols.source import CorruptError
+from crashguard.target.scene import Scene
 
 MAX_CANDIDATES = 200
 MAX_SIBLINGS = 300

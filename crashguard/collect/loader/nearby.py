@@ -10,8 +10,8 @@ from collections.abc import Collection, Iterable, Iterator
 from os.path import basename, dirname
 
 from crashguard.collect.loader.search import Search, cached_libraries, system_folders
-from crashguard.collect.scene import Scene
 from crashguard.facts.loader import library_stem
+from crashguard.target.scene import Scene
 
 MAX_SECONDS = 1.0
 MAX_ENTRIES = 150_000

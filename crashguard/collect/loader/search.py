@@ -15,11 +15,11 @@ from dataclasses import dataclass, field
 from functools import cache
 from os.path import basename, dirname
 
+from crashguard.binaries.source import file_start
 from crashguard.collect.loader.flaws import is_passed_over, own_c_library
 from crashguard.collect.loader.loaded import Loaded
 from crashguard.collect.loader.tokens import expanded, run_path_entries
 from crashguard.facts.loader import Place
-from crashguard.symbols.source import file_start
 
 MAX_LIBRARIES = 2000
 MAX_CACHE_BYTES = 16 << 20

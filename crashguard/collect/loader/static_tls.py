@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from crashguard.collect.loader.image import DT_FLAGS, PT_TLS
+from crashguard.binaries.image import DT_FLAGS, PT_TLS
 from crashguard.collect.loader.loaded import Loaded
 from crashguard.collect.loader.search import Lookup
 from crashguard.facts.loader import TlsUse

@@ -7,12 +7,12 @@ import os
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from crashguard.collect.loader.image import Image
+from crashguard.binaries.image import Image
 from crashguard.collect.loader.search import Search
-from crashguard.collect.process_memory import ProcessMemory
 from crashguard.facts.memory import Region
 from crashguard.report.blank import iso_time
 from crashguard.report.types import LoaderEvent, LoadOutcome
+from crashguard.target.memory import ProcessMemory
 
 MAX_HISTORY_BYTES = 250_000
 

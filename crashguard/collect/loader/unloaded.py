@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 
-from crashguard.collect.loader.image import PT_DYNAMIC, PT_LOAD, Image
+from crashguard.binaries.elf import SHT_DYNSYM, SHT_SYMTAB, open_elf
+from crashguard.binaries.image import PT_DYNAMIC, PT_LOAD, Image
+from crashguard.binaries.source import CorruptError
+from crashguard.binaries.symtab import SymbolTable
 from crashguard.collect.loader.trace import Load
 from crashguard.facts.loader import UnloadedLibrary
 from crashguard.symbols.demangle import demangle
-from crashguard.symbols.elf import SHT_DYNSYM, SHT_SYMTAB, open_elf
-from crashguard.symbols.source import CorruptError
-from crashguard.symbols.symtab import SymbolTable
 
 
 def find_unloaded(address: int, loads: list[Load], now: float) -> UnloadedLibrary | None:

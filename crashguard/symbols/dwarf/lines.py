@@ -5,11 +5,11 @@ from __future__ import annotations
 import posixpath
 from bisect import bisect_left
 
-from crashguard.symbols.cursor import Cursor
+from crashguard.binaries.cursor import Cursor
+from crashguard.binaries.source import CorruptError, read_up_to
 from crashguard.symbols.dwarf.forms import STRING, Encoding, Value, initial_length
 from crashguard.symbols.dwarf.ranges import is_discarded
 from crashguard.symbols.dwarf.units import Unit
-from crashguard.symbols.source import CorruptError, read_up_to
 
 _AT_COMP_DIR = 0x1B
 _LNCT_PATH, _LNCT_DIRECTORY_INDEX = 1, 2

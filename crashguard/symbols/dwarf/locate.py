@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from crashguard.binaries.source import CorruptError
 from crashguard.symbols.dwarf.lines import LineTable
 from crashguard.symbols.dwarf.ranges import units_holding
 from crashguard.symbols.dwarf.scopes import function_name, scopes_at
 from crashguard.symbols.dwarf.units import Dwarf, Unit
-from crashguard.symbols.source import CorruptError
 
 MAX_LINE = 1 << 31
 

@@ -6,11 +6,11 @@ import struct
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator
 
-from crashguard.symbols.cursor import Cursor
+from crashguard.binaries.cursor import Cursor
+from crashguard.binaries.source import Source, read_up_to
 from crashguard.symbols.dwarf import forms
 from crashguard.symbols.dwarf.forms import initial_length
 from crashguard.symbols.dwarf.units import Dwarf, Entry, Unit
-from crashguard.symbols.source import Source, read_up_to
 
 AT_LOW_PC, AT_HIGH_PC, AT_RANGES = 0x11, 0x12, 0x55
 _AT_RNGLISTS_BASE = 0x74

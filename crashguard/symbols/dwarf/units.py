@@ -6,11 +6,11 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
-from crashguard.symbols.cursor import Cursor
+from crashguard.binaries.cursor import Cursor
+from crashguard.binaries.elf import ElfFile
+from crashguard.binaries.source import CorruptError, Source, read_string, read_up_to
 from crashguard.symbols.dwarf import forms
 from crashguard.symbols.dwarf.forms import Encoding, Value, initial_length
-from crashguard.symbols.elf import ElfFile
-from crashguard.symbols.source import CorruptError, Source, read_string, read_up_to
 
 MAX_ATTRIBUTES = 128
 MAX_ABBREVIATION_BYTES = 1 << 20  # For one unit.

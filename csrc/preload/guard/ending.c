@@ -120,7 +120,7 @@ __attribute__((destructor)) static void end(void)
         say(&text);
 }
 
-/* crashguard/integrations/guard_heap.py sets the variable. */
+/* crashguard/runtime/guard_heap.py sets the variable. */
 __attribute__((constructor)) static void begin(void)
 {
     const char *side = getenv("CRASHGUARD_GUARD_HEAP");

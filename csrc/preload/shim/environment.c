@@ -16,7 +16,7 @@ static const struct list {
 } lists[LISTS] = {
     [PRELOADS] = {"LD_PRELOAD", ": ", "/libcrashguard_"},
     [AUDITORS] = {"LD_AUDIT", ":", "/libcrashguard_"},
-    /* As crashguard/integrations/loader_trace.py spells it. */
+    /* As crashguard/launch/loader_trace.py spells it. */
     [TUNABLES] = {"GLIBC_TUNABLES", ":", "glibc.rtld.optional_static_tls=0x000"},
 };
 

@@ -1,0 +1,1 @@
+"""Executable files, on disk or as they lie in memory."""

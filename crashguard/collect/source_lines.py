@@ -1,0 +1,113 @@
+"""The text of the lines that Python frames are at, where it is certain to be the text that runs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import cache, cached_property
+from itertools import pairwise
+from types import CodeType
+from typing import TYPE_CHECKING
+
+from crashguard.collect.source_files import SourceFiles
+from crashguard.facts import Facts
+from crashguard.report.roles import all_stacks
+from crashguard.report.types import PythonFrame
+from crashguard.sources.record import Record, path_of
+from crashguard.target.objects.heap import heap_of
+from crashguard.target.scene import Scene
+
+if TYPE_CHECKING:
+    from crashguard.target.objects.source_texts import HeldText, HeldTexts
+
+MAX_LINE = 300
+MAX_COMPILED_CHARACTERS = 1 << 20  # For one report.
+
+Lines = list[str]
+
+
+def collect(facts: Facts, scene: Scene) -> None:
+    if scene.record is None:
+        return
+    sources = _Sources(scene, scene.record)
+    codes = {id(live.frame): live.code for live in scene.python_frames}
+    found: dict[tuple[str, str | None, int], Lines] = {}
+    for stack in all_stacks(facts.report):
+        for frame in stack:
+            if frame["kind"] == "python" and (name := frame["file"]) and (line := frame["line"]):
+                if (key := (name, frame["function"], code := codes.get(id(frame), 0))) not in found:
+                    found[key] = sources.lines_of(name, frame, code)
+                if line <= len(found[key]) and frame["source"] is None:
+                    frame["source"] = found[key][line - 1].strip()[:MAX_LINE] or None
+
+
+class _Sources:
+    def __init__(self, scene: Scene, record: Record) -> None:
+        self._scene, self._record, self._heap = scene, record, heap_of(scene)
+        self._files = cache(SourceFiles(record, is_running=scene.memory is not None).named)
+        self._held: dict[str, list[HeldText]] = {}
+        self._compiled: dict[tuple[str, int], list[CodeType]] = {}
+        self._budget = MAX_COMPILED_CHARACTERS
+
+    def lines_of(self, name: str, frame: PythonFrame, code: int) -> Lines:
+        if name.startswith("<frozen "):
+            return []
+        for lines, is_certain in self._candidates(name):
+            if (is_certain and self._is_plausible(frame, lines)) or self._compiles_to(lines, code):
+                return lines
+        return []
+
+    def _candidates(self, name: str) -> Iterator[tuple[Lines, bool]]:
+        if not name.startswith("<"):
+            yield from self._files(name)
+        if self._held_texts:
+            if name not in self._held:
+                self._held[name] = self._held_texts.named(name)
+            yield from self._held[name]
+            if name == "<string>":
+                yield from ((text.split("\n"), False) for text in _command_texts(self._record))
+
+    @cached_property
+    def _held_texts(self) -> HeldTexts | None:
+        from crashguard.target.objects.source_texts import HeldTexts
+
+        return HeldTexts(self._heap, self._scene.python_frames) if self._heap else None
+
+    def _is_plausible(self, frame: PythonFrame, lines: Lines) -> bool:
+        """Once the process has gone, a machine of the same name may have other files at its paths."""
+        function = frame["function"] or "<"
+        if self._scene.memory or function.startswith("<"):
+            return True
+        return any(
+            f"def {function}" in line or f"class {function}" in line for line in lines[: frame["line"]]
+        )
+
+    def _compiles_to(self, lines: Lines, code: int) -> bool:
+        if not (self._heap and (live := self._heap.object_or_none(code))):
+            return False
+        from crashguard.target.objects.code import compiled, is_same
+
+        source = "\n".join(lines)
+        for optimize in range(3):  # The process may run under -O or -OO.
+            if (source, optimize) not in self._compiled:
+                if len(source) > self._budget:
+                    return False
+                self._budget -= len(source)
+                self._compiled[source, optimize] = compiled(source, optimize)
+            if any(is_same(live, fresh) for fresh in self._compiled[source, optimize]):
+                return True
+        return False
+
+
+def _command_texts(record: Record) -> Iterator[str]:
+    """What may be the argument of `python -c`. From 3.14 on, it is compiled less its indentation."""
+    words = path_of(record.blob("cmdline")).split("\0")
+    for word, following in pairwise(words):
+        if option := re.match(r"-[A-Zabd-z]*c", word):
+            text = word[option.end() :] or following
+            yield text
+            if text.lstrip("\n")[:1].isspace():
+                import textwrap
+
+                yield textwrap.dedent(text)
+            return

@@ -1,0 +1,140 @@
+"""Try modules and libraries alone and together, and explain what fails."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from typing import TypedDict
+
+from crashguard.diagnosis import diagnose
+from crashguard.doctor.orders import Order, examine_orders
+from crashguard.doctor.tree import Node, dependency_trees
+from crashguard.doctor.trial import Outcome, Trial, run_trial
+from crashguard.facts import Facts
+from crashguard.facts.loader import parse_loader_error
+from crashguard.launch import loader_trace
+from crashguard.render.terminal import printable
+from crashguard.report.blank import blank_report
+from crashguard.report.errors import InputError
+from crashguard.report.secrets import scrub
+from crashguard.report.types import Finding
+from crashguard.store.folder import configured_folder, save
+
+_SEEN_BY_TRACING = ("failed-load", "library-unloaded")
+
+
+class Result(TypedDict):
+    order: list[str]
+    outcome: Outcome
+    failed_at: str | None
+    detail: str | None
+
+
+class Failure(Result):
+    findings: list[Finding]
+    output: str
+    report: str | None
+    tree: list[Node]
+
+
+class Loading(TypedDict):
+    ok: bool
+    trials: list[Result]  # Every child, in the order in which they ran.
+    failures: list[Failure]  # Each name that fails alone, and each smallest group that fails together.
+    working_order: list[str] | None  # Of the names that load alone.
+    tree: list[Node]  # If there is one name, and it loads.
+
+
+class Trials:
+    """Runs each order once."""
+
+    def __init__(self, timeout: float) -> None:
+        self.done: dict[Order, Trial] = {}
+        self._timeout = timeout
+        self._env = {name: value for name, value in os.environ.items() if name != "CRASHGUARD"}
+
+    def works(self, order: Order) -> bool:
+        if order not in self.done:
+            _show_progress(f"child {len(self.done) + 1}: {' '.join(order)}")
+            try:
+                self.done[order] = run_trial(order, self._timeout, self._env)
+            finally:
+                _show_progress("")
+        return self.done[order].works
+
+    def looked_into(self, order: Order) -> Trial:
+        """A segfault is tried again with the loader traced: a failed load may have left no other sign."""
+        self.works(order)
+        trial = self.done[order]
+        if trial.detail != "SIGSEGV" or (trial.report and _leads_with_traced_cause(trial, "high")):
+            return trial
+        env = dict(self._env)
+        with contextlib.suppress(InputError):
+            loader_trace.enable(env)
+            traced = run_trial(order, self._timeout, env)
+            if _leads_with_traced_cause(traced, "high", "medium"):
+                return traced
+        return trial
+
+
+def examine_loading(names: Order, timeout: float) -> Loading:
+    trials = Trials(timeout)
+    sound = tuple(name for name in names if trials.works((name,)))
+    conflicts, working_order = examine_orders(sound, trials.works) if sound else ([], None)
+    for conflict in conflicts:
+        trials.works(conflict[::-1])  # For the table.
+    failing = [*((name,) for name in names if name not in sound), *conflicts]
+    failures = [_failure(trials.looked_into(order)) for order in failing]
+    return {
+        "ok": not failures,
+        "trials": [_result(trial) for trial in trials.done.values()],
+        "failures": failures,
+        "working_order": list(working_order) if working_order else None,
+        "tree": dependency_trees(trials.done[names]) if len(names) == len(sound) == 1 else [],
+    }
+
+
+def _leads_with_traced_cause(trial: Trial, *confidences: str) -> bool:
+    first = trial.report["findings"][:1] if trial.report else []
+    return any(each["id"] in _SEEN_BY_TRACING and each["confidence"] in confidences for each in first)
+
+
+def _result(trial: Trial) -> Result:
+    detail = trial.detail and scrub(trial.detail)
+    return {
+        "order": list(trial.order),
+        "outcome": trial.outcome,
+        "failed_at": trial.failed_at,
+        "detail": detail,
+    }
+
+
+def _failure(trial: Trial) -> Failure:
+    path = None
+    if trial.report:
+        with contextlib.suppress(OSError):  # The explanation is worth having without the file.
+            path = str(save(trial.report, configured_folder()))
+    return {
+        **_result(trial),
+        "findings": trial.report["findings"] if trial.report else _findings_from_output(trial),
+        "output": scrub(trial.output),
+        "report": path,
+        "tree": dependency_trees(trial),
+    }
+
+
+def _findings_from_output(trial: Trial) -> list[Finding]:
+    """The loader itself ends a process whose lazily bound symbol is missing, and no handler runs."""
+    last_line = trial.output.rpartition("\n")[2]
+    if trial.detail != "exit status 127" or not parse_loader_error(last_line):
+        return []
+    report = blank_report("loader-error")
+    report["message"] = last_line
+    diagnose(Facts(report))
+    return report["findings"]
+
+
+def _show_progress(text: str) -> None:
+    if sys.stderr and sys.stderr.isatty():
+        print(f"\r\x1b[K{printable(text)[:70]}", end="", file=sys.stderr, flush=True)

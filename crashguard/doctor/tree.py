@@ -1,0 +1,63 @@
+"""The libraries that a child loaded or tried to, as the loader resolves their dependencies."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import TypedDict
+
+from crashguard.collect.loader.flaws import flaw_of
+from crashguard.collect.loader.loaded import Loaded
+from crashguard.collect.loader.search import ALREADY_LOADED, Lookup, Search
+from crashguard.doctor.trial import Trial
+
+
+class Node(TypedDict):
+    """A library stands once, under the first that needs it."""
+
+    name: str
+    path: str | None
+    found_by: str | None
+    flaw: str | None
+    needs: list[Node]
+
+
+def dependency_trees(trial: Trial) -> list[Node]:
+    """Of a failure, the tree of the last load. Else one for each load outside the standard library."""
+    executable, variables, here = os.path.realpath(sys.executable), dict(os.environ), os.getcwd()
+    search = Search(Loaded.of_paths([executable, *trial.libraries], variables), here)
+    afresh = Search(Loaded.of_paths([executable], variables), here)
+    loads = [(name, caller) for name, caller in dict.fromkeys(trial.loads) if "/lib-dynload/" not in name]
+    if not trial.works:
+        loads = trial.loads[-1:] if trial.report and trial.failed_at else []
+        loads = [load for load in loads if "/lib-dynload/" not in load[0] or trial.outcome == "error"]
+    shown: set[str] = set()
+    trees: list[Node] = []
+    for name, caller in loads:
+        lookups = search.tree(name, search.caller(caller))
+        nodes: dict[int, Node] = {}
+        # A load that failed, in a child that went on, was optional.
+        for lookup in lookups if not trial.works or all(each.path for each in lookups) else ():
+            is_root = lookup is lookups[0]
+            if is_root or (lookup.name not in shown and id(lookup.parent) in nodes):
+                shown.add(lookup.name)
+                nodes[id(lookup)] = _node(lookup, afresh)
+                (trees if is_root else nodes[id(lookup.parent)]["needs"]).append(nodes[id(lookup)])
+    return trees
+
+
+def _node(lookup: Lookup, afresh: Search) -> Node:
+    found_by = lookup.source
+    if found_by == ALREADY_LOADED and lookup.path:
+        # Say how the search comes to it, unless the search would have come to another copy.
+        again = afresh.find(lookup.name, lookup.parent)
+        if again.path and os.path.realpath(again.path) == os.path.realpath(lookup.path):
+            found_by = again.source
+    flaw = next(filter(None, map(flaw_of, [lookup.path] if lookup.path else lookup.passed_over)), None)
+    return {
+        "name": lookup.name,
+        "path": flaw.path if flaw else lookup.path,
+        "found_by": found_by,
+        "flaw": flaw.text if flaw else None,
+        "needs": [],
+    }

@@ -1,0 +1,1 @@
+"""Run a program again and again to learn how it fails."""

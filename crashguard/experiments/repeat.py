@@ -1,0 +1,225 @@
+"""`crashguard run --repeat N`: run a program again and again, and count how it ends."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from crashguard import launch
+from crashguard.cli._reports import finish_records, note
+from crashguard.collect.signals import signal_name
+from crashguard.launch import guard_heap
+from crashguard.launch.outlet import Outlet
+from crashguard.render.details import counted
+from crashguard.render.terminal import printable, wants_colour
+from crashguard.render.text import render_text
+from crashguard.report.encoding import encode_report
+from crashguard.report.errors import InputError
+from crashguard.report.types import ReportData
+from crashguard.runtime import settings
+from crashguard.store.files import read_report
+from crashguard.store.folder import configured_folder, stored
+
+PROGRESS_SECONDS, PROGRESS_SECONDS_IN_LOG = 1.0, 10.0
+SECONDS_TO_STOP = 3.0
+LISTED_RUNS = 8
+
+
+class _Failure(NamedTuple):
+    key: str  # A fingerprint, or the label where there is no report.
+    label: str
+    is_crash: bool
+    report: ReportData | None = None
+    path: Path | None = None
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.runs = self.crashed = self.failed = 0  # Those that crashed have failed too.
+        self.groups: dict[str, tuple[_Failure, list[int]]] = {}  # The first of its kind, and the runs.
+
+    def add(self, failures: list[_Failure]) -> None:
+        self.runs += 1
+        self.crashed += any(failure.is_crash for failure in failures)
+        self.failed += bool(failures)
+        for failure in failures:
+            _, runs = self.groups.setdefault(failure.key, (failure, []))
+            if self.runs not in runs[-1:]:
+                runs.append(self.runs)
+
+    def others(self) -> str:
+        return (
+            f", and {self.failed - self.crashed:,} failed in another way"
+            if self.failed > self.crashed
+            else ""
+        )
+
+
+class _Stopped(BaseException):
+    """By the signal whose number is the argument."""
+
+
+def repeat(command: list[str], env: dict[str, str], times: int) -> int:
+    """Returns 1 if any run failed, or the shell's status for the signal that stopped the series."""
+    if sys.platform != "linux":
+        return _repeat(command, env, times, Outlet())
+    with contextlib.closing(Outlet()) as outlet, contextlib.redirect_stderr(outlet):
+        return _repeat(command, env, times, outlet)
+
+
+def _repeat(command: list[str], env: dict[str, str], times: int, outlet: Outlet) -> int:
+    tally, stopped_by = _Tally(), 0
+    if not (env.get("CRASHGUARD_HANG") or env.get("CRASHGUARD_DUMP_ON")):  # Those cannot wait for the end.
+        env = env | {"CRASHGUARD_OUTPUT": "none"}
+    try:
+        with _stoppable():
+            if refusal := _run_all(command, env, times, tally, outlet):
+                return refusal
+    except _Stopped as stop:
+        stopped_by = stop.args[0]
+    _print_summaries(tally)
+    _print_tally(tally, f"stopped by {signal_name(stopped_by)}: " if stopped_by else "")
+    return 128 + stopped_by if stopped_by else int(tally.failed > 0)
+
+
+@contextlib.contextmanager
+def _stoppable() -> Iterator[None]:
+    def stop(number: int, frame: object) -> None:
+        raise _Stopped(number)
+
+    numbers = [each for each in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(each) != signal.SIG_IGN]
+    before = [signal.signal(number, stop) for number in numbers]
+    try:
+        yield
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)
+
+
+def _run_all(command: list[str], env: dict[str, str], times: int, tally: _Tally, outlet: Outlet) -> int:
+    """Returns the shell's status if the program cannot be started, else 0."""
+    folder, input_start = configured_folder(), _seek_input(0, os.SEEK_CUR)
+    interval = PROGRESS_SECONDS if os.isatty(2) else PROGRESS_SECONDS_IN_LOG
+    began = last_shown = time.monotonic()
+    for number in range(1, times + 1):
+        mark, known, kinds = f"{number} of {times} by {os.getpid()}", set(_stored(folder)), len(tally.groups)
+        _seek_input(input_start, os.SEEK_SET)
+        try:
+            marked = launch.fit_environment(command[0], env | {launch.RUN_VARIABLE: mark})
+            child = subprocess.Popen(command, env=marked, close_fds=False)
+        except (OSError, ValueError) as error:
+            return launch.refuse(command, error)
+        status = _wait(child)
+        failures = _failures(status, list(_new_reports(folder, known, mark, child.pid)))
+        tally.add(failures)
+        if not failures:
+            guard_heap.make_quiet(env)  # It has said once how much it guards.
+        now = time.monotonic()
+        if number == 1 or len(tally.groups) > kinds or now - last_shown >= interval:
+            last_shown = now
+            _print_progress(tally, times, failures, (now - began) / number * (times - number))
+        if outlet.is_broken:
+            raise BrokenPipeError
+    return 0
+
+
+def _seek_input(position: int, whence: int) -> int:
+    """Each run reads a file on standard input from the same place."""
+    try:
+        return os.lseek(0, position, whence)
+    except OSError:
+        return 0
+
+
+def _wait(child: subprocess.Popen[bytes]) -> int:
+    try:
+        return child.wait()
+    except _Stopped as stop:
+        # Ctrl-C at a terminal has reached the program already.
+        with contextlib.suppress(subprocess.TimeoutExpired, _Stopped):
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                child.wait(SECONDS_TO_STOP / 6)
+            child.send_signal(stop.args[0])
+            child.wait(SECONDS_TO_STOP)
+        child.kill()
+        child.wait()
+        raise
+
+
+def _stored(folder: Path) -> list[Path]:
+    try:
+        return stored(folder)
+    except OSError:  # Runs are then counted by their status alone.
+        return []
+
+
+def _new_reports(folder: Path, known: set[Path], mark: str, pid: int) -> Iterator[tuple[Path, ReportData]]:
+    with contextlib.suppress(OSError):
+        finish_records(folder)
+    for path in _stored(folder):
+        if path not in known:
+            with contextlib.suppress(InputError, OSError):
+                report = read_report(path)
+                if (
+                    report["environment"].get(launch.RUN_VARIABLE) == mark
+                    or report["process"].get("pid") == pid
+                ):
+                    yield path, report
+
+
+def _failures(status: int, reports: list[tuple[Path, ReportData]]) -> list[_Failure]:
+    """A crash in a child counts, whatever the program's own status. A stall that passed does not."""
+    failures = [
+        _Failure(report["fingerprint"], report["signature"], is_crash, report, path)
+        for path, report in reports
+        if (is_crash := report["kind"] in ("crash", "killed")) or (status and report["kind"] != "snapshot")
+    ]
+    if status < 0 and not any(failure.is_crash for failure in failures):
+        label = f"{signal_name(-status)}, with no report"
+        failures.append(_Failure(label, label, True))
+    elif status and not failures:
+        failures.append(_Failure(f"exit status {status}", f"exit status {status}", False))
+    return failures
+
+
+def _print_progress(tally: _Tally, times: int, failures: list[_Failure], seconds_left: float) -> None:
+    left = f"{seconds_left / 60:.0f} min" if seconds_left > 100 else f"{seconds_left:.0f} s"
+    so_far = f"{tally.crashed:,} crashed so far{tally.others()}"
+    ending = failures[0].label if failures else "passed"
+    note(
+        f"run {tally.runs:,} of {times:,}: {ending}; {so_far}" + f"; about {left} left" * (seconds_left >= 2)
+    )
+
+
+def _commonest_first(tally: _Tally) -> list[tuple[_Failure, list[int]]]:
+    return sorted(tally.groups.values(), key=lambda group: (not group[0].is_crash, -len(group[1])))
+
+
+def _print_summaries(tally: _Tally) -> None:
+    form = settings.current()["output"]
+    for failure, runs in _commonest_first(tally):
+        if failure.report and form == "json":
+            print(encode_report(failure.report), file=sys.stderr)
+        elif failure.report and form != "none":
+            text = render_text(
+                failure.report, full=form == "full", colour=wants_colour(2), path=str(failure.path)
+            )
+            print(
+                f"\n==== {len(runs):,} of {counted(tally.runs, 'run')} ====\n{text}", end="", file=sys.stderr
+            )
+
+
+def _print_tally(tally: _Tally, lead: str) -> None:
+    print(file=sys.stderr)
+    note(f"{lead}{tally.crashed:,} of {counted(tally.runs, 'run')} crashed{tally.others()}.")
+    for failure, runs in _commonest_first(tally):
+        listed = ", ".join(map(str, runs[:LISTED_RUNS])) + ", ..." * (len(runs) > LISTED_RUNS)
+        name = f"{failure.key}  {failure.label}" if failure.report else failure.label
+        print(f"{len(runs):7,}  {printable(name)}  (run{'s' * (len(runs) > 1)} {listed})", file=sys.stderr)

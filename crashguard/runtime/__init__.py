@@ -1,0 +1,1 @@
+"""All that runs inside the user's program. It imports next to nothing."""

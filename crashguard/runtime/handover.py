@@ -1,0 +1,128 @@
+"""All that the C half needs at a crash and cannot work out then. On the install path."""
+
+import os
+import sys
+import time
+
+from crashguard.runtime.settings import default_directory
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Any
+
+# The variables that bear on native code or name the job. No other reaches a record or a report.
+# A name that ends in "=" is whole.
+PREFIXES = """
+LD_ GLIBC_TUNABLES= MALLOC_ MIMALLOC_ TCMALLOC_ ASAN_OPTIONS= RUST_BACKTRACE= RUST_MIN_STACK=
+OMP_ GOMP_ KMP_ MKL_ OPENBLAS_ GOTO_NUM_THREADS= BLIS_ NUMEXPR_ NUMBA_ NPY_ RAYON_NUM_THREADS= ARROW_
+CUDA_ CUDNN_ CUBLAS_ NCCL_ NVIDIA_ ROCM_ ROCR_ HIP_ HSA_ ONEDNN_ DNNL_ ATEN_ PYTORCH_ TORCH_ MXNET_ XLA_ JAX_
+TF_CPP_ TF_ENABLE_ TF_FORCE_ TF_NUM_ TF_XLA_ GRPC_ENABLE_FORK_SUPPORT= PROTOCOL_BUFFERS_PYTHON_
+QT_ DISPLAY= WAYLAND_DISPLAY= LIBGL_ MESA_ MPLBACKEND= JAVA_HOME=
+PYTHONPATH= PYTHONHOME= PYTHONMALLOC= PYTHONFAULTHANDLER= PYTHONDEVMODE= PYTHONUNBUFFERED=
+PYTHON_GIL= PYTHON_JIT= VIRTUAL_ENV= CONDA_PREFIX= CONDA_DEFAULT_ENV= CRASHGUARD
+SLURM_JOB_ID= SLURM_JOB_NAME= SLURM_ARRAY_TASK_ID= SLURM_STEP_ID= SLURM_PROCID= PBS_JOBID= LSB_JOBID=
+SENTRY_RELEASE= SENTRY_ENVIRONMENT=
+RANK= LOCAL_RANK= WORLD_SIZE= OMPI_COMM_WORLD_RANK= PMI_RANK= PYTEST_CURRENT_TEST= PYTEST_XDIST_WORKER=
+"""
+_REPORTERS_VARIABLES = (
+    *("LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPYCACHEPREFIX", "PYTHONPLATLIBDIR"),
+    *("HOME", "NO_COLOR", "TERM", "TZ"),
+)
+_FIRST_USE = time.time()
+
+
+def configuration(settings: "dict[str, Any]") -> "tuple[object, ...]":
+    """The arguments of `cg_configure`."""
+    is_private = settings["directory"] == os.path.normpath(default_directory())
+    variables = (f"{name}={os.environ[name]}" for name in _REPORTERS_VARIABLES if name in os.environ)
+    return (
+        os.fsencode(settings["directory"]),
+        is_private,
+        -1 if settings["output"] == "none" else settings["file"],
+        settings["report_timeout"],
+        *_packed(_reporter_command()),
+        *_packed(variables),
+        *_packed(PREFIXES.split()),
+        *_packed(f"{key}={value}" for key, value in _facts(settings, is_private) if value is not None),
+    )
+
+
+def _packed(strings: "Iterable[str]") -> "tuple[bytes, int]":
+    content = "\0".join([*strings, ""]).encode(sys.getfilesystemencoding(), "surrogateescape")
+    return content, len(content)
+
+
+def _reporter_command() -> "list[str]":
+    script = os.path.join(os.path.dirname(os.path.dirname(__file__)), "reporter", "start.py")
+    python = None if getattr(sys, "frozen", False) else _plain_interpreter()
+    if python is None or not os.path.isfile(script):
+        return []
+    # Not -I, which would ignore PYTHONHOME. The environment is ours, and the script mends sys.path.
+    return [python, "-s", "-S", "-X", "utf8", *(["-B"] if sys.dont_write_bytecode else []), script]
+
+
+def _plain_interpreter() -> "str | None":
+    """Never `sys.executable`, which may be an application that must not be started again."""
+    try:
+        running = os.readlink("/proc/self/exe")
+    except OSError:
+        running = ""
+    name = f"python{sys.version_info[0]}.{sys.version_info[1]}{sys.abiflags}"
+    for path in (running, os.path.join(sys.base_prefix, "bin", name)):
+        if os.path.basename(path).rstrip("0123456789.td") == "python" and os.access(path, os.X_OK):
+            return path
+    return None
+
+
+def _facts(settings: "dict[str, Any]", is_private: bool) -> "list[tuple[str, object]]":
+    """crashguard/sources/record.py reads them back. A key that is absent is unknown."""
+    arguments = getattr(sys, "argv", None)
+    return [
+        ("version", sys.version.split()[0]),
+        ("build", sys.version.partition(" ")[2].replace("\n", "")),
+        ("executable", sys.executable or None),
+        ("stdlib", os.path.dirname(os.__file__) if getattr(os, "__file__", None) else None),
+        ("free_threaded", int("t" in sys.abiflags)),
+        ("libc", _libc_version()),
+        ("locals", settings["locals"]),
+        ("output", settings["output"]),
+        ("private", int(is_private)),
+        ("stdout_buffered", _is_stdout_buffered()),
+        ("first_use", _FIRST_USE),
+        ("modules", id(sys.modules)),
+        ("user", os.environ.get("USER") or os.environ.get("LOGNAME")),
+        ("home", os.environ.get("HOME")),
+        ("cwd", _working_folder()),
+        ("script", arguments[0] if arguments and _is_path(arguments[0]) else None),
+        *(("path", entry) for entry in sys.path if _is_path(entry)),
+    ]
+
+
+def _is_path(entry: object) -> bool:
+    try:
+        return isinstance(entry, str) and b"\0" not in os.fsencode(entry)
+    except ValueError:
+        return False
+
+
+def _working_folder() -> "str | None":
+    try:
+        return os.getcwd()
+    except OSError:
+        return None
+
+
+def _libc_version() -> "str | None":
+    try:
+        return os.confstr("CS_GNU_LIBC_VERSION")
+    except (OSError, ValueError):  # Not glibc.
+        return None
+
+
+def _is_stdout_buffered() -> "int | None":
+    stream: Any = sys.__stdout__
+    try:
+        return int(not stream.line_buffering and hasattr(stream.buffer, "raw"))
+    except (AttributeError, ValueError):  # There is none, or it was detached.
+        return None

@@ -1,0 +1,171 @@
+"""Report an uncaught exception that comes from the dynamic loader.
+
+This runs in the program's own process as it exits, so it calls none of the exception's methods.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from types import FrameType, TracebackType
+
+from crashguard.runtime import live
+from crashguard.runtime.remote_errors import Place, remote_errors
+
+MAX_CHAIN = 50
+MAX_FRAMES = 200
+MAX_MESSAGE = 8192
+
+# One of these, raised while a loader error was being handled, is a slip in the fallback.
+_OWN_MISTAKES = (
+    ArithmeticError,
+    AssertionError,
+    AttributeError,
+    LookupError,
+    NameError,
+    TypeError,
+    ValueError,
+)
+
+Entry = tuple[FrameType, int]
+
+_ending_worker: int | None = None  # A pid, since a worker may fork workers.
+
+
+def report_uncaught(error: BaseException) -> None:
+    if details := details_of(error):
+        live.report("loader-error", details)
+
+
+def report_as_worker_ends(error: BaseException) -> None:
+    """A worker may skip atexit, but it does shut threading down, just after it has printed its error."""
+    global _ending_worker
+    if _ending_worker != os.getpid() and _ends_worker(error) and (details := details_of(error)):
+        import threading
+
+        _ending_worker = pid = os.getpid()
+        pending = [details]
+
+        def report() -> None:
+            if pending and os.getpid() == pid:
+                live.report("loader-error", pending.pop())
+
+        try:
+            threading._register_atexit(report)  # type: ignore[attr-defined]
+        except (AttributeError, RuntimeError):
+            report()
+
+
+def _ends_worker(error: BaseException) -> bool:
+    if not isinstance(error, Exception) or not error.__traceback__:
+        return False
+    catcher = error.__traceback__.tb_frame
+    module = catcher.f_globals.get("__name__")
+    if module == "concurrent.futures.process":  # Once it takes tasks, their errors go to the parent.
+        return "call_item" not in catcher.f_locals
+    return module == "multiprocessing.process"
+
+
+def details_of(error: BaseException) -> dict[str, object] | None:
+    """What the reporter needs to know of the loader's error behind this one, if there is any."""
+    chain = _chain(error)
+    remote = next(filter(None, map(remote_errors, chain)), [])
+    chain += _chain(remote[-1].error) if remote else []
+    candidates = [each for each in chain if isinstance(each, (ImportError, OSError)) and ": " in _text(each)]
+    if not candidates:
+        return None
+    from crashguard.runtime.loader_messages import parse_loader_error
+
+    # Wrappers quote the original, which is last.
+    for original in reversed(candidates):
+        if parsed := parse_loader_error(_text(original)):
+            break
+    else:
+        return None
+    places = next((each.places for each in remote if each.error is original), None)
+    is_remote = places is not None
+    if places is None:
+        entries = _stack(original, error)
+        places = [_described(entry) for entry in entries[-MAX_FRAMES:]]
+        requested, caller = _request(original, entries)
+    else:  # The error itself, if it is the one that travelled, has kept an extension's path.
+        requested, caller = _request(next(each for each in candidates if _text(each) == _text(original)), [])
+    return {
+        "message": _text(original) if len(_text(original)) <= MAX_MESSAGE else parsed.text,
+        "traceback": places[::-1][:MAX_FRAMES],
+        "is_remote": is_remote,
+        "requested": requested,
+        "caller": caller,
+        "path": [entry for entry in sys.path if type(entry) is str],
+    }
+
+
+def _text(error: BaseException) -> str:
+    return " ".join(each for each in error.args if type(each) is str)
+
+
+def _chain(error: BaseException) -> list[BaseException]:
+    chain = [error]
+    for each in chain:
+        chain += [inner for inner in _behind(each) if all(inner is not seen for seen in chain)]
+        del chain[MAX_CHAIN:]
+    return chain
+
+
+def _behind(error: BaseException) -> Iterator[BaseException]:
+    if sys.version_info >= (3, 11) and isinstance(error, BaseExceptionGroup):  # noqa: F821
+        yield from error.exceptions[:MAX_CHAIN]
+    context = error.__context__
+    if error.__cause__ is not None:
+        yield error.__cause__
+    elif context is not None and isinstance(error, Exception):
+        is_quoted = bool(_text(context)) and _text(context) in _text(error)
+        is_about_a_file = isinstance(error, OSError) and error.errno is not None
+        if is_quoted or not (isinstance(error, _OWN_MISTAKES) or is_about_a_file):
+            yield context
+
+
+def _entries(traceback: TracebackType | None) -> Iterator[Entry]:
+    while traceback:
+        yield traceback.tb_frame, traceback.tb_lineno
+        traceback = traceback.tb_next
+
+
+def _stack(original: BaseException, uncaught: BaseException) -> list[Entry]:
+    """Outermost first. The original's traceback ends where it was caught; the other has the callers."""
+    inner, outer = list(_entries(original.__traceback__)), list(_entries(uncaught.__traceback__))
+    if not inner:
+        return outer
+    catcher = inner[0][0]
+    frames = [frame for frame, _ in outer]
+    ancestor: FrameType | None = catcher
+    while ancestor and ancestor not in frames:
+        ancestor = ancestor.f_back
+    if ancestor is None:
+        return inner
+    return outer[: frames.index(ancestor) + (ancestor is not catcher)] + inner
+
+
+def _described(entry: Entry) -> Place:
+    code = entry[0].f_code
+    return code.co_name, getattr(code, "co_qualname", None), code.co_filename, entry[1]
+
+
+def _request(error: BaseException, entries: list[Entry]) -> tuple[str | None, str | None]:
+    """What was passed to `dlopen` and by which library. The error names only the file that fell short."""
+    if isinstance(error, ImportError):
+        return error.path if type(error.path) is str else None, None
+    if by_cffi := re.match(r"cannot load library '(.+?)': ", _text(error)):
+        return by_cffi[1], _file_of("_cffi_backend")
+    if entries and entries[-1][0].f_globals.get("__name__") == "ctypes":
+        name = entries[-1][0].f_locals.get("name")
+        if isinstance(name, (str, bytes)) or type(name).__module__.startswith("pathlib"):
+            return os.fsdecode(name), _file_of("_ctypes")  # type: ignore[arg-type]
+    return None, None
+
+
+def _file_of(module: str) -> str | None:
+    path = getattr(sys.modules.get(module), "__file__", None)
+    return os.path.realpath(path) if path else None

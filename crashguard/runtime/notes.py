@@ -1,0 +1,96 @@
+"""Annotations and breadcrumbs. The C half keeps a copy, so that they outlive a trashed Python heap.
+
+No lock is taken, since a fork or a signal handler could meet it held.
+"""
+
+import _thread
+import itertools
+import time
+
+from crashguard.runtime.handler import native
+
+MAX_KEY = 200
+MAX_VALUE = 1_000
+MAX_KEYS = 256  # For the process, and for each thread. Past it, the oldest key goes.
+BREADCRUMB_SLOTS = 100
+
+_WORD_CHARACTERS = "".join(map(chr, range(ord("!"), ord("~") + 1))).replace('"', "").replace("'", "")
+
+_breadcrumbs = itertools.count()
+_new_slots = itertools.count(BREADCRUMB_SLOTS)
+_free_slots: list[int] = []
+_native = native()
+
+
+class _Table:
+    def __init__(self, thread: int | None) -> None:
+        self._thread = thread
+        self._slots: dict[str, int] = {}
+
+    def set(self, key: str, text: str) -> None:
+        slot = self._slots.get(key)
+        if slot is None:
+            if len(self._slots) >= MAX_KEYS:
+                self.remove(next(iter(self._slots.copy())))
+            fresh = _take_slot()
+            if (slot := self._slots.setdefault(key, fresh)) != fresh:
+                _free_slots.append(fresh)
+        _store(slot, ("annotation", self._thread, key, text))
+
+    def remove(self, key: str) -> None:
+        if (slot := self._slots.pop(key, None)) is not None:
+            _store(slot, None)
+            _free_slots.append(slot)
+
+
+class _ThreadsTable(_Table):
+    def __del__(self) -> None:
+        if _native:  # At shutdown the module's names may be gone.
+            for key in list(self._slots):
+                self.remove(key)
+
+
+_of_process = _Table(None)
+_of_thread = _thread._local()
+
+
+def annotate(key: str, value: object, thread: bool) -> None:
+    if not isinstance(key, str):
+        raise TypeError(f"key must be a string, not {key!r}")
+    if thread and not hasattr(_of_thread, "table"):
+        _of_thread.table = _ThreadsTable(_thread.get_ident())
+    table: _Table = _of_thread.table if thread else _of_process
+    if value is None:
+        table.remove(_text(key, MAX_KEY))
+    else:
+        table.set(_text(key, MAX_KEY), _text(value, MAX_VALUE))
+
+
+def breadcrumb(text: str) -> None:
+    number = next(_breadcrumbs)
+    _store(number % BREADCRUMB_SLOTS, ("breadcrumb", number, time.time(), _text(text, MAX_VALUE)))
+
+
+def _text(value: object, limit: int) -> str:
+    try:
+        text = str.__str__(value) if isinstance(value, str) else str.__str__(str(value))
+    except Exception:
+        text = f"<{type(value).__name__} whose str() fails>"
+    if len(text) <= limit:
+        return text
+    # The word that the limit falls in goes too: half a secret would no longer be recognised.
+    head = text[: limit - 3]
+    whole = head.rstrip(_WORD_CHARACTERS) if text[limit - 3] in _WORD_CHARACTERS else head
+    return f"{whole if len(head) - len(whole) <= limit // 4 else head}..."
+
+
+def _take_slot() -> int:
+    try:
+        return _free_slots.pop()
+    except IndexError:
+        return next(_new_slots)
+
+
+def _store(slot: int, note: tuple[object, ...] | None) -> None:
+    if _native:
+        _native.lib.cg_set_note(slot, _native.ffi.NULL if note is None else ascii(note).encode())

@@ -1,0 +1,1 @@
+"""Whose bug a report is, and sending it."""

@@ -1,0 +1,220 @@
+"""Work out whose bug a crash most likely is, or say that the report does not show it."""
+
+from __future__ import annotations
+
+from os.path import basename
+from typing import NamedTuple
+
+from crashguard.render.details import package_label
+from crashguard.report import roles
+from crashguard.report.types import Finding, Frame, NativeFrame, Package, PythonFrame, ReportData
+from crashguard.share.installed import package_of
+
+_MISUSED_CALL = ("truncated-pointer", "dead-callback")
+_CIRCUMSTANCES = ("mapped-file-truncated", "library-changed", "out-of-memory", "sent-by-process")
+_SYSTEM_FOLDERS = ("/lib", "/usr/lib", "/usr/local/cuda")
+_CPYTHON_URLS = {"Issues": "https://github.com/python/cpython/issues"}
+_FIND_THE_CULPRIT = (
+    "To catch the bad access as it happens, run the program again with: crashguard run --guard-heap"
+)
+
+
+class Verdict(NamedTuple):
+    reason: str  # Whole sentences, for the user.
+    packages: tuple[Package, ...] = ()  # Whom to tell, the likeliest first.
+
+
+def find_owner(report: ReportData) -> Verdict:
+    thread = roles.crashed_thread(report)
+    frames = thread["frames"] if thread else []
+    cause = next((finding for finding in report["findings"] if finding["confidence"] != "low"), None)
+    if verdict := cause and _by_cause(cause, frames, report):
+        return verdict
+    if report.get("lost") and not cause:
+        return Verdict("The owner is unknown: the report is incomplete, and what it lacks may show another.")
+    return _by_stack(frames, report)
+
+
+def _by_cause(cause: Finding, frames: list[Frame], report: ReportData) -> Verdict | None:
+    paths = cause.get("libraries", [])
+    if cause["id"] in _MISUSED_CALL:
+        return _blame_caller(frames, report)
+    if cause["id"] in _CIRCUMSTANCES:
+        return Verdict("The owner is probably no package: the cause lies outside their code. See its advice.")
+    if cause["id"] == "heap-corruption" and not paths:
+        return _only_the_victim(
+            "The heap was damaged earlier, and the stack shows only the code that noticed."
+        )
+    if len(paths) > 1:
+        return _blame_all(paths, report)
+    if paths and not (roles.is_runtime(paths[0]) or roles.is_plumbing(paths[0], report)):
+        return _blame_library(paths[0], frames, report)
+    if cause["id"] == "stack-overflow" and report["origin"] == "process":
+        return Verdict(
+            "The owner is unknown: the stack ran out, and the code that met its end need not be "
+            "what used it up. Look first at the code or the data that recurs."
+        )
+    return None
+
+
+def _by_stack(frames: list[Frame], report: ReportData) -> Verdict:
+    run = [frame for frame in roles.innermost_native_run(frames) if frame["trust"] != "scan"]
+    responsible = next((frame for frame in run if roles.is_significant(frame, report)), None)
+    if (
+        responsible
+        and responsible["library"]
+        and not _has_foreign_call(run[: run.index(responsible)], report)
+    ):
+        return _blame_library(responsible["library"], frames, report)
+    if _has_foreign_call(run, report) or _in_ctypes(frames):
+        return _blame_caller(frames, report)
+    failing = next((frame for frame in run if not roles.is_runtime(frame["library"])), None)
+    if failing and roles.is_interpreter(failing["library"], report):
+        return _in_interpreter(failing is run[0], report)
+    caller = _python_caller(frames)
+    if caller and caller["file"] and (package := package_of(caller["file"], report)):
+        return Verdict(
+            f"Likely owner: {package_label(package)}, "
+            f"going only by the innermost Python frame ({_place(caller)}).",
+            (package,),
+        )
+    if report["origin"] == "log":
+        return Verdict(
+            "The owner is unknown: the log does not show which library failed. "
+            "To find out, run the program again with: crashguard run"
+        )
+    return Verdict(
+        "The owner is unknown: no stack points to a library. To see all threads: crashguard show --all"
+    )
+
+
+def _in_interpreter(is_innermost: bool, report: ReportData) -> Verdict:
+    if roles.outside_code(report) != []:
+        return _only_the_victim(
+            "It failed in the interpreter, which is often only the victim of native code that ran earlier."
+        )
+    # A call from the interpreter to the C library may be `os.abort`, or a built-in ctypes without names.
+    has_ctypes = any(basename(library["path"]).startswith("_ctypes.") for library in report["libraries"])
+    if has_ctypes or not is_innermost:
+        return Verdict(
+            "The owner is unknown, but no third-party native code is loaded. If the program neither "
+            "ends itself nor uses ctypes or cffi, tell CPython's maintainers."
+        )
+    return Verdict(
+        "Likely owner: CPython, since the fault is in the interpreter and no third-party native code is "
+        "loaded. First rule out Python code that reaches into it, as cffi and `gc.get_referrers` do.",
+        (_cpython(report),),
+    )
+
+
+def _only_the_victim(why: str) -> Verdict:
+    return Verdict(f"The owner is unknown. {why} {_FIND_THE_CULPRIT}")
+
+
+def _blame_all(paths: list[str], report: ReportData) -> Verdict:
+    owners = [(path, _owner_of(path, report)) for path in paths]
+    names = [f"{package_label(package)} ({basename(path)})" if package else path for path, package in owners]
+    packages = {package["name"]: package for _, package in owners if package}
+    both = " and ".join(dict.fromkeys(names))
+    return Verdict(
+        f"The cause involves {both}. Tell either's maintainers, and name both.", (*packages.values(),)
+    )
+
+
+def _blame_library(path: str, frames: list[Frame], report: ReportData) -> Verdict:
+    name, package = basename(path), _owner_of(path, report)
+    if not package and not path.startswith(_SYSTEM_FOLDERS):
+        return Verdict(
+            f"The evidence points to {name}, which belongs to no installed package. "
+            "If you built it, this is your own code's bug and not a third party's."
+        )
+    caller = _python_caller(frames)
+    if caller and roles.is_users_own(caller) and _is_called_through_ffi(path, frames, report):
+        return Verdict(
+            f"The fault is in {name}, but your own code calls it through ctypes or cffi, "
+            f"in {_place(caller)}. Check that call's arguments and types first: "
+            "a bad call is not a third party's bug."
+        )
+    if package and package["installer"] not in ("dpkg", "rpm", "apk"):
+        return Verdict(
+            f"Likely owner: {package_label(package)}, since the evidence points to its {name}.", (package,)
+        )
+    user = _nearest_package(frames, path, report)
+    called = (
+        f" It was called by {package_label(user)}, whose maintainers can tell whose bug it is."
+        if user
+        else ""
+    )
+    owner = f" ({package_label(package)})" if package else ""
+    return Verdict(
+        f"The evidence points to the system's {name}{owner}.{called}", (*filter(None, (user, package)),)
+    )
+
+
+def _blame_caller(frames: list[Frame], report: ReportData) -> Verdict:
+    caller = _python_caller(frames)
+    if caller is None:
+        return Verdict(
+            "The owner is unknown: a ctypes or cffi call failed, and no Python frame shows who made it."
+        )
+    if package := package_of(caller["file"] or "", report):
+        return Verdict(
+            f"Likely owner: {package_label(package)}, whose ctypes or cffi call failed, in {_place(caller)}.",
+            (package,),
+        )
+    return Verdict(
+        f"Your own code makes the failing ctypes or cffi call, in {_place(caller)}. "
+        "Check its arguments and types: a bad call is not a third party's bug."
+    )
+
+
+def _owner_of(path: str, report: ReportData) -> Package | None:
+    if "/lib-dynload/" in path and not roles.is_runtime(path):
+        return _cpython(report)
+    return package_of(path, report)
+
+
+def _cpython(report: ReportData) -> Package:
+    version = report["python"].get("version")
+    return {"name": "CPython", "version": version, "installer": None, "urls": _CPYTHON_URLS}
+
+
+def _nearest_package(frames: list[Frame], callee: str, report: ReportData) -> Package | None:
+    """The innermost Python package on the stack."""
+    for frame in frames:
+        if frame["kind"] == "gap":
+            continue
+        path = frame["library"] if frame["kind"] == "native" else frame["file"]
+        if path and path != callee and "-packages/" in path and not roles.is_plumbing(path, report):
+            return package_of(path, report)
+        if frame["kind"] == "python" and roles.is_users_own(frame):
+            break
+    return None
+
+
+def _has_foreign_call(run: list[NativeFrame], report: ReportData) -> bool:
+    return any(roles.is_ctypes_or_cffi(frame, report) for frame in run)
+
+
+def _is_called_through_ffi(path: str, frames: list[Frame], report: ReportData) -> bool:
+    run = roles.innermost_native_run(frames)
+    return any(frame["library"] == path for frame in run) and _has_foreign_call(run, report)
+
+
+def _in_ctypes(frames: list[Frame]) -> bool:
+    innermost = next((frame for frame in frames if frame["kind"] == "python"), None)
+    return innermost is not None and innermost["function"] in ("string_at", "wstring_at")
+
+
+def _python_caller(frames: list[Frame]) -> PythonFrame | None:
+    """The innermost Python frame outside the standard library."""
+    for frame in frames:
+        if frame["kind"] == "python" and (roles.is_users_own(frame) or "-packages/" in (frame["file"] or "")):
+            return frame
+    return None
+
+
+def _place(frame: PythonFrame) -> str:
+    path = frame["file"] or ""
+    name = basename(path) if roles.is_users_own(frame) else roles.short_python_path(path)
+    return f"{name}:{frame['line']}" if frame["line"] else name

@@ -1,0 +1,68 @@
+"""The folder that stores reports."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from crashguard.report.errors import InputError
+from crashguard.report.types import ReportData
+from crashguard.runtime.settings import default_directory
+from crashguard.store.files import write_report
+
+# TIME-PID-ID. csrc/record/file.c names raw records in the same way.
+OWN_NAME = re.compile(r"\d{8}T\d{6}-\d+-[0-9a-f]{8}")
+
+
+def configured_folder() -> Path:
+    return Path(os.environ.get("CRASHGUARD_DIR") or default_directory()).expanduser()
+
+
+def stored(folder: Path, suffix: str = ".json") -> list[Path]:
+    """The folder's files with this suffix, oldest first."""
+    dated = []
+    try:
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.name.endswith(suffix) and not entry.name.startswith("."):
+                    try:
+                        if entry.is_file():
+                            dated.append((_age_key(entry), entry.name))
+                    except FileNotFoundError:  # Another process pruned it.
+                        continue
+    except FileNotFoundError:
+        return []
+    return [folder / name for _, name in sorted(dated)]
+
+
+def _age_key(entry: os.DirEntry[str]) -> tuple[str, int]:
+    # The name's time comes first, since copying or symbolizing a report changes the file's.
+    return entry.name[:15] if OWN_NAME.match(entry.name) else "", entry.stat().st_mtime_ns
+
+
+def newest(folder: Path) -> Path:
+    reports = stored(folder)
+    if not reports:
+        raise InputError(f"there are no reports in {folder}")
+    return reports[-1]
+
+
+def file_name(report: ReportData, time: str | None = None) -> str:
+    from crashguard.report.times import in_utc
+
+    stamp = re.sub(r"\D", "", in_utc(time or report["time"] or "")).ljust(14, "0")
+    return f"{stamp[:8]}T{stamp[8:14]}-{report['process'].get('pid') or 0}-{report['id'][:8]}.json"
+
+
+def save(report: ReportData, folder: Path, private: bool | None = None, time: str | None = None) -> Path:
+    """Store the report, named by `time` if that is given, else by its own.
+
+    The default folder is private; one that the user named follows the umask.
+    """
+    if private is None:
+        private = folder == Path(default_directory())
+    folder.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
+    path = folder / file_name(report, time)
+    write_report(report, path, 0o600 if private else 0o666)
+    return path

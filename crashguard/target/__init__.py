@@ -1,0 +1,1 @@
+"""A process's memory, and the Python objects in it."""

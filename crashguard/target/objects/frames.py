@@ -1,0 +1,71 @@
+"""The variables of a running frame."""
+
+from __future__ import annotations
+
+from crashguard.target.objects import containers, scalars
+from crashguard.target.objects.heap import Heap, Object, require
+from crashguard.target.scene import LiveFrame
+
+MAX_SLOTS = 256
+
+
+class RunningFrame:
+    def __init__(self, heap: Heap, live: LiveFrame) -> None:
+        self._heap, self._address = heap, live.address
+        self._code = heap.object_at(live.code)
+        layout = self._code.expect("code")
+        # A thread that was not stopped may have returned from it since.
+        require(self._word(layout.frame_code) & ~layout.frame_tag_bits == live.code, "the recorded frame")
+        self._slots = slot_names(self._code)
+
+    def variables(self) -> dict[str, int]:
+        """The addresses of the arguments, locals and closure variables that are bound."""
+        heap, layout = self._heap, self._heap.layout
+        slots, tag_bits = self._slots, layout.frame_tag_bits
+        found: dict[str, int] = {}
+        references = heap.memory.words(self._address + layout.frame_slots, len(slots))
+        for (name, is_cell), reference in zip(slots, references, strict=True):
+            address = 0 if tag_bits and reference & tag_bits == tag_bits else reference & ~tag_bits
+            if is_cell and (cell := heap.object_or_none(address)) and cell.is_a("cell"):
+                address = cell.integer(layout.cell_content)
+            if address and name.isidentifier():
+                found.setdefault(name, address)
+        return found
+
+    def variable(self, name: str) -> Object:
+        return self._heap.object_at(self.variables().get(name, 0))
+
+    def namespace(self) -> Object | None:
+        """Where a module, a class body or `exec` keeps its variables. None for a function."""
+        layout = self._heap.layout
+        if self._code.integer(layout.code_flags, 4) & layout.code_optimized_bit:
+            return None
+        mapping = self._heap.object_or_none(self._word(layout.frame_namespace))
+        return mapping if mapping and mapping.is_a("dict") else None
+
+    def globals(self) -> Object:
+        return self._heap.object_at(self._word(self._heap.layout.frame_globals))
+
+    def global_names(self) -> list[str]:
+        """The names in its code that may be globals: those that are not its own variables."""
+        own = {name for name, _ in self._slots}
+        return [name for name in _names(self._code.field(self._heap.layout.code_names)) if name not in own]
+
+    def _word(self, offset: int) -> int:
+        return self._heap.memory.integer(self._address + offset)
+
+
+def slot_names(code: Object) -> list[tuple[str, bool]]:
+    """The name of each of a frame's slots, and whether it is for a cell."""
+    layout = code.heap.layout
+    if code.heap.has("code_slot_names"):
+        kinds = scalars.data(code.field(layout.code_slot_kinds), 1 << 16)
+        cells = (bool(kind & layout.slot_cell_bits) for kind in kinds)
+        return list(zip(_names(code.field(layout.code_slot_names)), cells, strict=False))
+    plain = _names(code.field(layout.code_local_names))
+    shared = _names(code.field(layout.code_cell_names)) + _names(code.field(layout.code_free_names))
+    return [*((name, False) for name in plain), *((name, True) for name in shared)][:MAX_SLOTS]
+
+
+def _names(names: Object) -> list[str]:
+    return [containers.key_text(names.heap, name) or "" for name in containers.items(names, MAX_SLOTS)]

@@ -1,0 +1,118 @@
+"""Objects and their types."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from types import SimpleNamespace
+
+from crashguard.sources.record import Record
+from crashguard.target.memory import WORD, ProcessMemory, UnreadableError
+from crashguard.target.scene import Scene
+
+MAX_BASES = 64
+MAX_METACLASSES = 8
+MAX_BASIC_SIZE = 1 << 24
+
+_COUNT_BITS = (1 << 48) - 1  # From 3.14 on, flags share the reference count's word.
+_MAX_REFERENCES = 1 << 34  # An immortal object has about 2**32. More is an allocator's link to a free block.
+
+
+def require(condition: object, what: str) -> None:
+    if not condition:
+        raise UnreadableError(what)
+
+
+class Type:
+    def __init__(self, heap: Heap, address: int, depth: int) -> None:
+        layout, memory = heap.layout, heap.memory
+        self.address = address
+        self.flags = memory.integer(address + layout.type_flags)
+        self.basic_size = memory.integer(address + layout.type_basic_size)
+        require(self.flags & layout.flag_ready and self.basic_size < MAX_BASIC_SIZE, "a type")
+        metaclass = address
+        for _ in range(MAX_METACLASSES):
+            if metaclass != layout.the_type:
+                metaclass = memory.integer(metaclass + layout.object_type)
+        require(metaclass == layout.the_type and depth < MAX_BASES, "a type")
+        full_name = memory.c_string(memory.integer(address + layout.type_name))
+        self.name = full_name.rpartition(".")[2]
+        require(self.name and self.name.isprintable(), "a type's name")
+        base = memory.integer(address + layout.type_base)
+        self.base = heap.type_at(base, depth + 1) if base else None
+        # The types written in C whose fields an instance has. Any class may call itself `list`, but a
+        # class statement cannot make an immutable type.
+        self.layouts: frozenset[str] = self.base.layouts if self.base else frozenset()
+        if self.flags & layout.flag_immutable:
+            self.layouts |= {full_name}
+        require("object" in self.layouts, "a type's bases")
+
+
+class Object:
+    """An address that holds a live object of a sound type."""
+
+    __slots__ = ("address", "heap", "type")
+
+    def __init__(self, heap: Heap, address: int, type: Type) -> None:
+        self.heap, self.address, self.type = heap, address, type
+
+    def is_a(self, *layouts: str) -> bool:
+        return not self.type.layouts.isdisjoint(layouts)
+
+    def expect(self, *layouts: str) -> SimpleNamespace:
+        """The offsets, once it is certain that they apply."""
+        require(self.is_a(*layouts), layouts[0])
+        return self.heap.layout
+
+    def integer(self, offset: int, size: int = WORD, signed: bool = False) -> int:
+        return self.heap.memory.integer(self.address + offset, size, signed)
+
+    def field(self, offset: int) -> Object:
+        return self.heap.object_at(self.integer(offset))
+
+
+class Heap:
+    def __init__(self, memory: ProcessMemory, record: Record) -> None:
+        self.memory = memory
+        self.layout = SimpleNamespace(**record.interpreter)
+        self.modules = int(record.facts.get("modules", 0))  # The address of sys.modules.
+        self._types: dict[int, Type] = {}
+
+    def has(self, value: str) -> bool:
+        """Whether this version of Python has that part of the layout."""
+        return hasattr(self.layout, value)
+
+    def object_at(self, address: int) -> Object:
+        require(address and not address % WORD, "an object")
+        head = self.memory.words(address, self.layout.object_head // WORD)
+        require(self._is_alive(address, head), "a live object")
+        return Object(self, address, self.type_at(head[self.layout.object_type // WORD]))
+
+    def object_or_none(self, address: int) -> Object | None:
+        try:
+            return self.object_at(address)
+        except UnreadableError:
+            return None
+
+    def type_at(self, address: int, depth: int = 0) -> Type:
+        if address not in self._types:
+            self._types[address] = Type(self, address, depth)
+        return self._types[address]
+
+    def _is_alive(self, address: int, head: tuple[int, ...]) -> bool:
+        layout = self.layout
+        if self.has("object_references"):
+            count: int = head[layout.object_references // WORD] & _COUNT_BITS
+            return 0 < count < _MAX_REFERENCES
+        local = self.memory.integer(address + layout.object_local_references, 4)
+        shared = self.memory.integer(address + layout.object_shared_references, signed=True)
+        return bool(local + (shared >> layout.shared_references_shift) > 0)
+
+
+def heap_of(scene: Scene) -> Heap | None:
+    """None when the process has gone, or its layout was not recorded."""
+    if scene.memory and scene.record and "the_type" in scene.record.interpreter:
+        return _shared_heap(scene.memory, scene.record)
+    return None
+
+
+_shared_heap = lru_cache(1)(Heap)
