@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from crashguard.binaries.loaded import MemorySource
 from crashguard.binaries.source import CorruptError, FileSource, Source, read_string
+from crashguard.facts.memory import Module
 from crashguard.target.memory import WORD, ProcessMemory
-from crashguard.target.scene import Module
 
 MAX_DYNAMIC_BYTES = 16 << 10
 MAX_CHAIN = 4096

@@ -6,10 +6,9 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable
 
-from crashguard.facts.memory import MemoryMap, Region
+from crashguard.facts.memory import MemoryMap, Module, Region
 from crashguard.report.types import Library, Mapping
 from crashguard.sources.record import RawModule, Record, path_of
-from crashguard.target.scene import Module
 
 WHOLE_MAP = 300  # A longer map is given only around the addresses that matter.
 NEAR_MAPPINGS = 20

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from crashguard.facts import Facts
-from crashguard.target.scene import Scene
+from crashguard.target.process import Target
 
 
-def collect(facts: Facts, scene: Scene) -> None:
+def collect(facts: Facts, target: Target) -> None:
     if facts.report["kind"] != "crash":
         return
-    for module in scene.modules:
+    for module in target.modules:
         if "/libcrashguard_guard." in module.path:
             from crashguard.collect.guard_state import examine
 
-            return examine(facts, scene, module)
+            return examine(facts, target, module)

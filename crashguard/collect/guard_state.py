@@ -7,11 +7,12 @@ from typing import Literal, NamedTuple
 from crashguard.collect.stacks import Stacks
 from crashguard.facts import Facts
 from crashguard.facts.guard import Block, Call, GuardFacts
+from crashguard.facts.memory import Module
 from crashguard.report.types import Frame
 from crashguard.runtime.own_allocators import OWN_ALLOCATORS
 from crashguard.sources.record import NativeStack, Place, PythonStack, RawNativeFrame, RawPythonFrame, Record
 from crashguard.target.memory import WORD, ProcessMemory, UnreadableError
-from crashguard.target.scene import Module, Scene
+from crashguard.target.process import Target
 
 MAGIC = b"crashguard heap1"
 NATIVE_FRAMES, PYTHON_FRAMES = 32, 24
@@ -59,15 +60,15 @@ class _Slot(NamedTuple):
         return max(self.start - address, address - self.start - self.size, 0)
 
 
-def examine(facts: Facts, scene: Scene, library: Module) -> None:
+def examine(facts: Facts, target: Target, library: Module) -> None:
     """Set `facts.guard` if the guarded heap stopped the program; else say how much it could see."""
-    if not (scene.memory and scene.record):
+    if not (target.memory and target.record):
         return _say(facts, "its blocks cannot be read once the process has ended")
-    _, found, rest = scene.memory.read_up_to(library.dynamic, DATA_BYTES).partition(MAGIC)
+    _, found, rest = target.memory.read_up_to(library.dynamic, DATA_BYTES).partition(MAGIC)
     if not found or not (state := _State._make(_STATE.unpack_from(rest))).is_on:
         return _say(facts, "it was not started in this process")
-    heap, is_before = _Heap(state, scene, scene.memory, scene.record), bool(state.is_before)
-    thread = scene.record.incident.thread
+    heap, is_before = _Heap(state, target, target.memory, target.record), bool(state.is_before)
+    thread = target.record.incident.thread
     if facts.signal_name == "SIGABRT" and state.misuse_thread == thread:
         if slot := heap.slot_near(state.misuse_start):
             event = _MISUSES[state.misuse]
@@ -76,20 +77,20 @@ def examine(facts: Facts, scene: Scene, library: Module) -> None:
         slot = heap.slot_near(address)
         # If a live block itself faults, the program has protected it, or tried to run it.
         if slot and (slot.status == _FREED or not slot.start <= address < slot.start + slot.size):
-            raw = scene.record.threads.get(thread)
+            raw = target.record.threads.get(thread)
             meant = heap.slot_indexed(address, slot, list(raw.registers.values()) if raw else [])
             block = heap.block(meant or slot)
             facts.guard = GuardFacts("access", address, address + 1, block, is_before, meant is not None)
     if not facts.guard:
-        _say(facts, _coverage(state, scene))
+        _say(facts, _coverage(state, target))
 
 
 def _say(facts: Facts, reason: str) -> None:
     facts.report["problems"].append({"step": "guarded heap", "reason": reason})
 
 
-def _coverage(state: _State, scene: Scene) -> str:
-    unseen = (words for part, words in OWN_ALLOCATORS.items() if any(part in m.path for m in scene.modules))
+def _coverage(state: _State, target: Target) -> str:
+    unseen = (words for part, words in OWN_ALLOCATORS.items() if any(part in m.path for m in target.modules))
     shares = (
         f"it saw no bad access in the {state.guarded_buffers:,} of {state.buffers:,} buffers "
         f"and {state.guarded_objects:,} of {state.objects:,} small Python objects that it guarded."
@@ -102,9 +103,9 @@ def _signed(value: int) -> int:
 
 
 class _Heap:
-    def __init__(self, state: _State, scene: Scene, memory: ProcessMemory, record: Record) -> None:
+    def __init__(self, state: _State, target: Target, memory: ProcessMemory, record: Record) -> None:
         self._state, self._memory, self._record = state, memory, record
-        self._stacks = Stacks(record, scene)
+        self._stacks = Stacks(record, target)
 
     def slot_near(self, address: int) -> _Slot | None:
         """That of the nearest block, or None for an address outside the guarded heap."""

@@ -17,7 +17,7 @@ from crashguard.target.objects.frames import RunningFrame
 from crashguard.target.objects.heap import Heap, Object, heap_of
 from crashguard.target.objects.values import Values
 from crashguard.target.objects.variables import CODE_LAYOUTS, Variables
-from crashguard.target.scene import LiveFrame, Scene
+from crashguard.target.process import LiveFrame, Target
 
 INNERMOST_FRAMES = 3
 MAX_OWN_FRAMES = 12
@@ -33,14 +33,14 @@ _NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")
 Named = dict[str, Object | None]  # None for an object that is freed or damaged.
 
 
-def collect(facts: Facts, scene: Scene) -> None:
-    level = scene.record.facts.get("locals") if scene.record else None
-    if level not in ("types", "values") or not (heap := heap_of(scene)):
+def collect(facts: Facts, target: Target) -> None:
+    level = target.record.facts.get("locals") if target.record else None
+    if level not in ("types", "values") or not (heap := heap_of(target)):
         return
     values = Values() if level == "values" else None
     variables = Variables(heap, values)
     described = []
-    for live in _chosen_frames(facts.report, scene.python_frames):
+    for live in _chosen_frames(facts.report, target.python_frames):
         with contextlib.suppress(UnreadableError):
             described.append((live.frame, _locals_of(heap, live, variables)))
     if values:

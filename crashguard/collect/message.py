@@ -12,7 +12,7 @@ from crashguard.report.lost import STACK, lacks
 from crashguard.report.roles import is_c_library, is_plumbing
 from crashguard.report.types import NativeFrame
 from crashguard.sources.record import Record, text_of
-from crashguard.target.scene import Scene
+from crashguard.target.process import Target
 
 MAX_ABORTING_FRAMES = 24
 MAX_SEARCHED_BYTES = 64 << 20
@@ -29,10 +29,10 @@ def fatal_line(text: str) -> str | None:
     return statement.text if statement else None
 
 
-def collect(facts: Facts, scene: Scene) -> None:
-    if isinstance(message := scene.details.get("message"), str):
+def collect(facts: Facts, target: Target) -> None:
+    if isinstance(message := target.details.get("message"), str):
         facts.report["message"] = message
-    record = scene.record
+    record = target.record
     if not record or not record.signal or facts.signal_name not in ("SIGABRT", "SIGILL", "SIGTRAP"):
         return
     if record.signal.code <= 0 and record.signal.sender_pid != record.incident.pid:
@@ -40,15 +40,15 @@ def collect(facts: Facts, scene: Scene) -> None:
     exception = _exception(facts, record)
     said = text_of(record.blob("abort")).strip() if facts.signal_name == "SIGABRT" else None
     if not said and not (exception and text_of(record.blob("exception text"))):
-        said = _from_stderr(_stderr(record, scene), facts, scene)
+        said = _from_stderr(_stderr(record, target), facts, target)
         if exception and said and "what(): " not in said:
             said = exception if said.startswith("terminate called") else said
     facts.report["message"] = said or exception or facts.report["message"]
 
 
-def _stderr(record: Record, scene: Scene) -> str:
+def _stderr(record: Record, target: Target) -> str:
     kept = text_of(record.blob("stderr"))
-    return _whole_lines(kept or (kept_for(record.incident.pid, scene.variables) if scene.memory else ""))
+    return _whole_lines(kept or (kept_for(record.incident.pid, target.variables) if target.memory else ""))
 
 
 def _whole_lines(tail: str) -> str:
@@ -66,7 +66,7 @@ def _exception(facts: Facts, record: Record) -> str | None:
     return f"{name}: {text}" if text and text != name else name
 
 
-def _from_stderr(text: str, facts: Facts, scene: Scene) -> str | None:
+def _from_stderr(text: str, facts: Facts, target: Target) -> str | None:
     """The stack must bear the words out: a child, or a panic that was caught, may have printed them."""
     if not text:
         return None
@@ -84,22 +84,22 @@ def _from_stderr(text: str, facts: Facts, scene: Scene) -> str | None:
     lines = list(dropwhile(lambda line: not line, reversed(closing_lines(text))))
     if lines and "QMessageLogger::fatal" in places:
         return None if statement else lines[0]
-    if lines and caller and scene.memory and facts.signal_name == "SIGABRT":
-        if statement and _holds_words_of(statement.text.partition("\n")[0], caller, facts, scene):
+    if lines and caller and target.memory and facts.signal_name == "SIGABRT":
+        if statement and _holds_words_of(statement.text.partition("\n")[0], caller, facts, target):
             return statement.text
-        last = list(takewhile(lambda line: _holds_words_of(line, caller, facts, scene), lines[:3]))
+        last = list(takewhile(lambda line: _holds_words_of(line, caller, facts, target), lines[:3]))
         if any(re.search(_GIVING_UP, line) for line in last):
             return "\n".join(reversed(last))
     return None
 
 
-def _holds_words_of(line: str, frame: NativeFrame, facts: Facts, scene: Scene) -> bool:
+def _holds_words_of(line: str, frame: NativeFrame, facts: Facts, target: Target) -> bool:
     """Whether the line's first or longest phrase is a constant of the frame's library."""
     phrases = re.findall(r"[A-Za-z']{2,}(?: [A-Za-z']+)+", line)
-    if not phrases or not scene.memory or is_plumbing(frame["library"], facts.report):
+    if not phrases or not target.memory or is_plumbing(frame["library"], facts.report):
         return False
     wanted = {" ".join(phrase.split()[:4]).encode() for phrase in (phrases[0], max(phrases, key=len))}
     regions = (r for r in facts.maps if r.path == frame["library"] and r.permissions[:2] == "r-")
-    read = scene.memory.read_up_to
+    read = target.memory.read_up_to
     contents = (read(region.start, min(region.end - region.start, MAX_SEARCHED_BYTES)) for region in regions)
     return any(phrase in content for content in contents for phrase in wanted if len(phrase) >= MIN_PHRASE)

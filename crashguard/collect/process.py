@@ -11,10 +11,11 @@ from crashguard.collect.address_space import ModuleIndex
 from crashguard.collect.environment import parse_variables, relevant
 from crashguard.collect.role import role_of
 from crashguard.collect.system import describe_system, read_text
+from crashguard.facts.memory import Module
 from crashguard.report import roles
 from crashguard.report.types import Limit, Memory, ReportData, System
 from crashguard.sources.record import Record, path_of, text_of
-from crashguard.target.scene import Module, Scene
+from crashguard.target.process import Target
 
 _TICKS_PER_SECOND = 100  # USER_HZ, on every CPU that we support.
 _MAX_ENVIRONMENT = 4 << 20
@@ -30,37 +31,37 @@ _LIMITS = {
 }
 
 
-def describe_process(report: ReportData, record: Record, scene: Scene) -> None:
+def describe_process(report: ReportData, record: Record, target: Target) -> None:
     stat = _stat_fields(record)
     command = [text_of(word) for word in record.blob("cmdline").removesuffix(b"\0").split(b"\0")]
     is_whole = "process" not in record.lost
     if is_whole and record.blob("stat"):  # Else no variable is known to be unset.
-        report["environment"] = relevant(scene.variables)
-    scene.details["initial_variables"] = _initial_variables(stat, scene)
+        report["environment"] = relevant(target.variables)
+    target.details["initial_variables"] = _initial_variables(stat, target)
     report["process"] |= {
         "parent": None,
         "command": command if any(command) else None,
-        "role": role_of(command, scene) if is_whole and "python-frames" not in record.lost else None,
+        "role": role_of(command, target) if is_whole and "python-frames" not in record.lost else None,
         "user": record.facts.get("user"),
         "home": record.facts.get("home"),
         "working_directory": path_of(record.blob("cwd")) or None,
         "uptime": None,
-        "memory": _memory(record, scene),
+        "memory": _memory(record, target),
         "limits": _limits(text_of(record.blob("limits"))),
-        "allocator": _allocator(scene.modules),
+        "allocator": _allocator(target.modules),
         "forked": record.incident.threads_at_fork > 0,
         "stdout_buffered": _flag(record.facts.get("stdout_buffered")),
     }
     if parent := stat.get(_PARENT):
-        words = read_text(f"/proc/{parent}/cmdline").rstrip("\0") if scene.memory else ""
+        words = read_text(f"/proc/{parent}/cmdline").rstrip("\0") if target.memory else ""
         report["process"]["parent"] = {"pid": parent, "command": words.split("\0") if words else None}
     if _START_TIME in stat:
         uptime = record.incident.time_since_boot / 1e9 - stat[_START_TIME] / _TICKS_PER_SECOND
         report["process"]["uptime"] = round(uptime, 2) if uptime >= 0 else None
 
 
-def describe_python(report: ReportData, record: Record, scene: Scene) -> None:
-    interpreter = ModuleIndex(scene.modules).containing(record.interpreter.get("interpreter_code", 0))
+def describe_python(report: ReportData, record: Record, target: Target) -> None:
+    interpreter = ModuleIndex(target.modules).containing(record.interpreter.get("interpreter_code", 0))
     report["python"] = {
         "version": record.facts.get("version"),
         "build": record.facts.get("build"),
@@ -72,10 +73,10 @@ def describe_python(report: ReportData, record: Record, scene: Scene) -> None:
     }
 
 
-def describe_its_system(report: ReportData, record: Record, scene: Scene) -> None:
+def describe_its_system(report: ReportData, record: Record, target: Target) -> None:
     """This machine's own facts are added only if the record was made on it."""
     host, kernel, machine = (text_of(record.blob(name)) or None for name in ("host", "kernel", "machine"))
-    uses_musl = any("/ld-musl-" in module.path for module in scene.modules)
+    uses_musl = any("/ld-musl-" in module.path for module in target.modules)
     libc = record.facts.get("libc") or ("musl" if uses_musl else None)
     recorded: System = {"host": host, "kernel": kernel, "architecture": machine, "libc": libc}
     report["system"] = recorded
@@ -92,24 +93,24 @@ def _stat_fields(record: Record) -> dict[int, int]:
     return {number: int(word[:20]) for number, word in enumerate(after_name, start=3) if word.isdigit()}
 
 
-def _initial_variables(stat: dict[int, int], scene: Scene) -> dict[str, str]:
+def _initial_variables(stat: dict[int, int], target: Target) -> dict[str, str]:
     """The loader read its variables as the process started, and saw no later change."""
     start, end = stat.get(_ENVIRONMENT_START, 0), stat.get(_ENVIRONMENT_END, 0)
-    if scene.memory and 0 < end - start <= _MAX_ENVIRONMENT:
-        block = scene.memory.read_up_to(start, end - start)
+    if target.memory and 0 < end - start <= _MAX_ENVIRONMENT:
+        block = target.memory.read_up_to(start, end - start)
         if b"=" in block.partition(b"\0")[0]:  # setproctitle writes over it.
             return parse_variables(block)
-    return scene.variables
+    return target.variables
 
 
-def _memory(record: Record, scene: Scene) -> Memory:
+def _memory(record: Record, target: Target) -> Memory:
     rows = re.findall(r"^(Vm\w+):\s*([0-9]{1,15}) kB", text_of(record.blob("status")), re.MULTILINE)
     sizes = {name: int(kibibytes) * 1024 for name, kibibytes in rows}
     return {
         "resident": sizes.get("VmRSS"),
         "peak": sizes.get("VmHWM"),
         "virtual": sizes.get("VmSize"),
-        "cgroup_limit": cgroup.memory_limit(text_of(record.blob("cgroup"))) if scene.memory else None,
+        "cgroup_limit": cgroup.memory_limit(text_of(record.blob("cgroup"))) if target.memory else None,
     }
 
 

@@ -10,7 +10,7 @@ from crashguard.target.objects import scalars
 from crashguard.target.objects.attributes import attribute, module_global
 from crashguard.target.objects.frames import RunningFrame
 from crashguard.target.objects.heap import heap_of
-from crashguard.target.scene import LiveFrame, Scene
+from crashguard.target.process import LiveFrame, Target
 
 MAX_NAME = 80
 
@@ -42,29 +42,31 @@ _FUNCTION_NAMES = {function for _, function in _FUNCTIONS}
 _NAMED_BY_MULTIPROCESSING = (_MULTIPROCESSING, "process pool worker", "joblib worker", "loky worker")
 
 
-def role_of(command: list[str], scene: Scene) -> str | None:
+def role_of(command: list[str], target: Target) -> str | None:
     """As in `DataLoader worker 1 of rank 0`: a child inherits the variables that name its job."""
     named = (
-        words.format(scene.variables[name]) for name, words in _VARIABLES.items() if scene.variables.get(name)
+        words.format(target.variables[name])
+        for name, words in _VARIABLES.items()
+        if target.variables.get(name)
     )
-    return " of ".join(filter(None, [_by_frames(scene), next(named, None)])) or None
+    return " of ".join(filter(None, [_by_frames(target), next(named, None)])) or None
 
 
-def _by_frames(scene: Scene) -> str | None:
+def _by_frames(target: Target) -> str | None:
     """The innermost frame decides, since a forked child keeps its parent's frames beyond its own."""
-    for live in scene.python_frames:
+    for live in target.python_frames:
         function, file = live.frame["function"], live.frame["file"]
         if function in _FUNCTION_NAMES and (
             role := _FUNCTIONS.get((short_python_path(file or ""), function))
         ):
             with contextlib.suppress(UnreadableError):
-                return f"{role} {_own_name(role, live, scene)}".strip()
+                return f"{role} {_own_name(role, live, target)}".strip()
             return role
     return None
 
 
-def _own_name(role: str, live: LiveFrame, scene: Scene) -> str:
-    if not (heap := heap_of(scene)):
+def _own_name(role: str, live: LiveFrame, target: Target) -> str:
+    if not (heap := heap_of(target)):
         return ""
     if role == _DATA_LOADER:
         return str(scalars.integer(RunningFrame(heap, live).variable("worker_id")))

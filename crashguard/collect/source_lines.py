@@ -15,7 +15,7 @@ from crashguard.report.roles import all_stacks
 from crashguard.report.types import PythonFrame
 from crashguard.sources.record import Record, path_of
 from crashguard.target.objects.heap import heap_of
-from crashguard.target.scene import Scene
+from crashguard.target.process import Target
 
 if TYPE_CHECKING:
     from crashguard.target.objects.source_texts import HeldText, HeldTexts
@@ -26,11 +26,11 @@ MAX_COMPILED_CHARACTERS = 1 << 20  # For one report.
 Lines = list[str]
 
 
-def collect(facts: Facts, scene: Scene) -> None:
-    if scene.record is None:
+def collect(facts: Facts, target: Target) -> None:
+    if target.record is None:
         return
-    sources = _Sources(scene, scene.record)
-    codes = {id(live.frame): live.code for live in scene.python_frames}
+    sources = _Sources(target, target.record)
+    codes = {id(live.frame): live.code for live in target.python_frames}
     found: dict[tuple[str, str | None, int], Lines] = {}
     for stack in all_stacks(facts.report):
         for frame in stack:
@@ -42,9 +42,9 @@ def collect(facts: Facts, scene: Scene) -> None:
 
 
 class _Sources:
-    def __init__(self, scene: Scene, record: Record) -> None:
-        self._scene, self._record, self._heap = scene, record, heap_of(scene)
-        self._files = cache(SourceFiles(record, is_running=scene.memory is not None).named)
+    def __init__(self, target: Target, record: Record) -> None:
+        self._target, self._record, self._heap = target, record, heap_of(target)
+        self._files = cache(SourceFiles(record, is_running=target.memory is not None).named)
         self._held: dict[str, list[HeldText]] = {}
         self._compiled: dict[tuple[str, int], list[CodeType]] = {}
         self._budget = MAX_COMPILED_CHARACTERS
@@ -71,12 +71,12 @@ class _Sources:
     def _held_texts(self) -> HeldTexts | None:
         from crashguard.target.objects.source_texts import HeldTexts
 
-        return HeldTexts(self._heap, self._scene.python_frames) if self._heap else None
+        return HeldTexts(self._heap, self._target.python_frames) if self._heap else None
 
     def _is_plausible(self, frame: PythonFrame, lines: Lines) -> bool:
         """Once the process has gone, a machine of the same name may have other files at its paths."""
         function = frame["function"] or "<"
-        if self._scene.memory or function.startswith("<"):
+        if self._target.memory or function.startswith("<"):
             return True
         return any(
             f"def {function}" in line or f"class {function}" in line for line in lines[: frame["line"]]

@@ -9,7 +9,7 @@ from crashguard.collect.merge import Item, merge
 from crashguard.report.blank import blank_native_frame, python_frame
 from crashguard.report.types import Frame, NativeFrame, PythonFrame, Trust
 from crashguard.sources.record import NativeStack, PythonStack, RawNativeFrame, RawPythonFrame, Record
-from crashguard.target.scene import Scene
+from crashguard.target.process import Target
 
 SIGNAL_FRAME = "<signal handler called>"
 
@@ -21,9 +21,9 @@ _OWN_CALLERS = ("/crashguard/runtime/live.py", "/crashguard/__init__.py")
 class Stacks:
     """Turns raw frames into a report's."""
 
-    def __init__(self, record: Record, scene: Scene) -> None:
+    def __init__(self, record: Record, target: Target) -> None:
         self._record = record
-        self._modules = ModuleIndex(scene.modules)
+        self._modules = ModuleIndex(target.modules)
         self._interpreter = self._modules.containing(record.interpreter.get("interpreter_code", 0))
         self._library_names: dict[int, str] = {}
 

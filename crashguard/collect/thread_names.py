@@ -10,15 +10,15 @@ from crashguard.target.memory import UnreadableError
 from crashguard.target.objects import containers, scalars
 from crashguard.target.objects.attributes import attribute, module_global
 from crashguard.target.objects.heap import Heap, heap_of
-from crashguard.target.scene import Scene
+from crashguard.target.process import Target
 
 MAX_NAME = 200
 
 
-def collect(facts: Facts, scene: Scene) -> None:
-    heap = heap_of(scene)
+def collect(facts: Facts, target: Target) -> None:
+    heap = heap_of(target)
     active = _active(heap) if heap else {}
-    in_python = {stack.ident for stack in scene.record.python_stacks} if scene.record else set()
+    in_python = {stack.ident for stack in target.record.python_stacks} if target.record else set()
     for thread in facts.report["threads"]:
         is_first = is_main(thread, facts.report)
         # An application that embeds Python may run it on other threads alone.

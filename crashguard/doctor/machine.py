@@ -23,7 +23,7 @@ from crashguard.report.roles import crashed_thread
 from crashguard.report.secrets import looks_secret, scrub
 from crashguard.report.types import Limit, Package, System
 from crashguard.store.folder import configured_folder
-from crashguard.target.scene import Scene
+from crashguard.target.process import Target
 
 _LIMITS = ("RLIMIT_STACK", "RLIMIT_AS", "RLIMIT_DATA", "RLIMIT_CORE", "RLIMIT_NOFILE", "RLIMIT_NPROC")
 _CUDA = ("libcuda.so", "libcudart.so", "libcudnn.so", "libcublas.so", "libnccl.so")
@@ -120,7 +120,7 @@ def _native_packages() -> list[Package]:
 def _cuda_libraries() -> list[CudaLibrary]:
     variables = dict(os.environ)
     search = Search(Loaded.of_paths([os.path.realpath(sys.executable)], variables), "/")
-    copies = copies_of(_CUDA, [], search, Scene(search_path=sys.path, variables=variables))
+    copies = copies_of(_CUDA, [], search, Target(search_path=sys.path, variables=variables))
     by_file: dict[str, bool] = {}
     for path in copies:
         found = search.find(os.path.basename(path), search.caller(None)).path

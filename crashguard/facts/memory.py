@@ -45,3 +45,16 @@ class MemoryMap:
         """So many regions that start at or below the address, and so many above it."""
         index = bisect_right(self._starts, address)
         return self._regions[max(index - before, 0) : index + after]
+
+
+class Module(NamedTuple):
+    """An entry of the loader's list."""
+
+    path: str  # As in the report's `libraries`: absolute where the memory map gives the file.
+    name: str  # As the loader has it: relative, or empty for the executable.
+    bias: int
+    start: int
+    end: int
+    dynamic: int  # The address of its dynamic section.
+    link_map: int
+    build_id: str | None

@@ -23,7 +23,7 @@ from crashguard.reporter.steps import Steps
 from crashguard.reporter.threads import add_threads
 from crashguard.sources.record import Record
 from crashguard.target.memory import ProcessMemory
-from crashguard.target.scene import DlError, Scene
+from crashguard.target.process import DlError, Target
 
 if TYPE_CHECKING:
     from crashguard.reporter.symbolize import Symbolizer
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _KINDS: dict[int, Kind] = {0: "crash", 1: "loader-error", 2: "snapshot", 3: "hang"}
 _ACCESSES: dict[int, Literal["read", "write", "execute"]] = {1: "read", 2: "write", 3: "execute"}
 
-# Modules of crashguard.collect with a `collect(facts, scene)`. They run once the frames have names.
+# Modules of crashguard.collect with a `collect(facts, target)`. They run once the frames have names.
 _COLLECTORS = {
     "message": "message",
     "guarded heap": "guard",
@@ -69,29 +69,29 @@ def build_report(
     """`memory` is the stopped process's. Past `deadline`, only what every report needs is done."""
     facts = _begin(record)
     report = facts.report
-    scene = Scene(record, memory=memory, search_path=record.search_path, details=details_of(record))
+    target = Target(record, memory=memory, search_path=record.search_path, details=details_of(record))
     steps = _EvidenceSteps(report, deadline)
     for name, work in (
-        ("libraries", partial(_add_address_space, facts, record, scene)),
-        ("interpreter", partial(process.describe_python, report, record, scene)),
-        ("threads", partial(add_threads, facts, record, scene)),
+        ("libraries", partial(_add_address_space, facts, record, target)),
+        ("interpreter", partial(process.describe_python, report, record, target)),
+        ("threads", partial(add_threads, facts, record, target)),
         ("notes", partial(add_notes, report, record)),
     ):
         steps.run(name, work, is_optional=False)
-    steps.run("process", partial(process.describe_process, report, record, scene))
-    steps.run("system", partial(process.describe_its_system, report, record, scene))
+    steps.run("process", partial(process.describe_process, report, record, target))
+    steps.run("system", partial(process.describe_its_system, report, record, target))
     symbols = _Symbols(report, memory, deadline, debug_dirs, sysroot, debuginfod)
     steps.run("symbols", symbols.add_names)
     symbols.note_lost_names()
     for name, module in _COLLECTORS.items():
-        steps.run(name, partial(_collect, module, facts, scene))
+        steps.run(name, partial(_collect, module, facts, target))
     steps.run("packages", symbols.add_packages)
     steps.run("lines", symbols.add_lines)
     steps.run("diagnosis", partial(_diagnose, facts))
     if any("stacks" in finding for finding in report["findings"]):
         steps.run("symbols", symbols.add_names)
         steps.run("lines", symbols.add_lines)
-        steps.run("source lines", partial(_collect, "source_lines", facts, scene))
+        steps.run("source lines", partial(_collect, "source_lines", facts, target))
     steps.run("fingerprint", symbols.identify, is_optional=False)
     scrub_report(report)
     fit(report)
@@ -121,19 +121,19 @@ def _begin(record: Record) -> Facts:
     return facts
 
 
-def _add_address_space(facts: Facts, record: Record, scene: Scene) -> None:
-    scene.variables = parse_variables(record.blob("variables"))
-    scene.dlerror = DlError(*record.dlerror) if record.dlerror else None
+def _add_address_space(facts: Facts, record: Record, target: Target) -> None:
+    target.variables = parse_variables(record.blob("variables"))
+    target.dlerror = DlError(*record.dlerror) if record.dlerror else None
     facts.maps = address_space.memory_map(record)
-    scene.modules = address_space.modules(record, facts.maps)
-    facts.report["libraries"] = [address_space.library(module) for module in scene.modules]
+    target.modules = address_space.modules(record, facts.maps)
+    facts.report["libraries"] = [address_space.library(module) for module in target.modules]
     addresses = facts.fault_address, facts.stack_pointer, facts.program_counter
     if not lacks(facts.report, "memory-map"):  # A part of a map shows gaps where there are none.
         facts.report["memory_map"] = address_space.mappings(facts.maps, addresses)
 
 
-def _collect(module: str, facts: Facts, scene: Scene) -> None:
-    importlib.import_module(f"crashguard.collect.{module}").collect(facts, scene)
+def _collect(module: str, facts: Facts, target: Target) -> None:
+    importlib.import_module(f"crashguard.collect.{module}").collect(facts, target)
 
 
 def _diagnose(facts: Facts) -> None:

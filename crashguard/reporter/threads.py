@@ -18,15 +18,15 @@ from crashguard.sources.record import (
     RawThread,
     Record,
 )
-from crashguard.target.scene import LiveFrame, Scene
+from crashguard.target.process import LiveFrame, Target
 
 _WATCHDOG = "crashguard-dog"
 _NO_FRAMES = NativeStack([], 0, 0)
 
 
-def add_threads(facts: Facts, record: Record, scene: Scene) -> None:
+def add_threads(facts: Facts, record: Record, target: Target) -> None:
     report, incident = facts.report, record.incident
-    stacks = Stacks(record, scene)
+    stacks = Stacks(record, target)
     raws = {incident.thread: RawThread(incident.thread, incident.ident, True, 0, {}, "")} | record.threads
     pythons = _python_stacks_by_thread(record, raws)
     for native_id in pythons.keys() - raws.keys():
@@ -42,11 +42,11 @@ def add_threads(facts: Facts, record: Record, scene: Scene) -> None:
         if items and raw.id > 0 and (first := first_with.setdefault(_key(items), raw.id)) != raw.id:
             thread["same_as"] = first
         elif thread["crashed"] and report["kind"] == "loader-error":
-            thread["frames"], thread["registers"] = _traceback(scene), None
+            thread["frames"], thread["registers"] = _traceback(target), None
             first_with.clear()
         else:
             thread["frames"] = [stacks.frame(item) for item in items]
-            scene.python_frames += [
+            target.python_frames += [
                 LiveFrame(frame, thread, item.address, item.code)
                 for item, frame in zip(items, thread["frames"], strict=True)
                 if isinstance(item, RawPythonFrame) and frame["kind"] == "python" and item.code
@@ -93,9 +93,9 @@ def _key(items: list[Item]) -> Hashable:
     )
 
 
-def _traceback(scene: Scene) -> list[Frame]:
+def _traceback(target: Target) -> list[Frame]:
     frames: list[Frame] = []
-    for entry in scene.details.get("traceback", ()):
+    for entry in target.details.get("traceback", ()):
         match entry:
             case (str(function), str() | None as qualname, str(file), int() | None as line):
                 frames.append(

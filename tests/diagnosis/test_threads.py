@@ -12,7 +12,7 @@ from crashguard.collect.fault.waits import find_waits
 from crashguard.facts import Facts
 from crashguard.facts.fault import Wait
 from crashguard.report.roles import is_c_library
-from crashguard.target.scene import Scene
+from crashguard.target.process import Target
 
 with_gil = pytest.mark.not_for(sysconfig.get_config_var("Py_GIL_DISABLED"), reason="there is no GIL")
 on_glibc = pytest.mark.not_for(platform.libc_ver()[0] != "glibc", reason="it reads glibc's locks and threads")
@@ -188,7 +188,7 @@ def test_thread_that_is_caught_between_two_waits_for_the_gil(script):
 
     while is_c_library(waiter["frames"][0]["library"]):
         del waiter["frames"][0]
-        assert expected in find_waits(Facts(report), Scene())
+        assert expected in find_waits(Facts(report), Target())
 
 
 LOCKS = """

@@ -14,83 +14,83 @@ from crashguard.facts.symptoms import is_fault, is_own_doing, may_be_stuck, symp
 from crashguard.report.lost import lose
 from crashguard.report.roles import is_significant
 from crashguard.sources.record import Record
-from crashguard.target.scene import Scene
+from crashguard.target.process import Target
 
 
-def collect(facts: Facts, scene: Scene) -> None:
+def collect(facts: Facts, target: Target) -> None:
     """A step that fails loses its own facts alone."""
-    if not scene.record or facts.report["kind"] == "loader-error":
+    if not target.record or facts.report["kind"] == "loader-error":
         return
     # Importing a submodule binds its name here, so no step may share one.
     for step in (_signal, _attachment, _mapped_file, _stack, _allocator, _callback, _waits, _fork):
         try:
-            step(facts, scene, scene.record)
+            step(facts, target, target.record)
         except Exception as error:
             facts.report["problems"].append({"step": f"fault {step.__name__[1:]}", "reason": repr(error)})
             lose(facts.report, "fault")
 
 
-def _signal(facts: Facts, scene: Scene, record: Record) -> None:
+def _signal(facts: Facts, target: Target, record: Record) -> None:
     if record.signal and was_sent(facts):
         pid = record.signal.sender_pid
-        command = read_text(f"/proc/{pid}/cmdline").replace("\0", " ").strip() if scene.memory else ""
+        command = read_text(f"/proc/{pid}/cmdline").replace("\0", " ").strip() if target.memory else ""
         facts.sender = Sender(pid, record.signal.sender_uid, command or None)
     elif record.signal and facts.signal_name == "SIGSYS":
         facts.system_call = record.signal.system_call
 
 
-def _attachment(facts: Facts, scene: Scene, record: Record) -> None:
+def _attachment(facts: Facts, target: Target, record: Record) -> None:
     own = [stack for stack in record.python_stacks if stack.ident == record.incident.ident]
     if own or not record.may_lack("Python frames"):
         facts.is_attached = any(stack.is_attached for stack in own)
 
 
-def _mapped_file(facts: Facts, scene: Scene, record: Record) -> None:
+def _mapped_file(facts: Facts, target: Target, record: Record) -> None:
     region = facts.maps.containing(facts.fault_address or 0) if is_fault(facts, "SIGBUS") else None
-    if region and region.is_file and scene.memory:
+    if region and region.is_file and target.memory:
         from crashguard.collect.fault.mapped_file import examine_file
 
         facts.mapped_file = examine_file(region, record.incident.pid)
 
 
-def _stack(facts: Facts, scene: Scene, record: Record) -> None:
+def _stack(facts: Facts, target: Target, record: Record) -> None:
     if is_fault(facts, "SIGSEGV", "SIGBUS"):
         from crashguard.collect.fault.stack import find_smash, find_stack
 
-        facts.stack, facts.smash = find_stack(facts, record), find_smash(facts, record, scene.memory)
+        facts.stack, facts.smash = find_stack(facts, record), find_smash(facts, record, target.memory)
 
 
-def _allocator(facts: Facts, scene: Scene, record: Record) -> None:
-    if not scene.memory or not is_own_doing(facts):
+def _allocator(facts: Facts, target: Target, record: Record) -> None:
+    if not target.memory or not is_own_doing(facts):
         return
     if symptom_of(facts) == "allocator":
         from crashguard.collect.fault.allocator import freed_pointer
 
-        facts.freed_pointer = freed_pointer(facts, record, scene.memory)
+        facts.freed_pointer = freed_pointer(facts, record, target.memory)
     elif facts.errno == errno.ENOMEM:
         from crashguard.collect.fault.allocator import recent_allocation
 
-        facts.allocated_with = recent_allocation(facts, scene)
+        facts.allocated_with = recent_allocation(facts, target)
 
 
-def _callback(facts: Facts, scene: Scene, record: Record) -> None:
+def _callback(facts: Facts, target: Target, record: Record) -> None:
     # The crash is on the way into a callback or out of it, so it is in no library of the program's own.
     is_in_library = any(is_significant(frame, facts.report) for frame in facts.native_run[:1])
-    if scene.memory and is_own_doing(facts) and not is_in_library:
+    if target.memory and is_own_doing(facts) and not is_in_library:
         from crashguard.collect.fault.callback import find_dead_callback
 
-        facts.dead_callback = find_dead_callback(facts, scene, record, scene.memory)
+        facts.dead_callback = find_dead_callback(facts, target, record, target.memory)
 
 
-def _waits(facts: Facts, scene: Scene, record: Record) -> None:
+def _waits(facts: Facts, target: Target, record: Record) -> None:
     if may_be_stuck(facts):
         from crashguard.collect.fault.waits import find_waits
 
-        facts.waits = find_waits(facts, scene)
+        facts.waits = find_waits(facts, target)
 
 
-def _fork(facts: Facts, scene: Scene, record: Record) -> None:
+def _fork(facts: Facts, target: Target, record: Record) -> None:
     if record.incident.threads_at_fork > 1:
         from crashguard.collect.fault.fork import examine_fork
 
-        facts.fork = examine_fork(facts, scene, record)
+        facts.fork = examine_fork(facts, target, record)

@@ -12,7 +12,7 @@ from crashguard.facts.symptoms import allocator_frames
 from crashguard.report.roles import is_c_library, is_significant
 from crashguard.sources.record import Record
 from crashguard.target.memory import WORD, ProcessMemory
-from crashguard.target.scene import Scene
+from crashguard.target.process import Target
 
 MAX_CALLERS = 3
 
@@ -65,7 +65,7 @@ def _fits(chunk: int, size: int, facts: Facts) -> bool:
     return not facts.maps.containing(size) and (is_sound or not facts.message)
 
 
-def recent_allocation(facts: Facts, scene: Scene) -> str | None:
+def recent_allocation(facts: Facts, target: Target) -> str | None:
     """An allocation function that the innermost functions call before their present place."""
     from crashguard.binaries.source import CorruptError
     from crashguard.collect.loader.bindings import bindings_outside
@@ -73,7 +73,7 @@ def recent_allocation(facts: Facts, scene: Scene) -> str | None:
     from crashguard.collect.loader.loaded import Loaded
     from crashguard.symbols.demangle import demangle
 
-    loaded = Loaded(scene.modules, scene.memory, {})
+    loaded = Loaded(target.modules, target.memory, {})
     frames = [frame for frame in facts.native_run if frame["trust"] != "scan" and frame["offset"]]
     for frame in [frame for frame in frames if is_significant(frame, facts.report)][:MAX_CALLERS]:
         module = loaded.by_path.get(frame["library"] or "")

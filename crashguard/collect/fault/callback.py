@@ -18,7 +18,7 @@ from crashguard.facts.symptoms import is_fault
 from crashguard.report.roles import is_libffi, is_significant
 from crashguard.sources.record import RawNativeFrame, Record
 from crashguard.target.memory import WORD, ProcessMemory, UnreadableError
-from crashguard.target.scene import Scene
+from crashguard.target.process import Target
 
 MAX_FRAMES = 60
 
@@ -27,9 +27,9 @@ _THUNK_TYPE = "_ctypes.CThunkObject"
 
 
 def find_dead_callback(
-    facts: Facts, scene: Scene, record: Record, memory: ProcessMemory
+    facts: Facts, target: Target, record: Record, memory: ProcessMemory
 ) -> DeadCallback | None:
-    modules = ModuleIndex(scene.modules)
+    modules = ModuleIndex(target.modules)
     if is_fault(facts, "SIGSEGV", "SIGILL", "SIGBUS", "SIGTRAP") and (
         maker := _trampoline(facts, modules, memory)
     ):

@@ -14,7 +14,7 @@ from crashguard.facts.fault import Fork
 from crashguard.report.roles import is_interpreter, is_plumbing, is_runtime
 from crashguard.sources.record import Record
 from crashguard.target.memory import WORD, ProcessMemory
-from crashguard.target.scene import Scene
+from crashguard.target.process import Target
 
 MAX_STACKS = 256
 
@@ -24,13 +24,13 @@ _MAX_GUARD_BYTES = 1 << 20
 _SELF = 2  # The word of glibc's x86-64 thread descriptor that points at the descriptor.
 
 
-def examine_fork(facts: Facts, scene: Scene, record: Record) -> Fork:
+def examine_fork(facts: Facts, target: Target, record: Record) -> Fork:
     threads = record.incident.threads_at_fork
-    if not scene.memory:
+    if not target.memory:
         return Fork(threads)
-    modules = ModuleIndex(scene.modules)
+    modules = ModuleIndex(target.modules)
     stacks = islice(_left_stacks(facts, record), MAX_STACKS)
-    owners = {path for top in stacks for path in _owners(top, facts, modules, scene.memory)}
+    owners = {path for top in stacks for path in _owners(top, facts, modules, target.memory)}
     return Fork(threads, frozenset(owners), _parent_has_address(facts))
 
 

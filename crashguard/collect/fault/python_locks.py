@@ -24,7 +24,7 @@ from crashguard.target.objects import containers, scalars
 from crashguard.target.objects.attributes import attribute
 from crashguard.target.objects.frames import RunningFrame
 from crashguard.target.objects.heap import Heap, Object, heap_of, require
-from crashguard.target.scene import LiveFrame, Scene
+from crashguard.target.process import LiveFrame, Target
 
 MAX_THREADS = 256
 MAX_FRAMES = 64  # Of each thread.
@@ -48,15 +48,15 @@ class _Held(NamedTuple):
     taken: _Taken
 
 
-def with_holders(waits: list[Wait], facts: Facts, scene: Scene) -> list[Wait]:
-    heap = heap_of(scene)
-    if not heap or not scene.record:
+def with_holders(waits: list[Wait], facts: Facts, target: Target) -> list[Wait]:
+    heap = heap_of(target)
+    if not heap or not target.record:
         return waits
     threads = {thread["native_id"]: thread for thread in facts.report["threads"]}
     held: list[_Held] = []
     for wait in sorted(waits, key=lambda wait: wait.kind != "python-lock")[:MAX_THREADS]:
         thread = threads[wait.thread]
-        held += _held_by(wait, thread, _live_frames(thread, facts, scene.record), heap)
+        held += _held_by(wait, thread, _live_frames(thread, facts, target.record), heap)
     holders = {
         futex: [each for each in held if _sleeps_on(futex, each.lock)]
         for futex in islice({wait.address for wait in waits if wait.kind == "python-lock"}, MAX_THREADS)
@@ -74,7 +74,7 @@ def _with_holder(wait: Wait, claims: list[_Held]) -> Wait:
 
 
 def _live_frames(thread: Thread, facts: Facts, record: Record) -> Iterator[LiveFrame]:
-    """The scene lacks those of a thread whose stack is the same as another's."""
+    """The target lacks those of a thread whose stack is the same as another's."""
     shown = {(f["file"], f["line"]): f for f in frames_of(thread, facts.report) if f["kind"] == "python"}
     stacks = (s for s in record.python_stacks if s.ident == thread["ident"])
     for raw in [raw for stack in stacks for raw in stack.frames][:MAX_FRAMES]:

@@ -11,7 +11,7 @@ from crashguard.report.code import layer_of
 from crashguard.report.roles import frames_of, innermost_native_run, is_c_library, is_interpreter
 from crashguard.report.types import Frame, ReportData, Thread
 from crashguard.target.memory import WORD, ProcessMemory, UnreadableError
-from crashguard.target.scene import Scene
+from crashguard.target.process import Target
 
 MAX_GIL_FRAMES = 8
 
@@ -25,7 +25,7 @@ _TAKES_GIL = r"take_gil|PyEval_(RestoreThread|AcquireThread)|PyGILState_Ensure|_
 _TAKES_LOCK = r"(async +)?with |.*\.acquire\("
 
 
-def find_waits(facts: Facts, scene: Scene) -> list[Wait]:
+def find_waits(facts: Facts, target: Target) -> list[Wait]:
     threads = facts.report["threads"]
     gil_holder = next((each["native_id"] for each in threads if each["holds_gil"]), None)
     waits = []
@@ -35,12 +35,12 @@ def find_waits(facts: Facts, scene: Scene) -> list[Wait]:
             continue
         if id != gil_holder and _is_taking_gil(frames, facts.report):
             waits.append(Wait(id, "gil", None, gil_holder))
-        elif wait := _futex_wait(id, thread, frames, facts, scene.memory):
+        elif wait := _futex_wait(id, thread, frames, facts, target.memory):
             waits.append(wait)
     if any(wait.kind == "python-lock" for wait in waits):
         from crashguard.collect.fault.python_locks import with_holders
 
-        return with_holders(waits, facts, scene)
+        return with_holders(waits, facts, target)
     return waits
 
 

@@ -16,7 +16,7 @@ from crashguard.facts.loader import FailedLoad, LoaderFacts, parse_loader_error
 from crashguard.facts.symptoms import symptom_of
 from crashguard.report.lost import lose
 from crashguard.report.roles import is_loader, is_significant
-from crashguard.target.scene import Scene
+from crashguard.target.process import Target
 
 if TYPE_CHECKING:
     from crashguard.collect.loader.search import Search
@@ -27,14 +27,14 @@ MAX_SUSPECTS = 3
 _AUDIT_LIBRARY = "/libcrashguard_audit.so"
 
 
-def collect(facts: Facts, scene: Scene) -> None:
+def collect(facts: Facts, target: Target) -> None:
     """Fill in `facts.loader`. A step that fails loses its own facts alone."""
     loader = facts.loader
-    loader.variables = scene.details.get("initial_variables", {})
-    current = scene.variables.get("LD_LIBRARY_PATH")
-    if "initial_variables" in scene.details and current != loader.variables.get("LD_LIBRARY_PATH"):
+    loader.variables = target.details.get("initial_variables", {})
+    current = target.variables.get("LD_LIBRARY_PATH")
+    if "initial_variables" in target.details and current != loader.variables.get("LD_LIBRARY_PATH"):
         loader.late_library_path = current
-    work = _Collector(facts, scene)
+    work = _Collector(facts, target)
     steps = {
         "loader-error": (work.load_error,),
         "crash": (work.changed_files, work.failed_load, work.unloaded_library, work.clashes, work.cut_file),
@@ -48,10 +48,10 @@ def collect(facts: Facts, scene: Scene) -> None:
 
 
 class _Collector:
-    def __init__(self, facts: Facts, scene: Scene) -> None:
+    def __init__(self, facts: Facts, target: Target) -> None:
         self._facts = facts
-        self._scene = scene
-        self._loaded = Loaded(scene.modules, scene.memory, facts.loader.variables)
+        self._target = target
+        self._loaded = Loaded(target.modules, target.memory, facts.loader.variables)
         self._loads: list[Load] = []
         self._now = time.time()  # Only used while the process stands still, a moment after the crash.
 
@@ -64,10 +64,10 @@ class _Collector:
         report = self._facts.report
         mapped = (region for region in self._facts.maps if (region.path or "").endswith(_AUDIT_LIBRARY))
         audit_library = next(mapped, None) if "LD_AUDIT" in self._facts.loader.variables else None
-        if audit_library and self._scene.memory:
+        if audit_library and self._target.memory:
             from crashguard.collect.loader.trace import history_of, loads_of, read_entries
 
-            entries, wrapped = read_entries(audit_library, self._scene.memory)
+            entries, wrapped = read_entries(audit_library, self._target.memory)
             self._loads = loads_of(entries, self._search())
             report["loader_history"] = history_of(self._loads)
             if wrapped or len(report["loader_history"]) < len(self._loads):
@@ -76,7 +76,7 @@ class _Collector:
                 )
 
     def load_error(self) -> None:
-        details = self._scene.details
+        details = self._target.details
         if details.get("is_remote"):
             reason = "the error came from a worker, and the libraries examined are its parent's"
             self._facts.report["problems"].append({"step": "worker", "reason": reason})
@@ -84,17 +84,17 @@ class _Collector:
             from crashguard.collect.loader.failure import examine
 
             asked = details.get("requested"), details.get("caller")
-            self._facts.loader.failure = examine(error, *asked, self._search(), self._scene)
+            self._facts.loader.failure = examine(error, *asked, self._search(), self._target)
 
     def changed_files(self) -> None:
-        if self._scene.memory:
+        if self._target.memory:
             from crashguard.collect.loader.changed import find_changed
 
-            found = find_changed(self._facts, self._scene.modules, self._scene.memory, self._now)
+            found = find_changed(self._facts, self._target.modules, self._target.memory, self._now)
             self._facts.loader.changed = found
 
     def failed_load(self) -> None:
-        facts, scene = self._facts, self._scene
+        facts, target = self._facts, self._target
         frames = (frame for frame in facts.native_run if frame["trust"] != "scan")
         paths = (frame["library"] for frame in frames if is_significant(frame, facts.report))
         suspects = list(dict.fromkeys(filter(None, paths)))[:MAX_SUSPECTS]
@@ -103,24 +103,24 @@ class _Collector:
         if quoted := parse_loader_error(facts.message):
             from crashguard.collect.loader.failure import examine
 
-            failure = examine(quoted, None, suspects[0], self._search(), scene)
+            failure = examine(quoted, None, suspects[0], self._search(), target)
             facts.loader.failed_load = FailedLoad(failure, suspects[0], "message", True)
-        elif scene.dlerror or self._loads or symptom_of(facts) == "null-call":
+        elif target.dlerror or self._loads or symptom_of(facts) == "null-call":
             facts.loader.failed_load = self._unquoted_failure(suspects)
 
     def _unquoted_failure(self, suspects: list[str]) -> FailedLoad | None:
         from crashguard.collect.loader.failed_load import from_dlerror, from_names, from_trace, is_at_hand
 
-        scene, search = self._scene, self._search()
-        latest = from_dlerror(scene.dlerror, suspects, search, scene) if scene.dlerror else None
+        target, search = self._target, self._search()
+        latest = from_dlerror(target.dlerror, suspects, search, target) if target.dlerror else None
         if latest:
             latest = latest._replace(is_at_hand=is_at_hand(latest, self._facts.native_run, search))
         if latest and not latest.absent and latest.tie != "calls-dlopen":
             return latest
         if self._loads:
-            return from_trace(self._loads, suspects, self._now, search, scene) or latest
+            return from_trace(self._loads, suspects, self._now, search, target) or latest
         if not latest and symptom_of(self._facts) == "null-call":
-            return from_names(suspects[0], search, scene)
+            return from_names(suspects[0], search, target)
         return latest
 
     def unloaded_library(self) -> None:
@@ -132,7 +132,7 @@ class _Collector:
 
     def clashes(self) -> None:
         facts = self._facts
-        if self._scene.memory and (facts.responsible or symptom_of(facts) == "allocator"):
+        if self._target.memory and (facts.responsible or symptom_of(facts) == "allocator"):
             from crashguard.collect.loader.clashes import find_clashes
 
             facts.loader.clashes = find_clashes(facts, self._loaded)

@@ -16,9 +16,8 @@ from crashguard.binaries.source import CorruptError
 from crashguard.collect.loader.flaws import own_c_library
 from crashguard.facts import Facts
 from crashguard.facts.loader import ChangedLibrary
-from crashguard.facts.memory import Region
+from crashguard.facts.memory import Module, Region
 from crashguard.target.memory import WORD, ProcessMemory
-from crashguard.target.scene import Module
 
 CLOCK_SLACK = 2.0  # Seconds: file times and the process's age are both coarse.
 

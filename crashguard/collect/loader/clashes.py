@@ -15,12 +15,12 @@ from crashguard.collect.loader.code_references import code_before, slots_used
 from crashguard.collect.loader.loaded import Loaded
 from crashguard.facts import Facts
 from crashguard.facts.loader import Clash, ClashTie, Definition, Scope
+from crashguard.facts.memory import Module
 from crashguard.facts.symptoms import symptom_of
 from crashguard.report.roles import crashed_thread, is_allocator, is_plumbing, is_runtime, is_significant
 from crashguard.report.types import NativeFrame
 from crashguard.symbols.demangle import demangle
 from crashguard.target.memory import WORD
-from crashguard.target.scene import Module
 
 MAX_SECONDS = 0.3
 MAX_STACK_LIBRARIES = 4

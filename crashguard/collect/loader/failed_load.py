@@ -21,7 +21,7 @@ from crashguard.collect.loader.trace import Load
 from crashguard.facts.loader import FailedLoad, LoaderError, LoadFailure, library_stem, parse_loader_error
 from crashguard.report.roles import is_loader
 from crashguard.report.types import NativeFrame
-from crashguard.target.scene import DlError, Scene
+from crashguard.target.process import DlError, Target
 
 MAX_CONSTANT_BYTES = 16 << 20
 MAX_SEARCHED_CODE = 4 << 20
@@ -32,7 +32,7 @@ MAX_OWN_FRAMES = 4
 _IMPORTING = r"PyInit_|PyModule_ExecDef|_PyImport_(LoadDynamic|RunModInit)"
 
 
-def from_dlerror(dlerror: DlError, suspects: list[str], search: Search, scene: Scene) -> FailedLoad | None:
+def from_dlerror(dlerror: DlError, suspects: list[str], search: Search, target: Target) -> FailedLoad | None:
     was_read = not dlerror.object_name or dlerror.text.startswith(f"{dlerror.object_name}: ")
     error = parse_loader_error(dlerror.text if was_read else _message(dlerror))
     if error is None:
@@ -46,17 +46,19 @@ def from_dlerror(dlerror: DlError, suspects: list[str], search: Search, scene: S
             and os.fsencode(f"{error.symbol}\0") in constants
             and _imports("dlsym", library, search)
         ):
-            return _failed_lookup(error, library, constants, search, scene)
+            return _failed_lookup(error, library, constants, search, target)
         if not was_lookup and (requested := _name_leading_to(error, library, constants, search)):
-            return FailedLoad(examine(error, requested, library, search, scene), library, "names-it", True)
+            return FailedLoad(examine(error, requested, library, search, target), library, "names-it", True)
     # Python reads the text of each of its failures, so an unread one is that of native code.
     if not was_read and not was_lookup and _imports("dlopen", suspects[0], search):
-        return FailedLoad(examine(error, None, suspects[0], search, scene), suspects[0], "calls-dlopen", True)
+        return FailedLoad(
+            examine(error, None, suspects[0], search, target), suspects[0], "calls-dlopen", True
+        )
     return None
 
 
 def from_trace(
-    loads: list[Load], suspects: list[str], now: float, search: Search, scene: Scene
+    loads: list[Load], suspects: list[str], now: float, search: Search, target: Target
 ) -> FailedLoad | None:
     """The last `dlopen` by a library on the stack that failed, unless it then got another version."""
     got = set()
@@ -66,12 +68,12 @@ def from_trace(
         if root.outcome not in ("failed", "undone"):
             got.add(library_stem(root.name))
         elif library_stem(root.name) not in got:
-            failure = examine(_likely_error(root, loads), root.name, root.requester, search, scene)
+            failure = examine(_likely_error(root, loads), root.name, root.requester, search, target)
             return FailedLoad(failure, root.requester, "trace", False, False, now - root.time, bool(got))
     return None
 
 
-def from_names(library: str, search: Search, scene: Scene) -> FailedLoad | None:
+def from_names(library: str, search: Search, target: Target) -> FailedLoad | None:
     """With the error erased: a library that this one names, and that lies out of the loader's reach."""
     if not _imports("dlopen", library, search):
         return None
@@ -83,7 +85,7 @@ def from_names(library: str, search: Search, scene: Scene) -> FailedLoad | None:
     if not 0 < len(absent) <= MAX_ABSENT_NAMES:
         return None
     error = LoaderError("not-found", absent[0], "it was not found", "")
-    failure = examine(error, absent[0], library, search, scene)
+    failure = examine(error, absent[0], library, search, target)
     return FailedLoad(failure, library, "inferred", False) if failure.remedies else None
 
 
@@ -188,14 +190,14 @@ def _name_leading_to(error: LoaderError, library: str, constants: bytes, search:
 
 
 def _failed_lookup(
-    error: LoaderError, library: str, constants: bytes, search: Search, scene: Scene
+    error: LoaderError, library: str, constants: bytes, search: Search, target: Target
 ) -> FailedLoad:
     """`dlsym` on the null handle of a failed `dlopen` fails too, and its error replaces the first."""
     caller = search.caller(library)
     for name in _library_names(library, constants, search)[:3]:
         if search.find(name, caller).path is None:
             absent = LoaderError("not-found", name, "it was not found", "")
-            failure = examine(absent, name, library, search, scene)
+            failure = examine(absent, name, library, search, target)
             copies = filter(None, map(search.loaded.image, failure.remedies + failure.other_versions))
             if any(image.definitions(error.symbol or "") for image in copies):
                 return FailedLoad(failure, library, "names-it", True, lookup=error.symbol)

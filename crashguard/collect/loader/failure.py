@@ -13,11 +13,11 @@ from crashguard.collect.loader.nearby import copies_of
 from crashguard.collect.loader.search import Lookup, Search
 from crashguard.collect.loader.static_tls import static_tls_users
 from crashguard.facts.loader import LoaderError, LoadFailure
-from crashguard.target.scene import Scene
+from crashguard.target.process import Target
 
 
 def examine(
-    error: LoaderError, requested: str | None, caller: str | None, search: Search, scene: Scene
+    error: LoaderError, requested: str | None, caller: str | None, search: Search, target: Target
 ) -> LoadFailure:
     """`requested` is what the library at `caller` passed to `dlopen`, if that is known."""
     asker = search.caller(caller)
@@ -31,14 +31,14 @@ def examine(
     failure.flaw = next(filter(None, map(flaw_of, _suspects(subject, failure))), None)
     if failure.flaw:
         failure.remedies = _usable(
-            copies_of([failure.flaw.path], [failure.flaw.path], search, scene), failure.flaw.path
+            copies_of([failure.flaw.path], [failure.flaw.path], search, target), failure.flaw.path
         )
     elif error.kind == "not-found":
-        _examine_absence(failure, subject, search, scene)
+        _examine_absence(failure, subject, search, target)
     elif error.kind == "version":
-        _examine_version(failure, subject, search, scene)
+        _examine_version(failure, subject, search, target)
     elif error.kind == "symbol":
-        examine_symbol(failure, subject, tree, search, scene)
+        examine_symbol(failure, subject, tree, search, target)
     elif error.kind == "static-tls":
         failure.tls = static_tls_users(subject, tree, search.loaded)
     elif error.kind == "refused" and subject.path:
@@ -75,7 +75,7 @@ def _usable(copies: list[str], name: str) -> list[str]:
     return [path for path in copies if basename(path) == basename(name) and not flaw_of(path)]
 
 
-def _examine_absence(failure: LoadFailure, subject: Lookup, search: Search, scene: Scene) -> None:
+def _examine_absence(failure: LoadFailure, subject: Lookup, search: Search, target: Target) -> None:
     name = subject.name
     failure.searched = subject.searched
     tried = [os.path.join(folder, name) for place in subject.searched for folder in place.folders]
@@ -88,14 +88,14 @@ def _examine_absence(failure: LoadFailure, subject: Lookup, search: Search, scen
         if any(os.path.exists(os.path.join(folder, name)) for folder in outer.runpath or ()):
             failure.uninherited = outer.path
     asker = [subject.parent.path] if subject.parent and subject.parent.path else []
-    copies = copies_of([name], [*failure.needed_by, *tried[:1] * ("/" in name), *asker], search, scene)
+    copies = copies_of([name], [*failure.needed_by, *tried[:1] * ("/" in name), *asker], search, target)
     failure.remedies = _usable(copies, name)
     failure.other_versions = [
         path for path in copies if basename(path) != basename(name) and not flaw_of(path)
     ]
 
 
-def _examine_version(failure: LoadFailure, subject: Lookup, search: Search, scene: Scene) -> None:
+def _examine_version(failure: LoadFailure, subject: Lookup, search: Search, target: Target) -> None:
     def versions(path: str) -> list[str]:
         image = search.loaded.image(path)
         try:
@@ -110,7 +110,7 @@ def _examine_version(failure: LoadFailure, subject: Lookup, search: Search, scen
         return
     failure.provider, failure.provider_source = subject.path, subject.source
     failure.offered = versions(subject.path)
-    copies = copies_of([subject.name], [*failure.needed_by, subject.path], search, scene)
+    copies = copies_of([subject.name], [*failure.needed_by, subject.path], search, target)
     failure.remedies = [
         path for path in _usable(copies, subject.name) if failure.error.version in versions(path)
     ]

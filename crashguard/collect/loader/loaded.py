@@ -10,8 +10,8 @@ from os.path import basename
 
 from crashguard.binaries.image import Image
 from crashguard.collect.loader.tokens import expanded
+from crashguard.facts.memory import Module
 from crashguard.target.memory import ProcessMemory
-from crashguard.target.scene import Module
 
 
 class Loaded:

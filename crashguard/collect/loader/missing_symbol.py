@@ -15,7 +15,7 @@ from crashguard.collect.loader.search import Lookup, Search
 from crashguard.facts.loader import LoadFailure, library_stem
 from crashguard.report.roles import is_runtime
 from crashguard.symbols.demangle import demangle, without_arguments
-from crashguard.target.scene import Scene
+from crashguard.target.process import Target
 
 MAX_CANDIDATES = 200
 MAX_SIBLINGS = 300
@@ -23,7 +23,7 @@ MIN_RELATIVES = 3
 
 
 def examine_symbol(
-    failure: LoadFailure, subject: Lookup, tree: list[Lookup], search: Search, scene: Scene
+    failure: LoadFailure, subject: Lookup, tree: list[Lookup], search: Search, target: Target
 ) -> None:
     name = failure.error.symbol or ""
     failure.symbol = demangle(name)
@@ -42,7 +42,7 @@ def examine_symbol(
         each.name for path, each in dependencies.items() if path == failure.provider or not is_runtime(path)
     ]
     near = [subject.path] if subject.path else []
-    copies = copies_of(names, [*near, *failure.dependencies], search, scene) if names else []
+    copies = copies_of(names, [*near, *failure.dependencies], search, target) if names else []
     others = dict.fromkeys([*copies, *search.loaded.by_path, *_siblings(subject.path)])
     for path in others:
         image = search.loaded.image(path)

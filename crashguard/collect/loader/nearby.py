@@ -11,7 +11,7 @@ from os.path import basename, dirname
 
 from crashguard.collect.loader.search import Search, cached_libraries, system_folders
 from crashguard.facts.loader import library_stem
-from crashguard.target.scene import Scene
+from crashguard.target.process import Target
 
 MAX_SECONDS = 1.0
 MAX_ENTRIES = 150_000
@@ -27,7 +27,7 @@ _NOT_FOLDERS_OF_LIBRARIES = ("/", "/proc", "/sys", "/dev")
 Root = tuple[str, int]  # A folder, and how many levels under it to look.
 
 
-def copies_of(names: Collection[str], near: Iterable[str], search: Search, scene: Scene) -> list[str]:
+def copies_of(names: Collection[str], near: Iterable[str], search: Search, target: Target) -> list[str]:
     """Files whose names differ from these in no more than version or hash, the nearest first."""
     stems = {library_stem(name) for name in names}
     prefixes = tuple(stems)
@@ -35,7 +35,7 @@ def copies_of(names: Collection[str], near: Iterable[str], search: Search, scene
     def matches(name: str) -> bool:
         return name.startswith(prefixes) and ".so" in name and library_stem(name) in stems
 
-    found = [path for path in _files(_roots(near, search, scene)) if matches(basename(path))]
+    found = [path for path in _files(_roots(near, search, target)) if matches(basename(path))]
     found += [path for path in cached_libraries() if matches(basename(path))]
     distinct = {(os.path.realpath(dirname(path)), basename(path)): path for path in reversed(found)}
     return [path for path in dict.fromkeys(found) if path in distinct.values() and os.path.isfile(path)][
@@ -43,12 +43,12 @@ def copies_of(names: Collection[str], near: Iterable[str], search: Search, scene
     ]
 
 
-def _roots(near: Iterable[str], search: Search, scene: Scene) -> list[Root]:
+def _roots(near: Iterable[str], search: Search, target: Target) -> list[Root]:
     beside = [dirname(path) for path in near]
-    python_path = [search.absolute(path) for path in scene.details.get("path", scene.search_path)]
+    python_path = [search.absolute(path) for path in target.details.get("path", target.search_path)]
     sites = [path for path in python_path if path.endswith("-packages")]
     prefixes = [dirname(dirname(dirname(site))) for site in sites]
-    prefixes += [scene.variables[name] for name in _PREFIX_VARIABLES if scene.variables.get(name)]
+    prefixes += [target.variables[name] for name in _PREFIX_VARIABLES if target.variables.get(name)]
     prefixes += [os.path.expanduser("~/.local"), "/usr/local", *sorted(glob.glob("/usr/local/cuda*"))]
     flat = [*search.library_path()]
     flat += [dirname(module.path) for module in search.loaded.modules]

@@ -26,7 +26,7 @@ from crashguard.reporter.steps import OutOfTime, time_limit
 from crashguard.runtime import settings
 from crashguard.store.folder import save
 from crashguard.store.retention import enforce_cap
-from crashguard.target.scene import Scene
+from crashguard.target.process import Target
 
 SECONDS_TO_STORE = 3.0
 
@@ -67,7 +67,7 @@ def _build(death: Death) -> ReportData:
         "pid": death.pid,
         "parent": {"pid": os.getpid(), "command": sys.orig_argv} if death.pid else None,
         "command": death.command,
-        "role": role_of(death.command, Scene(variables=death.env)),
+        "role": role_of(death.command, Target(variables=death.env)),
         "user": death.env.get("USER") or death.env.get("LOGNAME"),
         "home": death.env.get("HOME"),
         "uptime": round(death.uptime, 2),

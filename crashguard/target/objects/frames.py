@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from crashguard.target.objects import containers, scalars
 from crashguard.target.objects.heap import Heap, Object, require
-from crashguard.target.scene import LiveFrame
+from crashguard.target.process import LiveFrame
 
 MAX_SLOTS = 256
 

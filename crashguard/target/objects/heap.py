@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 from crashguard.sources.record import Record
 from crashguard.target.memory import WORD, ProcessMemory, UnreadableError
-from crashguard.target.scene import Scene
+from crashguard.target.process import Target
 
 MAX_BASES = 64
 MAX_METACLASSES = 8
@@ -108,10 +108,10 @@ class Heap:
         return bool(local + (shared >> layout.shared_references_shift) > 0)
 
 
-def heap_of(scene: Scene) -> Heap | None:
+def heap_of(target: Target) -> Heap | None:
     """None when the process has gone, or its layout was not recorded."""
-    if scene.memory and scene.record and "the_type" in scene.record.interpreter:
-        return _shared_heap(scene.memory, scene.record)
+    if target.memory and target.record and "the_type" in target.record.interpreter:
+        return _shared_heap(target.memory, target.record)
     return None
 
 

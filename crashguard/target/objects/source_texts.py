@@ -9,7 +9,7 @@ from crashguard.target.objects import containers, scalars
 from crashguard.target.objects.attributes import attribute
 from crashguard.target.objects.frames import RunningFrame
 from crashguard.target.objects.heap import Heap, Object
-from crashguard.target.scene import LiveFrame
+from crashguard.target.process import LiveFrame
 
 MAX_LINES = 20_000
 MAX_CHARACTERS = 1 << 20

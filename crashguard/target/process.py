@@ -2,22 +2,10 @@
 
 from typing import Any, NamedTuple
 
+from crashguard.facts.memory import Module
 from crashguard.report.types import PythonFrame, Thread
 from crashguard.sources.record import Record
 from crashguard.target.memory import ProcessMemory
-
-
-class Module(NamedTuple):
-    """An entry of the loader's list."""
-
-    path: str  # As in the report's `libraries`: absolute where the memory map gives the file.
-    name: str  # As the loader has it: relative, or empty for the executable.
-    bias: int
-    start: int
-    end: int
-    dynamic: int  # The address of its dynamic section.
-    link_map: int
-    build_id: str | None
 
 
 class DlError(NamedTuple):
@@ -37,7 +25,7 @@ class LiveFrame(NamedTuple):
     code: int
 
 
-class Scene:
+class Target:
     def __init__(
         self,
         record: Record | None = None,
