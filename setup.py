@@ -4,6 +4,7 @@ import os
 import platform
 import sys
 import sysconfig
+from collections.abc import Sequence
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -12,7 +13,7 @@ from setuptools.command.build_py import build_py
 
 SOURCE = Path("csrc")
 MODULE = "crashguard._crashguard_native"
-PRELOAD_PREFIX = "libcrashguard_"
+BINDINGS = "_crashguard_bindings"  # cffi's module, in the same file.
 START_UP_FILE = "crashguard.pth"
 ARCHITECTURES = {"x86_64-linux": "x86_64", "aarch64-linux": "aarch64", "arm-linux": "arm"}
 
@@ -34,45 +35,50 @@ def architecture() -> str | None:
         return None
     if triplet.endswith(("x32", "eabi")) or "android" in triplet:
         return None
-    name = next((name for part, name in ARCHITECTURES.items() if part in triplet), None)
-    return name if name and (SOURCE / "arch" / f"{name}.c").exists() else None
+    return next((name for part, name in ARCHITECTURES.items() if part in triplet), None)
 
 
-def extension(name: str, sources: list[Path]) -> Extension:
-    guard = [("CG_CACHED_ROWS", "8192")] if name.endswith("_guard") else []  # It unwinds all the time.
+def extension(
+    name: str, patterns: list[str], macros: Sequence[str] = (), link: Sequence[str] = ()
+) -> Extension:
     return Extension(
         name,
-        sorted(map(str, sources)),
-        # On 32 bits, calls would otherwise fail on large inode numbers, and after January 2038.
-        define_macros=[("_FILE_OFFSET_BITS", "64"), ("_TIME_BITS", "64")] if name == MODULE else guard,
+        sorted(str(path) for pattern in patterns for path in SOURCE.glob(f"{pattern}.c")),
         include_dirs=[str(SOURCE)],
         depends=sorted(map(str, SOURCE.rglob("*.h"))),
-        extra_compile_args=COMPILE_FLAGS,
-        extra_link_args=[*LINK_FLAGS, EXPORTS] if name == MODULE else LINK_FLAGS,
+        extra_compile_args=[*COMPILE_FLAGS, *(f"-D{macro}" for macro in macros)],
+        extra_link_args=[*LINK_FLAGS, *link],
         libraries=["dl"],
     )
 
 
 def extensions() -> list[Extension]:
-    if (name := architecture()) is None:
+    if (cpu := architecture()) is None:
         return []
-    portable = [path for path in SOURCE.rglob("*.c") if path.parts[1] not in ("arch", "preload")]
-    cpu = [*SOURCE.glob(f"arch/{name}.c"), *SOURCE.glob(f"arch/{name}_*.c")]
-    built = [extension(MODULE, [*portable, *cpu])]
-    # The guarded heap takes stacks while the program runs, so it needs an unwinder of its own.
-    unwinder = [*SOURCE.glob("unwind/*.c"), *cpu, SOURCE / "support/safe_read.c", SOURCE / "support/text.c"]
-    fitting = [SOURCE / "preload/shim/environment.c", SOURCE / "preload/shim/fitness.c"]
-    for path in sorted((SOURCE / "preload").iterdir()):
-        if sources := [path] if path.suffix == ".c" else list(path.glob("*.c")):
-            sources += {"guard": unwinder, "launcher": fitting}.get(path.stem, [])
-            built.append(extension(f"crashguard.{PRELOAD_PREFIX}{path.stem}", sources))
-    return built
+    unwinder = ["unwind/*", f"arch/{cpu}", f"arch/{cpu}_*", "target/*", "support/text"]
+    folders = [path.name for path in SOURCE.iterdir() if path.name not in ("arch", "preload")]
+    return [
+        # On 32 bits, calls would otherwise fail on large inode numbers, and after January 2038.
+        extension(
+            MODULE,
+            [f"arch/{cpu}", f"arch/{cpu}_*", *(f"{folder}/*" for folder in folders)],
+            ["_FILE_OFFSET_BITS=64", "_TIME_BITS=64"],
+            [EXPORTS],
+        ),
+        # The guarded heap takes stacks all the time, so it has an unwinder of its own.
+        extension("crashguard.libcrashguard_guard", ["preload/guard/*", *unwinder], ["CG_CACHED_ROWS=8192"]),
+        extension(
+            "crashguard.libcrashguard_launcher",
+            ["preload/launcher", "preload/shim/environment", "preload/shim/fitness"],
+        ),
+        extension("crashguard.libcrashguard_shim", ["preload/shim/*"]),
+        extension("crashguard.libcrashguard_audit", ["preload/audit"]),
+    ]
 
 
 class BuildNative(build_ext):
     def get_ext_filename(self, fullname: str) -> str:
-        # Plain libraries, for any Python. The other two are modules as well, and built for one.
-        if PRELOAD_PREFIX in fullname and not fullname.endswith(("_guard", "_launcher")):
+        if fullname.endswith(("_shim", "_audit")):  # Plain libraries, for any Python.
             return os.path.join(*fullname.split(".")) + ".so"
         return super().get_ext_filename(fullname)
 
@@ -86,7 +92,7 @@ class BuildNative(build_ext):
 
         ffi = FFI()
         ffi.cdef((SOURCE / "crashguard.h").read_text().rpartition(".h>")[2])
-        ffi.set_source(MODULE, '#include "crashguard.h"')
+        ffi.set_source(BINDINGS, '#include "crashguard.h"')
         path = Path(self.build_temp, "bindings.c")
         path.parent.mkdir(parents=True, exist_ok=True)
         ffi.emit_c_code(str(path))

@@ -1,4 +1,4 @@
-"""Start-up with `install()`, beside bare Python and an empty cffi module. The three take turns.
+"""Start-up with `install()`, beside bare Python. The two take turns.
 
 Run it from an installed wheel, which pip has byte-compiled.
 """
@@ -11,11 +11,9 @@ import tempfile
 import time
 
 ROUNDS = 300
-BUILD_EMPTY = "import cffi; ffi = cffi.FFI(); ffi.set_source('empty', ''); ffi.compile()"
 RESIDENT = "\nprint(int(open('/proc/self/statm').read().split()[1]))"
 PROGRAMS = {
     "bare Python": "pass",
-    "an empty cffi module": "import empty",
     "install()": "import crashguard; crashguard.install()",
 }
 
@@ -33,7 +31,6 @@ def resident_bytes(code: str) -> int:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        subprocess.run([sys.executable, "-c", BUILD_EMPTY], check=True, capture_output=True)
         os.environ["SETUPTOOLS_USE_DISTUTILS"] = "stdlib"  # Its .pth file would flatter the ratios.
         rounds = [[seconds(code) for code in PROGRAMS.values()] for _ in range(ROUNDS)]
         sizes = [statistics.median(resident_bytes(code) for _ in range(9)) for code in PROGRAMS.values()]

@@ -1,6 +1,5 @@
-"""The cffi module. csrc/crashguard.h declares what `lib` holds."""
+"""csrc/module/module.c"""
 
-from typing import Any
-
-ffi: Any
-lib: Any
+def configure(*arguments: object) -> bool: ...
+def install() -> None: ...
+def uninstall() -> None: ...

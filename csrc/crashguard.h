@@ -4,21 +4,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* `output` is a descriptor, or -1 to print nothing. Lists are strings that each end in a NUL.
- * Returns false if there is no memory for a copy. */
-_Bool cg_configure(const char *directory, _Bool is_private, int output, double timeout,
-                   const char *reporter_command, size_t command_size,
-                   const char *reporter_environment, size_t environment_size,
-                   const char *variable_prefixes, size_t prefixes_size, const char *facts,
-                   size_t facts_size);
-
-void cg_install(void);
-
-/* Check who owns the signals after each call by which this module, given by its id(), loads code.
- */
-void cg_watch_module(uintptr_t module);
-
-void cg_uninstall(void);
 void cg_rearm(void);
 _Bool cg_dump_on(int number);
 

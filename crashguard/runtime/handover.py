@@ -1,10 +1,10 @@
-"""All that the C half needs at a crash and cannot work out then. On the install path."""
+"""Load the C half, and hand it all that it needs at a crash and cannot work out then. On the install path."""
 
 import os
 import sys
 import time
 
-from crashguard.runtime.settings import default_directory
+from crashguard.runtime import settings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,31 +30,88 @@ _REPORTERS_VARIABLES = (
     *("HOME", "NO_COLOR", "TERM", "TZ"),
 )
 _FIRST_USE = time.time()
+_STAND_IN = ", so faulthandler stands in: Python frames only, and no report"
+
+obstacle: "str | None" = None  # Why the C half cannot be used, or not all of it.
+_given: object = None
+_bindings: "Any" = ...  # Until it has been tried.
 
 
-def configuration(settings: "dict[str, Any]") -> "tuple[object, ...]":
-    """The arguments of `cg_configure`."""
-    is_private = settings["directory"] == os.path.normpath(default_directory())
+def _native() -> "Any":
+    """The module that arms the handler, or None where there is none."""
+    global obstacle
+    try:
+        import crashguard._crashguard_native as module
+    except ModuleNotFoundError:
+        where = f"{sys.implementation.name} {sys.version.split()[0]} on {sys.platform}"
+        obstacle = f"the C half was not built for {where}{_STAND_IN}"
+    except ImportError as error:
+        obstacle = f"the C half does not load: {error}{_STAND_IN}"
+    else:
+        return module
+    return None
+
+
+def configured() -> "Any":
+    """That module with the current settings in it, or None."""
+    global _given
+    if native := _native():
+        configuration = _configuration(settings.current())
+        if configuration != _given and native.configure(*configuration):
+            _given = configuration
+    return native if _given else None
+
+
+def release() -> None:
+    if _given:
+        _native().uninstall()
+
+
+def bindings() -> "Any":
+    """The cffi module for all other calls, or None. It lies in the same file."""
+    global _bindings, obstacle
+    if _bindings is ...:
+        from importlib.machinery import ExtensionFileLoader, ModuleSpec
+
+        name, native, module = "crashguard._crashguard_bindings", _native(), None
+        was_imported = "_cffi_backend" in sys.modules
+        try:
+            if native:
+                # The module would import it too. This line tells PyInstaller and its like to bundle it.
+                import _cffi_backend  # type: ignore[import-not-found, import-untyped, unused-ignore] # noqa: F401
+
+                loader = ExtensionFileLoader(name, native.__file__)
+                module = loader.create_module(ModuleSpec(name, loader, origin=native.__file__))
+        except Exception as error:
+            obstacle = f"cffi does not load ({error}), so only crashes are reported, without annotations"
+        if not was_imported:  # A package may yet bring its own.
+            sys.modules.pop("_cffi_backend", None)
+        _bindings = module
+    return _bindings
+
+
+def _configuration(options: "dict[str, Any]") -> "tuple[object, ...]":
+    is_private = options["directory"] == os.path.normpath(settings.default_directory())
     variables = (f"{name}={os.environ[name]}" for name in _REPORTERS_VARIABLES if name in os.environ)
     return (
-        os.fsencode(settings["directory"]),
+        os.fsencode(options["directory"]),
         is_private,
-        -1 if settings["output"] == "none" else settings["file"],
-        settings["report_timeout"],
-        *_packed(_reporter_command()),
-        *_packed(variables),
-        *_packed(PREFIXES.split()),
-        *_packed(f"{key}={value}" for key, value in _facts(settings, is_private) if value is not None),
+        -1 if options["output"] == "none" else options["file"],
+        options["report_timeout"],
+        _packed(_reporter_command()),
+        _packed(variables),
+        _packed(PREFIXES.split()),
+        _packed(f"{key}={value}" for key, value in _facts(options, is_private) if value is not None),
     )
 
 
-def _packed(strings: "Iterable[str]") -> "tuple[bytes, int]":
-    content = "\0".join([*strings, ""]).encode(sys.getfilesystemencoding(), "surrogateescape")
-    return content, len(content)
+def _packed(strings: "Iterable[str]") -> bytes:
+    return os.fsencode("\0".join([*strings, ""]))
 
 
 def _reporter_command() -> "list[str]":
-    script = os.path.join(os.path.dirname(os.path.dirname(__file__)), "reporter", "start.py")
+    folder, suffix = os.path.dirname(os.path.dirname(__file__)), os.path.splitext(__file__)[1]  # Or .pyc.
+    script = os.path.join(folder, "reporter", f"start{suffix}")
     python = None if getattr(sys, "frozen", False) else _plain_interpreter()
     if python is None or not os.path.isfile(script):
         return []
@@ -75,7 +132,7 @@ def _plain_interpreter() -> "str | None":
     return None
 
 
-def _facts(settings: "dict[str, Any]", is_private: bool) -> "list[tuple[str, object]]":
+def _facts(options: "dict[str, Any]", is_private: bool) -> "list[tuple[str, object]]":
     """crashguard/sources/record.py reads them back. A key that is absent is unknown."""
     arguments = getattr(sys, "argv", None)
     return [
@@ -85,8 +142,8 @@ def _facts(settings: "dict[str, Any]", is_private: bool) -> "list[tuple[str, obj
         ("stdlib", os.path.dirname(os.__file__) if getattr(os, "__file__", None) else None),
         ("free_threaded", int("t" in sys.abiflags)),
         ("libc", _libc_version()),
-        ("locals", settings["locals"]),
-        ("output", settings["output"]),
+        ("locals", options["locals"]),
+        ("output", options["output"]),
         ("private", int(is_private)),
         ("stdout_buffered", _is_stdout_buffered()),
         ("first_use", _FIRST_USE),

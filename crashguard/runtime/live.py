@@ -2,7 +2,7 @@
 
 import os
 
-from crashguard.runtime import handler, settings
+from crashguard.runtime import handover, settings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,9 +12,13 @@ if TYPE_CHECKING:
 _threads_dog: "Any" = None
 
 
+def _configured() -> "Any":
+    return handover.configured() and handover.bindings()
+
+
 def report(kind: str, details: "dict[str, object]") -> "str | None":
     """Returns the path of the report, or of its raw record if no reporter could finish that."""
-    module = handler.configured()
+    module = _configured()
     if module is None:
         return None
     lib = module.lib
@@ -27,7 +31,7 @@ def report(kind: str, details: "dict[str, object]") -> "str | None":
 
 
 def snapshot() -> "Path":
-    if handler.native() is None:
+    if handover.bindings() is None:
         from crashguard.runtime import fallback
 
         return fallback.snapshot()
@@ -44,7 +48,7 @@ def dump_on(number: int) -> None:
         raise TypeError(f"signal must be a signal's number, such as signal.SIGUSR1, not {number!r}")
     if settings.is_switched_off():
         return
-    module = handler.configured()
+    module = _configured()
     if module is None:
         from crashguard.runtime import fallback
 
@@ -69,9 +73,9 @@ def watch_python_threads(seconds: "float | None") -> None:
     """Report whenever none has moved for so long, to the very end of the process. None stops that."""
     global _threads_dog
     if _threads_dog:
-        handler.native().lib.cg_watchdog_stop(_threads_dog)
+        handover.bindings().lib.cg_watchdog_stop(_threads_dog)
         _threads_dog = None
-    if seconds and (module := handler.configured()):
+    if seconds and (module := _configured()):
         _threads_dog = _start_watchdog(module, seconds, on_python_stall=True)
 
 
@@ -91,7 +95,7 @@ class Watchdog:
         if self._is_running:
             raise RuntimeError("this watchdog is already running")
         self._is_running = not settings.is_switched_off()
-        if self._is_running and (module := handler.configured()):
+        if self._is_running and (module := _configured()):
             dog = _start_watchdog(module, self._seconds, on_python_stall=False)
             # Freed with its last reference, so that a `reset` in another thread never finds it gone.
             self._dog = module.ffi.gc(dog, module.lib.cg_watchdog_stop) if dog else None
@@ -101,14 +105,14 @@ class Watchdog:
     def reset(self) -> None:
         """Start the time again. Any thread may call it."""
         if dog := self._dog:
-            handler.native().lib.cg_watchdog_reset(dog)
-        elif self._is_running and handler.native() is None:
+            handover.bindings().lib.cg_watchdog_reset(dog)
+        elif self._is_running and handover.bindings() is None:
             from crashguard.runtime import fallback
 
             fallback.dump_after(self._seconds)
 
     def __exit__(self, *error: object) -> None:
-        if self._is_running and handler.native() is None:
+        if self._is_running and handover.bindings() is None:
             from crashguard.runtime import fallback
 
             fallback.dump_after(None)

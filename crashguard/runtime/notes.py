@@ -7,7 +7,7 @@ import _thread
 import itertools
 import time
 
-from crashguard.runtime.handler import native
+from crashguard.runtime.handover import bindings
 
 MAX_KEY = 200
 MAX_VALUE = 1_000
@@ -19,7 +19,7 @@ _WORD_CHARACTERS = "".join(map(chr, range(ord("!"), ord("~") + 1))).replace('"',
 _breadcrumbs = itertools.count()
 _new_slots = itertools.count(BREADCRUMB_SLOTS)
 _free_slots: list[int] = []
-_native = native()
+_native = bindings()
 
 
 class _Table:

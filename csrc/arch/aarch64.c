@@ -4,7 +4,7 @@
 #include <string.h>
 #include <ucontext.h>
 
-#include "support/safe_read.h"
+#include "target/safe_read.h"
 
 #define SYSTEM_CALL 0xd4000001u /* svc #0 */
 #define RETURN 0xd65f03c0u

@@ -7,7 +7,7 @@
 #include "arch/arm_decode.h"
 #include "arch/arm_exidx.h"
 #include "arch/arm_flow.h"
-#include "support/safe_read.h"
+#include "target/safe_read.h"
 
 #ifdef __ARMEB__
 #error "crashguard does not support big-endian CPUs"

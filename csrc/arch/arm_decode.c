@@ -1,6 +1,6 @@
 #include "arch/arm_decode.h"
 
-#include "support/safe_read.h"
+#include "target/safe_read.h"
 
 enum { WORD = 4, ALWAYS = 14, LITERAL_REACH = 4096 };
 

@@ -1,7 +1,7 @@
 #include "arch/arm_exidx.h"
 
-#include "support/safe_read.h"
-#include "unwind/modules.h"
+#include "target/modules.h"
+#include "target/safe_read.h"
 
 enum { WORD = 4, ENTRY_BYTES = 8, CANNOT_UNWIND = 1, FINISH = 0xb0 };
 

@@ -2,6 +2,6 @@
  * frame looks during a call, not in its function's prologue or epilogue. */
 #pragma once
 
-#include "unwind/row.h"
+#include "arch/row.h"
 
 bool cg_row_by_exidx(uintptr_t address, struct cg_row *row);

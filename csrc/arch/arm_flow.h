@@ -2,7 +2,7 @@
  * unwind table. `address` has its Thumb bit, and is a return address unless `is_exact`. */
 #pragma once
 
-#include "unwind/row.h"
+#include "arch/row.h"
 
 /* By following the code onwards until it returns. */
 bool cg_row_by_epilogue(uintptr_t address, bool is_exact, struct cg_row *row);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "unwind/cursor.h"
+#include "target/cursor.h"
 
 enum { LONGEST = 15, ESCAPE = 0x0f, REX_B = 1, REX_R = 4, REX_W = 8, RSP = 4, RBP = 5 };
 

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "arch/row.h"
 #include "arch/x86_64_decode.h"
-#include "unwind/modules.h"
-#include "unwind/row.h"
+#include "target/modules.h"
 
 #ifndef __GLIBC__
 

@@ -10,14 +10,14 @@
 #include "capture/process.h"
 #include "capture/stacks.h"
 #include "capture/steps.h"
-#include "capture/threads.h"
-#include "incident.h"
+#include "incident/incident.h"
+#include "incident/roll_call.h"
+#include "incident/settings.h"
 #include "python/frames.h"
 #include "record/file.h"
 #include "record/record.h"
-#include "settings.h"
-#include "support/safe_read.h"
 #include "support/system.h"
+#include "target/safe_read.h"
 #include "unwind/unwind.h"
 
 enum { DO_NOT_BLOCK = 1, LONGEST_INSTRUCTION = 16 };

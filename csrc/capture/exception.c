@@ -4,9 +4,9 @@
 
 #include <string.h>
 
-#include "incident.h"
+#include "incident/incident.h"
 #include "record/record.h"
-#include "support/safe_read.h"
+#include "target/safe_read.h"
 
 enum { WORD = sizeof(uintptr_t), SCANNED_BYTES = 16 << 10, MAX_BASES = 32 };
 enum { HANDLER_COUNT_FIELD = 5 * WORD, WHAT_SLOT = 2 * WORD, VIRTUAL_BASE = 1 };

@@ -1,4 +1,5 @@
-/* The C++ exception in flight, by the Itanium ABI and without running any of the program's code. */
+/* The C++ exception in flight, by the Itanium C++ ABI (exception handling, section 2.2) and without
+ * running any of the program's code. */
 #pragma once
 
 void cg_capture_exception(void);

@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "record/record.h"
-#include "support/safe_read.h"
 #include "support/text.h"
-#include "unwind/modules.h"
+#include "target/modules.h"
+#include "target/safe_read.h"
 
 enum { MAX_BUILD_ID = 64, MAX_NOTES = 64, MAX_CHUNKS = 8192, ROW_HEAD = 64 };
 

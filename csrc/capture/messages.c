@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "incident.h"
+#include "incident/incident.h"
 #include "record/record.h"
-#include "support/safe_read.h"
+#include "target/safe_read.h"
 
 enum { MAX_TEXT = 4096, STDERR_TAIL = 8192 };
 
@@ -21,7 +21,7 @@ struct loader_result {
 
 static char text[2 * MAX_TEXT + STDERR_TAIL];
 
-/* Both are 0 on another C library. The second is thread-local, at one distance from any pthread_t.
+/* Both are 0 on another C library. The second is in static TLS, at one offset from any pthread_t.
  */
 static uintptr_t abort_message_slot, loader_result_distance;
 

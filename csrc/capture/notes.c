@@ -6,7 +6,7 @@
 
 #include "crashguard.h"
 #include "record/record.h"
-#include "support/safe_read.h"
+#include "target/safe_read.h"
 
 enum { MAX_NOTE_BYTES = 16 << 10 };
 

@@ -7,11 +7,11 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "incident.h"
+#include "incident/incident.h"
+#include "incident/settings.h"
 #include "record/record.h"
-#include "settings.h"
-#include "support/safe_read.h"
 #include "support/text.h"
+#include "target/safe_read.h"
 
 enum { MAX_MAP_BYTES = 24 << 20, MAX_FILE_BYTES = 32 << 10, MAX_VARIABLES = 16384 };
 enum { MAX_VARIABLE_BYTES = 8192 };

@@ -1,9 +1,9 @@
 #include "capture/stacks.h"
 
-#include "capture/threads.h"
-#include "incident.h"
+#include "incident/helper.h"
+#include "incident/incident.h"
+#include "incident/roll_call.h"
 #include "record/record.h"
-#include "report/helper.h"
 #include "support/system.h"
 #include "unwind/unwind.h"
 
@@ -85,7 +85,12 @@ void cg_capture_other_stacks(void)
     static struct cg_frame_list list;
     bool is_any_hidden = false;
     size_t count;
-    for (const struct cg_thread *thread = cg_other_threads(&count); count--; thread++) {
+    const struct cg_thread *thread = cg_other_threads(&count);
+    if (!thread)
+        cg_record_problem("threads", "/proc does not list them");
+    if (count == CG_MAX_THREADS)
+        cg_record_problem("threads", "there are more than can be listed");
+    for (; thread && count--; thread++) {
         struct cg_registers registers = {0};
         bool is_still = cg_arch_read_context(&registers, thread->context);
         if (is_still || cg_is_emulated()) { /* /proc would give the emulator's own registers. */

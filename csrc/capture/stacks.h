@@ -1,7 +1,7 @@
 /* Registers and native frames. */
 #pragma once
 
-#include "capture/frame_list.h"
+#include "record/frame_list.h"
 
 extern struct cg_frame_list cg_own_native_frames;
 

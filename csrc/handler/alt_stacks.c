@@ -17,8 +17,6 @@ struct start {
     void *argument;
 };
 
-cg_thread_creator *cg_real_pthread_create = pthread_create;
-
 static void *_Atomic pool[64];
 static atomic_int mapped;
 static pthread_key_t owner_key;

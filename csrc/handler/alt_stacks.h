@@ -1,12 +1,7 @@
 /* Stacks for the handler, so that it can run when a thread's own has overflowed. */
 #pragma once
 
-#include <pthread.h>
-
-typedef int cg_thread_creator(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
-
-/* The C library's, even when the shim has taken that name. */
-extern cg_thread_creator *cg_real_pthread_create;
+#include "support/system.h"
 
 void cg_alt_stacks_prepare(void);
 

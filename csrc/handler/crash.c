@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include "handler/arming.h"
-#include "handler/turn.h"
+#include "incident/turn.h"
 #include "report/report.h"
-#include "support/safe_read.h"
-#include "unwind/modules.h"
+#include "target/modules.h"
+#include "target/safe_read.h"
 #include "unwind/unwind.h"
 
 enum { MAX_SEARCHED_FRAMES = 128 };

@@ -5,7 +5,7 @@
 
 #include "arch/arch.h"
 #include "handler/arming.h"
-#include "report/helper.h"
+#include "incident/helper.h"
 
 bool cg_repeats(const siginfo_t *info)
 {

@@ -1,62 +1,38 @@
 #include "handler/delivery.h"
 
 #include "handler/arming.h"
-#include "handler/turn.h"
-#include "report/report.h"
-#include "support/safe_read.h"
+#include "incident/turn.h"
+#include "target/safe_read.h"
 #include "unwind/unwind.h"
 
 enum { MAX_SEARCHED_FRAMES = 128 };
-
-/* These belong to the thread whose turn it is. */
-static struct cg_registers start;
-static struct cg_delivery found;
-static bool was_filled_in;
 
 /* A frame whose own siginfo is left over from whatever the stack held before. */
 static _Atomic uintptr_t unfilled_frame;
 static siginfo_t its_signal;
 
-static void find_signal_frame(void)
+/* `is_rebuilt` comes in false if the kernel has filled in the frame's siginfo. */
+static void find_signal_frame(const struct cg_registers *caller, void *data)
 {
+    struct cg_delivery *found = data;
     cg_unwind_afresh();
-    struct cg_unwinder unwinder = cg_unwinder_at(&start);
+    struct cg_unwinder unwinder = cg_unwinder_at(caller);
     struct cg_frame frame = {0};
     for (unsigned depth = 0; depth < MAX_SEARCHED_FRAMES && !frame.signal_context; depth++)
         if (!cg_next_frame(&unwinder, &frame))
             return;
     if (!cg_readable(frame.signal_context, sizeof(uintptr_t)))
         return;
-    found.context = frame.signal_context;
+    found->context = frame.signal_context;
     siginfo_t info;
-    if (was_filled_in && CG_READ(info, cg_arch_siginfo_of(found.context)) &&
-        info.si_signo == found.info.si_signo) {
-        found.is_rebuilt = false;
-        found.info = info;
-    } else {
-        info = found.info;
-        its_signal = found.info = cg_arch_fault_of(found.context, &info) ? info : found.info;
-    }
-    unfilled_frame = found.is_rebuilt ? found.context : 0;
-}
-
-static struct cg_delivery look_on_stack(int number, bool has_siginfo)
-{
-    struct cg_delivery delivery = {.info = {.si_signo = number, .si_code = CG_UNKNOWN_SOURCE},
-                                   .is_rebuilt = true,
-                                   .may_be_nested = true};
-    struct cg_entry entry = cg_enter();
-    enum cg_turn turn = cg_take_turn(0, number);
-    if (turn != CG_TURN_MISSED) {
-        found = delivery;
-        was_filled_in = has_siginfo;
-        cg_arch_own_registers(&start);
-        cg_call_on_spare_stack(find_signal_frame);
-        delivery = found;
-        cg_end_turn(turn == CG_TURN_RESUMED ? CG_FOR_NEXT_HANDLER : 0);
-    }
-    cg_leave(&entry);
-    return delivery;
+    found->is_rebuilt |=
+        !CG_READ(info, cg_arch_siginfo_of(found->context)) || info.si_signo != found->info.si_signo;
+    if (found->is_rebuilt)
+        info = found->info;
+    if (!found->is_rebuilt || cg_arch_fault_of(found->context, &info))
+        found->info = info;
+    its_signal = found->info;
+    unfilled_frame = found->is_rebuilt ? found->context : 0;
 }
 
 struct cg_delivery cg_receive(int number, const siginfo_t *info, uintptr_t context)
@@ -71,7 +47,11 @@ struct cg_delivery cg_receive(int number, const siginfo_t *info, uintptr_t conte
         delivery = (struct cg_delivery){.info = *info, .context = context};
         atomic_compare_exchange_strong(&unfilled_frame, &context, 0);
     } else {
-        delivery = look_on_stack(number, has_siginfo);
+        delivery = (struct cg_delivery){.info = {.si_signo = number, .si_code = CG_UNKNOWN_SOURCE},
+                                        .is_rebuilt = !has_siginfo,
+                                        .may_be_nested = true};
+        cg_do_in_turn(find_signal_frame, &delivery);
+        delivery.is_rebuilt |= !delivery.context;
     }
     delivery.is_direct = is_direct || !cg_is_function(&front);
     cg_mend_flags(number, front);

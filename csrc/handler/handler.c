@@ -8,9 +8,9 @@
 #include "handler/death.h"
 #include "handler/jvm.h"
 #include "handler/recovery.h"
-#include "handler/turn.h"
+#include "incident/turn.h"
 #include "live/now.h"
-#include "support/safe_read.h"
+#include "target/safe_read.h"
 
 enum { LEAST_SIGNAL_FRAME = 1024 };
 

@@ -1,51 +1,51 @@
 #include "handler/jvm.h"
 
-#include <limits.h>
-#include <string.h>
+#include <dlfcn.h>
 
 #include "handler/arming.h"
-#include "support/safe_read.h"
-#include "unwind/modules.h"
-#include "unwind/unwind.h"
 
-enum { MAX_SEARCHED_BYTES = 16 << 20 };
+#define EXPORTED __attribute__((visibility("default")))
 
-static bool forget_if_ours(uintptr_t address)
+static struct sigaction chained[CG_LAST_SIGNAL + 1];
+static atomic_bool is_chained[CG_LAST_SIGNAL + 1];
+
+void cg_offer_chaining_to_jvm(void)
 {
-    struct sigaction saved;
-    if (address % sizeof address || !CG_READ(saved, address))
-        return false;
-    const struct cg_arming *arming = cg_arming_of(&saved);
-    if (!arming || arming->displaced.sa_handler != SIG_DFL)
-        return false;
-    ((struct sigaction *)address)->sa_handler = SIG_DFL;
-    return true;
+    Dl_info self;
+    if (dladdr(chained, &self))
+        dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
 }
 
-/* Up to Java 16 the saved actions lie in the library's data; later, pointers to them do. */
-static bool forget_us_in(const struct cg_module *jvm)
+/* The JVM then saves what we had displaced. */
+EXPORTED void JVM_begin_signal_setting(void)
 {
-    bool was_found = false;
-    ElfW(Phdr) segment;
-    for (unsigned index = 0; cg_next_segment(jvm, PT_LOAD, &index, &segment);) {
-        if (!(segment.p_flags & PF_W) || segment.p_memsz > MAX_SEARCHED_BYTES)
-            continue;
-        uintptr_t start = (jvm->bias + segment.p_vaddr + segment.p_filesz) & -sizeof start;
-        for (uintptr_t at = start; at < jvm->bias + segment.p_vaddr + segment.p_memsz;
-             at += sizeof at)
-            was_found |= forget_if_ours(at) || forget_if_ours(cg_word_at(at));
+    for (int number = 1; number <= CG_LAST_SIGNAL; number++) {
+        const struct cg_arming *arming;
+        if (cg_is_among(number, CG_CRASH_SIGNALS) && cg_is_wanted(number) && !is_chained[number] &&
+            cg_real_sigaction(number, NULL, &chained[number]) == 0 &&
+            (arming = cg_arming_of(&chained[number])))
+            is_chained[number] = cg_real_sigaction(number, &arming->displaced, NULL) == 0;
     }
-    return was_found;
+}
+
+/* Take back those that it has left alone. */
+EXPORTED void JVM_end_signal_setting(void)
+{
+    for (int number = 1; number <= CG_LAST_SIGNAL; number++) {
+        struct sigaction now;
+        if (is_chained[number] && cg_real_sigaction(number, NULL, &now) == 0 &&
+            now.sa_handler == cg_arming_of(&chained[number])->displaced.sa_handler)
+            is_chained[number] = cg_real_sigaction(number, &chained[number], NULL) < 0;
+    }
+}
+
+/* Asked at each fault that is not the JVM's own. With no answer, it goes by what it saved. */
+EXPORTED struct sigaction *JVM_get_signal_action(int number)
+{
+    return cg_is_among(number, CG_CRASH_SIGNALS) && is_chained[number] ? &chained[number] : NULL;
 }
 
 bool cg_leave_fault_to_jvm(int number)
 {
-    static char path[PATH_MAX];
-    struct sigaction front;
-    if (cg_real_sigaction(number, NULL, &front) < 0 || cg_arming_of(&front))
-        return false;
-    cg_unwind_afresh();
-    const struct cg_module *owner = cg_module_with_code((uintptr_t)front.sa_sigaction);
-    return owner && cg_read_string(path, sizeof path, owner->name) && strstr(path, "/libjvm.so") &&
-           forget_us_in(owner);
+    return atomic_exchange(&is_chained[number], false);
 }

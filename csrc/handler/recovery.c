@@ -6,11 +6,11 @@
 #include <unistd.h>
 
 #include "handler/handler.h"
-#include "handler/turn.h"
 #include "hooks/got.h"
-#include "report/helper.h"
-#include "report/report.h"
-#include "unwind/modules.h"
+#include "incident/helper.h"
+#include "incident/turn.h"
+#include "python/objects.h"
+#include "target/modules.h"
 #include "unwind/unwind.h"
 
 #define LONGEST_LOOK CG_SECOND
@@ -20,8 +20,6 @@ static const char *const WAYS_TO_RECOVER[] = {
     "longjmp",  "setcontext", "swapcontext", "__cxa_throw", "pthread_exit",
     "mprotect", "mmap",       "mremap",      "truncate",    "fallocate",
 };
-
-static struct cg_arming *examined; /* It belongs to the thread whose turn it is. */
 
 static void exit_after_report(int status)
 {
@@ -96,8 +94,10 @@ static int read_imports(void)
 }
 
 /* In a helper, which damaged tables can only kill. The interpreter's own handlers cure nothing. */
-static void examine(void)
+static void examine(const struct cg_registers *caller, void *data)
 {
+    struct cg_arming *examined = data;
+    (void)caller;
     int has_way = false;
     cg_unwind_afresh();
     library = cg_module_with_code((uintptr_t)examined->displaced.sa_handler);
@@ -111,15 +111,7 @@ static void examine(void)
 
 bool cg_may_recover(struct cg_arming *arming)
 {
-    if (arming->outlook == CG_NOT_EXAMINED) {
-        struct cg_entry entry = cg_enter();
-        enum cg_turn turn = cg_take_turn(0, 0);
-        if (turn != CG_TURN_MISSED) {
-            examined = arming;
-            cg_call_on_spare_stack(examine);
-            cg_end_turn(turn == CG_TURN_RESUMED ? CG_FOR_NEXT_HANDLER : 0);
-        }
-        cg_leave(&entry);
-    }
+    if (arming->outlook == CG_NOT_EXAMINED)
+        cg_do_in_turn(examine, arming);
     return arming->outlook == CG_MAY_RECOVER;
 }

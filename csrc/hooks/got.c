@@ -1,10 +1,10 @@
-#include "python/layout.h"
+#include "hooks/got.h"
 
+#include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
 #include "arch/arch.h"
-#include "hooks/got.h"
 
 #if UINTPTR_MAX == UINT64_MAX
 #define SYMBOL_OF ELF64_R_SYM
@@ -22,14 +22,10 @@ struct image {
 };
 
 struct hook {
+    uintptr_t code;
     const char *name;
     void *replacement;
 };
-
-uintptr_t cg_interpreter_code(void)
-{
-    return (uintptr_t)PyInterpreterState_Head;
-}
 
 /* glibc adds the bias to these entries; musl does not. */
 static uintptr_t table(const struct image *image, unsigned tag)
@@ -49,6 +45,7 @@ static void overwrite(const struct image *image, uintptr_t slot, void *replaceme
         mprotect((void *)page, page_size, PROT_READ);
 }
 
+/* System V gABI, "Dynamic Linking": each GOT slot has a JUMP_SLOT or GLOB_DAT relocation. */
 static void visit_table(const struct image *image, unsigned tag, unsigned size_tag, size_t stride)
 {
     const ElfW(Sym) *symbols = (const void *)table(image, DT_SYMTAB);
@@ -95,13 +92,14 @@ static void *replace_if_named(const char *name, void *data)
     return strcmp(name, hook->name) == 0 ? hook->replacement : NULL;
 }
 
-static int hook_if_interpreter(struct dl_phdr_info *module, size_t size, void *hook)
+static int hook_if_it_holds_code(struct dl_phdr_info *module, size_t size, void *data)
 {
+    struct hook *hook = data;
     (void)size;
     for (unsigned index = 0; index < module->dlpi_phnum; index++) {
         const ElfW(Phdr) *segment = &module->dlpi_phdr[index];
         if (segment->p_type == PT_LOAD &&
-            cg_interpreter_code() - (module->dlpi_addr + segment->p_vaddr) < segment->p_memsz) {
+            hook->code - (module->dlpi_addr + segment->p_vaddr) < segment->p_memsz) {
             cg_visit_imports(module->dlpi_addr, module->dlpi_phdr, module->dlpi_phnum,
                              replace_if_named, hook);
             return 1;
@@ -110,7 +108,7 @@ static int hook_if_interpreter(struct dl_phdr_info *module, size_t size, void *h
     return 0;
 }
 
-void cg_hook_interpreter(const char *name, void *replacement)
+void cg_hook_import(uintptr_t code, const char *name, void *replacement)
 {
-    dl_iterate_phdr(hook_if_interpreter, &(struct hook){name, replacement});
+    dl_iterate_phdr(hook_if_it_holds_code, &(struct hook){code, name, replacement});
 }

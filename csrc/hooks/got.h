@@ -4,11 +4,8 @@
 #include <link.h>
 #include <stdint.h>
 
-/* An address in the interpreter's code. */
-uintptr_t cg_interpreter_code(void);
-
-/* Takes the loader's lock. */
-void cg_hook_interpreter(const char *name, void *replacement);
+/* In the library that holds this code. Takes the loader's lock. */
+void cg_hook_import(uintptr_t code, const char *name, void *replacement);
 
 /* Returns what the import's slot is to hold from now on, or a null pointer to leave it. */
 typedef void *cg_import_visitor(const char *name, void *data);

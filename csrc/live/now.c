@@ -2,13 +2,12 @@
 
 #include <unistd.h>
 
-#include "handler/turn.h"
-#include "install.h"
+#include "incident/helper.h"
+#include "incident/settings.h"
+#include "incident/turn.h"
 #include "record/file.h"
-#include "report/helper.h"
 #include "report/report.h"
-#include "settings.h"
-#include "support/safe_read.h"
+#include "target/safe_read.h"
 
 /* A copy that nobody waits for, and whose child it is: a fork inherits these, but not that. */
 static _Atomic pid_t unawaited, its_parent;
@@ -59,7 +58,6 @@ static enum cg_stored report(const struct cg_incident *incident, uintptr_t conte
 
 enum cg_stored cg_report_now(enum cg_kind kind, const char *details, char *stem)
 {
-    cg_prepare();
     return report(&(struct cg_incident){.kind = kind, .details = details}, 0, CG_MAY_END, stem);
 }
 

@@ -5,8 +5,6 @@
 #include <unistd.h>
 
 #include "crashguard.h"
-#include "handler/alt_stacks.h"
-#include "install.h"
 #include "python/activity.h"
 #include "support/system.h"
 
@@ -32,11 +30,10 @@ static uint64_t progress(struct cg_watchdog *dog)
 /* A short loop has few states, so a handful of looks may all find it in the same one. */
 static bool stirs_on_a_closer_look(uint64_t last)
 {
-    atomic_int never = 0;
     for (int64_t end = cg_now() + CLOSER_LOOK; cg_now() < end;) {
         if (cg_activity() != last)
             return true;
-        cg_wait(&never, 0, cg_now() + CG_MILLISECOND / 4);
+        cg_sleep(CG_MILLISECOND / 4);
     }
     return false;
 }
@@ -80,7 +77,6 @@ struct cg_watchdog *cg_watchdog_start(double seconds, bool on_python_stall, cons
     dog->on_python_stall = on_python_stall;
     dog->process = getpid();
     strcpy(dog->details, details);
-    cg_prepare();
     if (on_python_stall)
         cg_watch_activity();
     pthread_t thread;

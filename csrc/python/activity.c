@@ -4,9 +4,10 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
-#include "capture/threads.h"
 #include "hooks/got.h"
+#include "incident/roll_call.h"
 #include "python/activity.h"
+#include "python/objects.h"
 #include "support/system.h"
 
 /* A loop around one long call is always at the same instruction, but its variables change. */
@@ -33,9 +34,9 @@ static int count_sleep(clockid_t clock, int flags, const struct timespec *end,
 void cg_watch_activity(void)
 {
 #ifdef Py_GIL_DISABLED
-    cg_hook_interpreter("clock_nanosleep", count_sleep);
+    cg_hook_import(cg_interpreter_code(), "clock_nanosleep", count_sleep);
 #endif
-    cg_hook_interpreter("pthread_cond_signal", count_handover);
+    cg_hook_import(cg_interpreter_code(), "pthread_cond_signal", count_handover);
 }
 
 /* The owner may free the memory at any moment, so the kernel does the copying. */

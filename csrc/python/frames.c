@@ -2,14 +2,14 @@
 
 #include <pthread.h>
 
-#include "capture/threads.h"
-#include "incident.h"
+#include "incident/incident.h"
+#include "incident/roll_call.h"
 #include "python/frames.h"
 #include "python/objects.h"
 #include "python/places.h"
 #include "record/record.h"
-#include "support/safe_read.h"
 #include "support/system.h"
+#include "target/safe_read.h"
 
 enum { MAX_INTERPRETERS = 1024 };
 

@@ -1,7 +1,7 @@
 /* The Python frames of every thread, read with no call that needs the GIL. */
 #pragma once
 
-#include "capture/frame_list.h"
+#include "record/frame_list.h"
 
 extern struct cg_frame_list cg_own_python_frames;
 

@@ -1,6 +1,5 @@
 #include "python/object_layout.h"
 
-#include "hooks/got.h"
 #include "python/objects.h"
 #include "record/record.h"
 
@@ -15,7 +14,7 @@
         bits;                                                                                      \
     })
 
-/* crashguard/collect/objects reads these by name. Most are offsets, named STRUCTURE_FIELD. */
+/* crashguard/target/objects reads these by name. Most are offsets, named STRUCTURE_FIELD. */
 #define VALUES(X)                                                                                  \
     X(finalizing, cg_is_finalizing())                                                              \
     X(interpreter_code, cg_interpreter_code())                                                     \
@@ -81,6 +80,11 @@
 
 #define NAME(name, value) #name " "
 #define VALUE(name, value) (value),
+
+uintptr_t cg_interpreter_code(void)
+{
+    return (uintptr_t)PyInterpreterState_Head;
+}
 
 void cg_record_interpreter(void)
 {

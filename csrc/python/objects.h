@@ -2,4 +2,9 @@
  */
 #pragma once
 
+#include <stdint.h>
+
 void cg_record_interpreter(void);
+
+/* An address in the interpreter's code. */
+uintptr_t cg_interpreter_code(void);

@@ -2,7 +2,7 @@
 
 #include "python/places.h"
 #include "support/text.h"
-#include "unwind/cursor.h"
+#include "target/cursor.h"
 
 enum { MAX_NAME = 512, MAX_FILE = 4096, MAX_TABLE_BYTES = 16 << 20 };
 

@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "incident.h"
+#include "incident/incident.h"
+#include "incident/settings.h"
 #include "record/record.h"
-#include "settings.h"
 #include "support/directory.h"
 #include "support/system.h"
 #include "support/text.h"

@@ -4,17 +4,17 @@
 #include <unistd.h>
 
 #include "capture/stacks.h"
-#include "hooks/got.h"
-#include "incident.h"
+#include "incident/incident.h"
+#include "incident/settings.h"
 #include "python/frames.h"
+#include "python/objects.h"
 #include "python/places.h"
 #include "record/file.h"
 #include "report/storer.h"
-#include "settings.h"
-#include "support/safe_read.h"
 #include "support/system.h"
 #include "support/text.h"
-#include "unwind/modules.h"
+#include "target/modules.h"
+#include "target/safe_read.h"
 
 enum { MAX_LINES = 48, MAX_NATIVE_LINES = 24, UNFOLDED_FRAMES = 4 };
 

@@ -1,19 +1,18 @@
 #include "report/report.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "capture/capture.h"
 #include "capture/steps.h"
-#include "capture/threads.h"
+#include "incident/helper.h"
+#include "incident/roll_call.h"
+#include "incident/settings.h"
 #include "record/record.h"
 #include "report/bare_frames.h"
-#include "report/helper.h"
 #include "report/reporter.h"
 #include "report/storer.h"
-#include "settings.h"
 #include "support/system.h"
 #include "support/text.h"
 #include "unwind/unwind.h"
@@ -24,30 +23,8 @@
 /* Past this, the copying of page tables would pause the program for longer than the report does. */
 enum { MOST_COPIED_KIB = 8 << 20 };
 
-struct cg_incident cg_incident;
-
-static _Alignas(16) char spare_stack[128 << 10];
 static const char *why_bare;
 static bool has_printed;
-
-struct cg_entry cg_enter(void)
-{
-    struct cg_entry entry = {.error_number = errno, .signal_mask = cg_set_signal_mask(-1)};
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &entry.cancel_state);
-    return entry;
-}
-
-void cg_leave(const struct cg_entry *entry)
-{
-    pthread_setcancelstate(entry->cancel_state, NULL);
-    cg_set_signal_mask(entry->signal_mask);
-    errno = entry->error_number;
-}
-
-void cg_call_on_spare_stack(void (*work)(void))
-{
-    cg_arch_call_on_stack(work, spare_stack + sizeof spare_stack);
-}
 
 /* /proc may belong to another pid namespace than ours, so ask it for our number. */
 static void identify_process(void)

@@ -6,11 +6,11 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "incident/helper.h"
+#include "incident/settings.h"
 #include "record/file.h"
 #include "record/record.h"
-#include "report/helper.h"
 #include "report/queue.h"
-#include "settings.h"
 #include "support/system.h"
 #include "support/text.h"
 

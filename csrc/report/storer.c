@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
+#include "incident/helper.h"
 #include "record/file.h"
-#include "report/helper.h"
 #include "support/system.h"
 
 enum { UNDECIDED, KEEP, REMOVE };

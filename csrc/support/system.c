@@ -11,6 +11,7 @@
 /* From linux/futex.h, which musl's tool chains often lack. */
 enum { FUTEX_WAIT_PRIVATE = 128, FUTEX_WAKE_PRIVATE = 129 };
 
+cg_thread_creator *cg_real_pthread_create = pthread_create;
 int (*cg_real_sigaction)(int, const struct sigaction *, struct sigaction *) = sigaction;
 
 int64_t cg_clock(clockid_t clock)

@@ -1,6 +1,7 @@
 /* Thin, signal-safe access to clocks, futexes and signal masks. */
 #pragma once
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -39,6 +40,10 @@ void cg_delete_timer(int timer);
 /* Returns the old mask. It goes straight to the kernel, past the shim's filter. */
 uint64_t cg_set_signal_mask(uint64_t blocked);
 
-/* The C library's sigaction, even when the shim has taken that name. */
+typedef int cg_thread_creator(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+
+/* The C library's, even when the shim has taken their names. */
+extern cg_thread_creator *cg_real_pthread_create;
 extern int (*cg_real_sigaction)(int, const struct sigaction *, struct sigaction *);
+
 void cg_set_disposition(int number, void (*disposition)(int));

@@ -1,16 +1,17 @@
-/* The format is that of the Linux Standard Base, "Exception Frames". */
+/* LSB Core 5.0: section 10.6.1 has the CIE and the FDE, 10.6.2 .eh_frame_hdr, and 10.5.1 the
+ * DW_EH_PE encodings of pointers. */
 #include "unwind/eh_frame.h"
 
 enum {
     FORMAT_BITS = 0x0f,
-    RELATIVE_TO_FIELD = 0x10,
+    DW_EH_PE_pcrel = 0x10,
     BASE_BITS = 0x70,
-    TABLE_ENCODING = 0x3b, /* Signed 32 bits from the header's start: all that linkers write. */
+    TABLE_ENCODING = 0x3b, /* DW_EH_PE_datarel | DW_EH_PE_sdata4: all that linkers write. */
 };
 
 static uintptr_t take_pointer(struct cg_cursor *cursor, uint8_t encoding)
 {
-    uintptr_t base = (encoding & BASE_BITS) == RELATIVE_TO_FIELD ? cursor->at : 0;
+    uintptr_t base = (encoding & BASE_BITS) == DW_EH_PE_pcrel ? cursor->at : 0;
     bool is_signed = encoding & 8;
     unsigned format = encoding & 7;
     if (format == 1)
@@ -33,8 +34,7 @@ static struct cg_cursor open_entry(uintptr_t address)
     return cursor;
 }
 
-static bool read_common_entry(uintptr_t address, struct cg_frame_description *description,
-                              bool *has_extras)
+static bool read_cie(uintptr_t address, struct cg_fde *fde, bool *has_augmentation_data)
 {
     char augmentation[8];
     struct cg_cursor cursor = open_entry(address);
@@ -42,29 +42,29 @@ static bool read_common_entry(uintptr_t address, struct cg_frame_description *de
         return false;
     uint64_t version = cg_take(&cursor, 1);
     cursor.at += cg_read_string(augmentation, sizeof augmentation, cursor.at) + 1;
-    description->code_alignment = cg_take_uleb(&cursor);
-    description->data_alignment = cg_take_sleb(&cursor);
-    description->return_column = version == 1 ? cg_take(&cursor, 1) : cg_take_uleb(&cursor);
-    description->pointer_encoding = 0;
-    *has_extras = augmentation[0] == 'z';
-    if (*has_extras) {
+    fde->code_alignment = cg_take_uleb(&cursor);
+    fde->data_alignment = cg_take_sleb(&cursor);
+    fde->return_column = version == 1 ? cg_take(&cursor, 1) : cg_take_uleb(&cursor);
+    fde->pointer_encoding = 0;
+    *has_augmentation_data = augmentation[0] == 'z';
+    if (*has_augmentation_data) {
         uint64_t size = cg_take_uleb(&cursor);
-        struct cg_cursor extras = cursor;
+        struct cg_cursor data = cursor;
         cursor.at += size;
         for (const char *letter = augmentation + 1; *letter; letter++) {
             if (*letter == 'R')
-                description->pointer_encoding = cg_take(&extras, 1);
+                fde->pointer_encoding = cg_take(&data, 1);
             else if (*letter == 'L')
-                cg_take(&extras, 1);
+                cg_take(&data, 1);
             else if (*letter == 'P')
-                take_pointer(&extras, cg_take(&extras, 1));
+                take_pointer(&data, cg_take(&data, 1));
         }
     }
-    description->common_program = cursor;
-    return !cursor.failed && (*has_extras || !augmentation[0]);
+    fde->initial_instructions = cursor;
+    return !cursor.failed && (*has_augmentation_data || !augmentation[0]);
 }
 
-/* The entry with the highest start at or below the address, from the sorted table. */
+/* The FDE with the highest start at or below the address, from .eh_frame_hdr's search table. */
 static uintptr_t search_table(uintptr_t header, size_t size, uintptr_t address)
 {
     struct cg_cursor cursor = {header, header + size, false};
@@ -77,11 +77,11 @@ static uintptr_t search_table(uintptr_t header, size_t size, uintptr_t address)
     uintptr_t found = 0, low = 0, high = take_pointer(&cursor, count_encoding);
     while (low < high && !cursor.failed) {
         uintptr_t middle = low + (high - low) / 2;
-        int32_t start_and_entry[2];
-        if (!CG_READ(start_and_entry, cursor.at + middle * sizeof start_and_entry))
+        int32_t start_and_fde[2];
+        if (!CG_READ(start_and_fde, cursor.at + middle * sizeof start_and_fde))
             return 0;
-        if (header + start_and_entry[0] <= address) {
-            found = header + start_and_entry[1];
+        if (header + start_and_fde[0] <= address) {
+            found = header + start_and_fde[1];
             low = middle + 1;
         } else {
             high = middle;
@@ -90,23 +90,22 @@ static uintptr_t search_table(uintptr_t header, size_t size, uintptr_t address)
     return found;
 }
 
-bool cg_find_frame_description(const struct cg_module *module, uintptr_t address,
-                               struct cg_frame_description *description)
+bool cg_find_fde(const struct cg_module *module, uintptr_t address, struct cg_fde *fde)
 {
     ElfW(Phdr) segment;
     unsigned index = 0;
-    bool has_extras;
+    bool has_augmentation_data;
     if (!cg_next_segment(module, PT_GNU_EH_FRAME, &index, &segment))
         return false;
     struct cg_cursor cursor =
         open_entry(search_table(module->bias + segment.p_vaddr, segment.p_memsz, address));
     uintptr_t field = cursor.at;
-    if (!read_common_entry(field - cg_take(&cursor, 4), description, &has_extras))
+    if (!read_cie(field - cg_take(&cursor, 4), fde, &has_augmentation_data))
         return false;
-    description->function = take_pointer(&cursor, description->pointer_encoding);
-    uintptr_t size = take_pointer(&cursor, description->pointer_encoding & FORMAT_BITS);
-    uint64_t skipped = has_extras ? cg_take_uleb(&cursor) : 0;
+    fde->function = take_pointer(&cursor, fde->pointer_encoding);
+    uintptr_t size = take_pointer(&cursor, fde->pointer_encoding & FORMAT_BITS);
+    uint64_t skipped = has_augmentation_data ? cg_take_uleb(&cursor) : 0;
     cursor.at += skipped;
-    description->program = cursor;
-    return !cursor.failed && address - description->function < size;
+    fde->instructions = cursor;
+    return !cursor.failed && address - fde->function < size;
 }

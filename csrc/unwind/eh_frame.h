@@ -1,16 +1,16 @@
-/* Find the entry of .eh_frame that covers an address. */
+/* Find the FDE (frame description entry) of .eh_frame that covers an address. */
 #pragma once
 
-#include "unwind/cursor.h"
-#include "unwind/modules.h"
+#include "target/cursor.h"
+#include "target/modules.h"
 
-struct cg_frame_description {
+/* With what it takes from its CIE (common information entry). */
+struct cg_fde {
     uintptr_t function;
     uint64_t code_alignment, return_column;
     int64_t data_alignment;
     uint8_t pointer_encoding;
-    struct cg_cursor common_program, program;
+    struct cg_cursor initial_instructions, instructions;
 };
 
-bool cg_find_frame_description(const struct cg_module *module, uintptr_t address,
-                               struct cg_frame_description *description);
+bool cg_find_fde(const struct cg_module *module, uintptr_t address, struct cg_fde *fde);

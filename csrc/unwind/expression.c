@@ -1,41 +1,42 @@
 #include "unwind/expression.h"
 
-#include "unwind/cursor.h"
+#include "target/cursor.h"
 
 enum { MAX_DEPTH = 16, MAX_BYTES = 256 };
 
 enum {
-    OP_DEREF = 0x06,
-    OP_CONST1U = 0x08,
-    OP_CONST8S = 0x0f,
-    OP_CONSTU = 0x10,
-    OP_CONSTS = 0x11,
-    OP_DROP = 0x13,
-    OP_AND = 0x1a,
-    OP_MINUS = 0x1c,
-    OP_MUL = 0x1e,
-    OP_PLUS = 0x22,
-    OP_PLUS_UCONST = 0x23,
-    OP_SHL = 0x24,
-    OP_GE = 0x2a,
-    OP_LIT0 = 0x30,
-    OP_LIT31 = 0x4f,
-    OP_BREG0 = 0x70,
-    OP_BREG31 = 0x8f,
+    DW_OP_deref = 0x06,
+    DW_OP_const1u = 0x08,
+    DW_OP_const8s = 0x0f,
+    DW_OP_constu = 0x10,
+    DW_OP_consts = 0x11,
+    DW_OP_drop = 0x13,
+    DW_OP_and = 0x1a,
+    DW_OP_minus = 0x1c,
+    DW_OP_mul = 0x1e,
+    DW_OP_plus = 0x22,
+    DW_OP_plus_uconst = 0x23,
+    DW_OP_shl = 0x24,
+    DW_OP_ge = 0x2a,
+    DW_OP_lit0 = 0x30,
+    DW_OP_lit31 = 0x4f,
+    DW_OP_breg0 = 0x70,
+    DW_OP_breg31 = 0x8f,
 };
 
 static bool take_operand(uint8_t op, struct cg_cursor *code, const struct cg_registers *registers,
                          uintptr_t *operand)
 {
-    if (op >= OP_LIT0 && op <= OP_LIT31) {
-        *operand = op - OP_LIT0;
-    } else if (op >= OP_BREG0 && op <= OP_BREG31 && cg_is_known(registers, op - OP_BREG0)) {
-        *operand = registers->value[op - OP_BREG0] + cg_take_sleb(code);
-    } else if (op >= OP_CONST1U && op <= OP_CONST8S) {
-        size_t size = 1u << (op - OP_CONST1U) / 2;
+    if (op >= DW_OP_lit0 && op <= DW_OP_lit31) {
+        *operand = op - DW_OP_lit0;
+    } else if (op >= DW_OP_breg0 && op <= DW_OP_breg31 &&
+               cg_is_known(registers, op - DW_OP_breg0)) {
+        *operand = registers->value[op - DW_OP_breg0] + cg_take_sleb(code);
+    } else if (op >= DW_OP_const1u && op <= DW_OP_const8s) {
+        size_t size = 1u << (op - DW_OP_const1u) / 2;
         *operand = op & 1 ? (uint64_t)cg_take_signed(code, size) : cg_take(code, size);
-    } else if (op == OP_CONSTU || op == OP_CONSTS) {
-        *operand = cg_take_leb(code, op == OP_CONSTS);
+    } else if (op == DW_OP_constu || op == DW_OP_consts) {
+        *operand = cg_take_leb(code, op == DW_OP_consts);
     } else {
         return false;
     }
@@ -45,26 +46,26 @@ static bool take_operand(uint8_t op, struct cg_cursor *code, const struct cg_reg
 static bool combine(uint8_t op, uintptr_t *left, uintptr_t right)
 {
     switch (op) {
-    case OP_AND:
+    case DW_OP_and:
         *left &= right;
         return true;
-    case OP_MINUS:
+    case DW_OP_minus:
         *left -= right;
         return true;
-    case OP_MUL:
+    case DW_OP_mul:
         *left *= right;
         return true;
-    case OP_PLUS:
+    case DW_OP_plus:
         *left += right;
         return true;
-    case OP_SHL:
+    case DW_OP_shl:
         *left <<= right % (8 * sizeof right);
         return true;
-    case OP_GE:
+    case DW_OP_ge:
         *left = (intptr_t)*left >= (intptr_t)right;
         return true;
     default:
-        return op == OP_DROP;
+        return op == DW_OP_drop;
     }
 }
 
@@ -77,9 +78,9 @@ bool cg_evaluate(uintptr_t block, const struct cg_registers *registers, uintptr_
         return false;
     for (code.end = code.at + size; cg_has_more(&code);) {
         uint8_t op = cg_take(&code, 1);
-        if (op == OP_DEREF)
+        if (op == DW_OP_deref)
             code.failed |= !CG_READ(*top, *top);
-        else if (op == OP_PLUS_UCONST)
+        else if (op == DW_OP_plus_uconst)
             *top += cg_take_uleb(&code);
         else if (top + 1 < stack + MAX_DEPTH && take_operand(op, &code, registers, top + 1))
             top++;

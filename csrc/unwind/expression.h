@@ -1,4 +1,5 @@
-/* DWARF expressions, as far as unwind tables use them: in PLTs, realigned frames and assembly. */
+/* DWARF expressions (DWARF 5, section 2.5), as far as CFI uses them: in PLTs, realigned frames and
+ * assembly. */
 #pragma once
 
 #include "arch/arch.h"

@@ -2,8 +2,8 @@
  * follows a call instruction, and the tables lead on from it through nothing but such addresses. */
 #include "unwind/guess.h"
 
-#include "support/safe_read.h"
-#include "unwind/modules.h"
+#include "target/modules.h"
+#include "target/safe_read.h"
 #include "unwind/tables.h"
 
 enum {

@@ -1,9 +1,9 @@
-/* The call frame instructions of DWARF 5, section 6.4. */
+/* Call frame information (CFI): DWARF 5, section 6.4. The opcodes are in its section 7.24. */
 #include "unwind/tables.h"
 
+#include "arch/row.h"
 #include "unwind/eh_frame.h"
 #include "unwind/expression.h"
-#include "unwind/row.h"
 
 #ifndef CG_CACHED_ROWS
 #define CG_CACHED_ROWS 256
@@ -12,38 +12,38 @@
 enum { MAX_REMEMBERED = 4, CACHED_ROWS = CG_CACHED_ROWS };
 
 enum {
-    CFA_NOP = 0x00,
-    CFA_ADVANCE_LOC1 = 0x02,
-    CFA_ADVANCE_LOC4 = 0x04,
-    CFA_OFFSET_EXTENDED = 0x05,
-    CFA_RESTORE_EXTENDED = 0x06,
-    CFA_UNDEFINED = 0x07,
-    CFA_SAME_VALUE = 0x08,
-    CFA_REGISTER = 0x09,
-    CFA_REMEMBER_STATE = 0x0a,
-    CFA_RESTORE_STATE = 0x0b,
-    CFA_DEF_CFA = 0x0c,
-    CFA_DEF_CFA_REGISTER = 0x0d,
-    CFA_DEF_CFA_OFFSET = 0x0e,
-    CFA_DEF_CFA_EXPRESSION = 0x0f,
-    CFA_EXPRESSION = 0x10,
-    CFA_OFFSET_EXTENDED_SF = 0x11,
-    CFA_DEF_CFA_SF = 0x12,
-    CFA_DEF_CFA_OFFSET_SF = 0x13,
-    CFA_VAL_OFFSET = 0x14,
-    CFA_VAL_OFFSET_SF = 0x15,
-    CFA_VAL_EXPRESSION = 0x16,
-    CFA_NEGATE_RA_STATE_WITH_PC = 0x2c,
-    CFA_NEGATE_RA_STATE = 0x2d,
-    CFA_GNU_ARGS_SIZE = 0x2e,
+    DW_CFA_nop = 0x00,
+    DW_CFA_advance_loc1 = 0x02,
+    DW_CFA_advance_loc4 = 0x04,
+    DW_CFA_offset_extended = 0x05,
+    DW_CFA_restore_extended = 0x06,
+    DW_CFA_undefined = 0x07,
+    DW_CFA_same_value = 0x08,
+    DW_CFA_register = 0x09,
+    DW_CFA_remember_state = 0x0a,
+    DW_CFA_restore_state = 0x0b,
+    DW_CFA_def_cfa = 0x0c,
+    DW_CFA_def_cfa_register = 0x0d,
+    DW_CFA_def_cfa_offset = 0x0e,
+    DW_CFA_def_cfa_expression = 0x0f,
+    DW_CFA_expression = 0x10,
+    DW_CFA_offset_extended_sf = 0x11,
+    DW_CFA_def_cfa_sf = 0x12,
+    DW_CFA_def_cfa_offset_sf = 0x13,
+    DW_CFA_val_offset = 0x14,
+    DW_CFA_val_offset_sf = 0x15,
+    DW_CFA_val_expression = 0x16,
+    DW_CFA_AARCH64_negate_ra_state_with_pc = 0x2c,
+    DW_CFA_AARCH64_negate_ra_state = 0x2d,
+    DW_CFA_GNU_args_size = 0x2e,
     /* These three carry an operand in their low six bits. */
-    CFA_ADVANCE_LOC = 0x40,
-    CFA_OFFSET = 0x80,
-    CFA_RESTORE = 0xc0,
+    DW_CFA_advance_loc = 0x40,
+    DW_CFA_offset = 0x80,
+    DW_CFA_restore = 0xc0,
 };
 
 struct machine {
-    const struct cg_frame_description *description;
+    const struct cg_fde *fde;
     struct cg_cursor code;
     struct cg_row row, initial, remembered[MAX_REMEMBERED];
     unsigned depth;
@@ -68,7 +68,7 @@ static void set_rule(struct machine *machine, uint64_t number, enum cg_rule rule
 
 static intptr_t take_offset(struct machine *machine, bool is_signed)
 {
-    return cg_take_leb(&machine->code, is_signed) * machine->description->data_alignment;
+    return cg_take_leb(&machine->code, is_signed) * machine->fde->data_alignment;
 }
 
 static uintptr_t take_block(struct cg_cursor *code)
@@ -83,31 +83,31 @@ static uintptr_t take_block(struct cg_cursor *code)
 static bool run_register_instruction(struct machine *machine, uint8_t op, uint64_t number)
 {
     struct cg_cursor *code = &machine->code;
-    bool is_signed = op == CFA_OFFSET_EXTENDED_SF || op == CFA_VAL_OFFSET_SF;
+    bool is_signed = op == DW_CFA_offset_extended_sf || op == DW_CFA_val_offset_sf;
     switch (op) {
-    case CFA_OFFSET_EXTENDED:
-    case CFA_OFFSET_EXTENDED_SF:
+    case DW_CFA_offset_extended:
+    case DW_CFA_offset_extended_sf:
         set_rule(machine, number, CG_AT_OFFSET, take_offset(machine, is_signed));
         return true;
-    case CFA_VAL_OFFSET:
-    case CFA_VAL_OFFSET_SF:
+    case DW_CFA_val_offset:
+    case DW_CFA_val_offset_sf:
         set_rule(machine, number, CG_IS_OFFSET, take_offset(machine, is_signed));
         return true;
-    case CFA_RESTORE_EXTENDED:
+    case DW_CFA_restore_extended:
         if (number < CG_REGISTER_COUNT)
             set_rule(machine, number, machine->initial.rules[number],
                      machine->initial.operands[number]);
         return true;
-    case CFA_UNDEFINED:
-    case CFA_SAME_VALUE:
-        set_rule(machine, number, op == CFA_UNDEFINED ? CG_UNDEFINED : CG_UNCHANGED, 0);
+    case DW_CFA_undefined:
+    case DW_CFA_same_value:
+        set_rule(machine, number, op == DW_CFA_undefined ? CG_UNDEFINED : CG_UNCHANGED, 0);
         return true;
-    case CFA_REGISTER:
+    case DW_CFA_register:
         set_rule(machine, number, CG_IN_REGISTER, cg_take_uleb(code));
         return true;
-    case CFA_EXPRESSION:
-    case CFA_VAL_EXPRESSION:
-        set_rule(machine, number, op == CFA_EXPRESSION ? CG_AT_EXPRESSION : CG_IS_EXPRESSION,
+    case DW_CFA_expression:
+    case DW_CFA_val_expression:
+        set_rule(machine, number, op == DW_CFA_expression ? CG_AT_EXPRESSION : CG_IS_EXPRESSION,
                  take_block(code));
         return true;
     default:
@@ -119,39 +119,40 @@ static bool run_instruction(struct machine *machine, uint8_t op)
 {
     struct cg_cursor *code = &machine->code;
     struct cg_row *row = &machine->row;
-    if (op >= CFA_OFFSET)
+    if (op >= DW_CFA_offset)
         return run_register_instruction(
-            machine, op >= CFA_RESTORE ? CFA_RESTORE_EXTENDED : CFA_OFFSET_EXTENDED, op & 0x3f);
-    if (op == CFA_DEF_CFA || op == CFA_DEF_CFA_SF || op == CFA_DEF_CFA_REGISTER) {
+            machine, op >= DW_CFA_restore ? DW_CFA_restore_extended : DW_CFA_offset_extended,
+            op & 0x3f);
+    if (op == DW_CFA_def_cfa || op == DW_CFA_def_cfa_sf || op == DW_CFA_def_cfa_register) {
         row->cfa_register = cg_take_uleb(code);
         row->cfa_expression = 0;
     }
     switch (op) {
-    case CFA_NOP:
-    case CFA_DEF_CFA_REGISTER:
-    case CFA_NEGATE_RA_STATE_WITH_PC:
-    case CFA_NEGATE_RA_STATE: /* Signatures are stripped from every return address. */
+    case DW_CFA_nop:
+    case DW_CFA_def_cfa_register:
+    case DW_CFA_AARCH64_negate_ra_state_with_pc:
+    case DW_CFA_AARCH64_negate_ra_state: /* The PAC is stripped from every return address. */
         return true;
-    case CFA_GNU_ARGS_SIZE:
+    case DW_CFA_GNU_args_size:
         cg_take_uleb(code);
         return true;
-    case CFA_DEF_CFA:
-    case CFA_DEF_CFA_OFFSET:
+    case DW_CFA_def_cfa:
+    case DW_CFA_def_cfa_offset:
         row->cfa_offset = cg_take_uleb(code);
         return true;
-    case CFA_DEF_CFA_SF:
-    case CFA_DEF_CFA_OFFSET_SF:
+    case DW_CFA_def_cfa_sf:
+    case DW_CFA_def_cfa_offset_sf:
         row->cfa_offset = take_offset(machine, true);
         return true;
-    case CFA_DEF_CFA_EXPRESSION:
+    case DW_CFA_def_cfa_expression:
         row->cfa_expression = take_block(code);
         return true;
-    case CFA_REMEMBER_STATE:
+    case DW_CFA_remember_state:
         if (machine->depth == MAX_REMEMBERED)
             return false;
         machine->remembered[machine->depth++] = *row;
         return true;
-    case CFA_RESTORE_STATE:
+    case DW_CFA_restore_state:
         if (machine->depth == 0)
             return false;
         *row = machine->remembered[--machine->depth];
@@ -163,14 +164,14 @@ static bool run_instruction(struct machine *machine, uint8_t op)
 
 static bool run_program(struct machine *machine, struct cg_cursor program, uintptr_t address)
 {
-    uintptr_t location = machine->description->function;
-    uint64_t unit = machine->description->code_alignment;
+    uintptr_t location = machine->fde->function;
+    uint64_t unit = machine->fde->code_alignment;
     for (machine->code = program; cg_has_more(&machine->code) && location <= address;) {
         uint8_t op = cg_take(&machine->code, 1);
-        if (op >= CFA_ADVANCE_LOC && op < CFA_OFFSET)
+        if (op >= DW_CFA_advance_loc && op < DW_CFA_offset)
             location += (op & 0x3f) * unit;
-        else if (op >= CFA_ADVANCE_LOC1 && op <= CFA_ADVANCE_LOC4)
-            location += cg_take(&machine->code, 1u << (op - CFA_ADVANCE_LOC1)) * unit;
+        else if (op >= DW_CFA_advance_loc1 && op <= DW_CFA_advance_loc4)
+            location += cg_take(&machine->code, 1u << (op - DW_CFA_advance_loc1)) * unit;
         else if (!run_instruction(machine, op))
             return false;
     }
@@ -179,19 +180,18 @@ static bool run_program(struct machine *machine, struct cg_cursor program, uintp
 
 static bool compute_row(uintptr_t address, struct cg_row *row)
 {
-    struct cg_frame_description description;
-    struct machine machine = {.description = &description};
+    struct cg_fde fde;
+    struct machine machine = {.fde = &fde};
     const struct cg_module *module = cg_module_with_code(address);
-    if (!module || !cg_find_frame_description(module, address, &description) ||
-        description.return_column >= CG_REGISTER_COUNT ||
-        !run_program(&machine, description.common_program, address))
+    if (!module || !cg_find_fde(module, address, &fde) || fde.return_column >= CG_REGISTER_COUNT ||
+        !run_program(&machine, fde.initial_instructions, address))
         return false;
     machine.initial = machine.row;
-    if (!run_program(&machine, description.program, address))
+    if (!run_program(&machine, fde.instructions, address))
         return false;
     *row = machine.row;
-    row->function = description.function;
-    row->return_column = description.return_column;
+    row->function = fde.function;
+    row->return_column = fde.return_column;
     return true;
 }
 

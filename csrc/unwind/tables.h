@@ -1,4 +1,4 @@
-/* Unwind one frame by its library's tables.
+/* Unwind one frame by its library's CFI, or on 32-bit ARM by its EHABI tables.
  *
  * libgcc's unwinder is not used: it starts only from the calling thread, follows pointers
  * unchecked, aborts on bad data, and takes the loader's lock on musl and on glibc before 2.35. */

@@ -1,8 +1,8 @@
 #include "unwind/unwind.h"
 
-#include "support/safe_read.h"
+#include "target/modules.h"
+#include "target/safe_read.h"
 #include "unwind/guess.h"
-#include "unwind/modules.h"
 #include "unwind/tables.h"
 
 void cg_unwind_afresh(void)

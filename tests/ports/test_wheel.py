@@ -18,7 +18,7 @@ FOLDERS = {"installed": Path(crashguard.__file__).parent} | {
 
 
 @pytest.mark.parametrize("name", FOLDERS)
-def test_the_extension_exports_only_its_init_function(name):
+def test_the_extension_exports_only_its_init_functions_and_the_jvms_hooks(name):
     modules = list(FOLDERS[name].glob("_crashguard_native.*.so"))
     assert modules
     for module in modules:
@@ -29,7 +29,10 @@ def test_the_extension_exports_only_its_init_function(name):
                 for s in symbols
                 if s["st_shndx"] != "SHN_UNDEF" and s["st_info"]["bind"] != "STB_LOCAL"
             ]
-        assert exported == ["PyInit__crashguard_native"]
+        assert set(exported) == {
+            *("PyInit__crashguard_native", "PyInit__crashguard_bindings"),
+            *("JVM_begin_signal_setting", "JVM_end_signal_setting", "JVM_get_signal_action"),
+        }
 
 
 @pytest.mark.parametrize("name", FOLDERS)

@@ -40,8 +40,33 @@ def test_installing_imports_and_starts_next_to_nothing(python):
         print(*(name for name in set(sys.modules) - before if "crashguard" not in name))
     """)
     assert outcome.returncode == 0, outcome.stderr
-    assert set(outcome.stdout.split()) <= {"_cffi_backend", "atexit", "time"}
+    assert set(outcome.stdout.split()) <= {"atexit", "time"}
     assert not outcome.folder.exists()
+
+
+@pytest.mark.parametrize("first", ["pass", "crashguard.annotate('job', 7)"])
+def test_a_package_gets_the_cffi_back_end_that_it_brings(python, tmp_path, first):
+    (tmp_path / "bundled").mkdir()
+    (tmp_path / "bundled/_cffi_backend.py").write_text("__version__ = '1.14.6'")
+    outcome = python(f"""
+        import crashguard, os, sys
+        crashguard.install()
+        {first}
+        sys.path.insert(0, "bundled")
+        import _cffi_backend
+        crashguard.breadcrumb("imported")
+        print(_cffi_backend.__version__, crashguard.status()["reason"], flush=True)
+        os.abort()
+    """)
+    assert outcome.stdout.startswith("1.14.6 cffi does not load" if first == "pass" else "1.14.6 None")
+    assert outcome.report["annotations"] == ({} if first == "pass" else {"job": "7"})
+
+
+def test_cffi_works_for_the_program_after_we_have_used_it(python):
+    script = (
+        "import crashguard; crashguard.annotate('job', 7); import cffi; print(cffi.FFI().new('int *', 7)[0])"
+    )
+    assert python(script).stdout == "7\n"
 
 
 def test_an_option_keeps_its_setting_else_takes_its_variable(program, tmp_path):

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "preload/guard/stacks.h"
-#include "support/safe_read.h"
+#include "target/safe_read.h"
 
 /* Not 0, which is the commonest stray byte. Eight of them are no valid pointer. */
 enum { PADDING = 0xd7 };

@@ -8,9 +8,9 @@
 
 #include "preload/guard/blocks.h"
 #include "preload/guard/ending.h"
-#include "support/safe_read.h"
 #include "support/text.h"
-#include "unwind/modules.h"
+#include "target/modules.h"
+#include "target/safe_read.h"
 
 static _Atomic pid_t owner; /* A child of vfork shares this memory, and must leave it alone. */
 bool cg_was_imported;

@@ -4,8 +4,8 @@
 
 #include "preload/guard/places.h"
 #include "preload/guard/python.h"
-#include "support/safe_read.h"
-#include "unwind/modules.h"
+#include "target/modules.h"
+#include "target/safe_read.h"
 
 enum { MAX_WALKED = 64, MOST_WAITS = 1000, WAIT_MICROSECONDS = 1000 };
 

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "preload/guard/python.h"
-#include "support/safe_read.h"
-#include "unwind/modules.h"
+#include "target/modules.h"
+#include "target/safe_read.h"
 #include "unwind/unwind.h"
 
 /* Past the innermost Python frame, native frames are mostly the interpreter's. */

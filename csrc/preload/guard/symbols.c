@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 #include "preload/guard/slots.h"
-#include "unwind/modules.h"
+#include "target/modules.h"
 
 static uintptr_t dynamic_value(const struct cg_module *module, intptr_t tag)
 {

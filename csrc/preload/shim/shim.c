@@ -1,6 +1,6 @@
 /* Preloaded by `crashguard run`, so that every library's threads and handlers pass through us.
  * Until the extension module connects, as in a child that is not Python, it only forwards. */
-#include "preload/shim/shim.h"
+#include "shim.h"
 
 #include <dlfcn.h>
 #include <stdbool.h>

@@ -4,16 +4,18 @@
 
 #include "capture/messages.h"
 #include "capture/process.h"
-#include "capture/task.h"
 #include "crashguard.h"
 #include "handler/alt_stacks.h"
 #include "handler/arming.h"
 #include "handler/handler.h"
+#include "handler/jvm.h"
 #include "hooks/got.h"
-#include "install.h"
-#include "preload/shim/shim.h"
-#include "report/helper.h"
-#include "unwind/modules.h"
+#include "incident/helper.h"
+#include "incident/task.h"
+#include "module/install.h"
+#include "python/objects.h"
+#include "shim.h"
+#include "target/modules.h"
 
 static pthread_once_t prepared = PTHREAD_ONCE_INIT, hooked = PTHREAD_ONCE_INIT;
 static cg_shim_connector *connect_shim;
@@ -44,8 +46,9 @@ void cg_prepare(void)
 static void hook(void)
 {
     if (!connect_shim) {
-        cg_hook_interpreter("sigaction", cg_sigaction);
-        cg_hook_interpreter("pthread_create", cg_create_thread);
+        cg_hook_import(cg_interpreter_code(), "sigaction", cg_sigaction);
+        cg_hook_import(cg_interpreter_code(), "pthread_create", cg_create_thread);
+        cg_offer_chaining_to_jvm();
     }
 }
 
@@ -53,7 +56,6 @@ static void want(uint64_t signals)
 {
     static const struct cg_shim_calls ours = {cg_sigaction_behind_us, cg_create_thread,
                                               cg_before_exit};
-    cg_prepare();
     pthread_once(&hooked, hook);
     if (connect_shim)
         connect_shim(&ours);

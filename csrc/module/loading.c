@@ -5,11 +5,13 @@
  * tracebacks gain no frame. */
 #include "python/layout.h"
 
-#include "crashguard.h"
 #include "handler/arming.h"
+#include "module/install.h"
 
 /* Wide enough for every calling convention of a module's function. */
 typedef PyObject *method(PyObject *, void *, void *, void *);
+
+static void watch(PyObject *module);
 
 static void after_loading(void *argument)
 {
@@ -20,7 +22,7 @@ static void after_loading(void *argument)
 static void after_executing(void *module)
 {
     cg_reclaim_signals(false);
-    cg_watch_module((uintptr_t)module);
+    watch(module);
 }
 
 static void tell_handler(const char *function, PyObject *argument)
@@ -105,12 +107,19 @@ static void wrap(const struct watched *function, PyMethodDef *methods)
     }
 }
 
-/* It may be called without the GIL, so it only reads the module's definition. */
-void cg_watch_module(uintptr_t address)
+static void watch(PyObject *module)
 {
-    PyObject *module = (PyObject *)address;
     const PyModuleDef *definition = PyModule_Check(module) ? PyModule_GetDef(module) : NULL;
     for (size_t index = 0; definition && definition->m_name && index < CG_COUNT(watched); index++)
         if (strcmp(definition->m_name, watched[index].module) == 0)
             wrap(&watched[index], definition->m_methods);
+}
+
+void cg_watch_loading(void)
+{
+    for (size_t index = 0; index < CG_COUNT(watched); index++) {
+        PyObject *module = PyDict_GetItemString(PyImport_GetModuleDict(), watched[index].module);
+        if (module)
+            watch(module);
+    }
 }

@@ -1,7 +1,7 @@
 /* A bounded reader of DWARF's encodings in memory. After an overrun it gives zeros. */
 #pragma once
 
-#include "support/safe_read.h"
+#include "target/safe_read.h"
 
 struct cg_cursor {
     uintptr_t at, end;

@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "capture/task.h"
+#include "incident/task.h"
 
 enum { CG_MAX_THREADS = 32768 };
 
@@ -27,4 +27,5 @@ void cg_stop_threads_again(void);
 /* Returns false if the thread has not been asked yet. */
 bool cg_answer_roll_call(uintptr_t context, int fault);
 
+/* A null pointer if /proc does not list them. */
 const struct cg_thread *cg_other_threads(size_t *count);

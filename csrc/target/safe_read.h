@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+enum { CG_SMALLEST_PAGE = 4096 };
+
 /* Whether the page can be read now. Any thread may ask. */
 bool cg_probe(uintptr_t address);
 

@@ -20,11 +20,14 @@ struct cg_settings {
     size_t mapped_bytes;
     const char *directory;
     bool is_private;
-    int output;
+    int output; /* A descriptor, or -1 to print nothing. */
     uint64_t output_device, output_inode;
     int64_t timeout;
     struct cg_strings reporter_command, reporter_environment, variable_prefixes, facts;
 };
+
+/* Returns false if there is no memory for a copy. */
+bool cg_configure(const struct cg_settings *given);
 
 const struct cg_settings *cg_settings(void);
 

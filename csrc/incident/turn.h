@@ -1,6 +1,7 @@
 /* One thread reports at a time. A turn is not a lock: it runs out, so nobody waits for good. */
 #pragma once
 
+#include "arch/arch.h"
 #include "support/system.h"
 
 /* How long a turn lingers: while the process dies, or while the next handler has its first chance.
@@ -9,6 +10,24 @@
 #define CG_FOR_NEXT_HANDLER (500 * CG_MILLISECOND)
 
 enum cg_turn { CG_TURN_MISSED, CG_TURN_TAKEN, CG_TURN_RESUMED };
+
+/* What `cg_enter` changed in the calling thread. */
+struct cg_entry {
+    uint64_t signal_mask;
+    int cancel_state, error_number;
+};
+
+/* Block signals and cancellation, before taking the turn; and undo that. */
+struct cg_entry cg_enter(void);
+void cg_leave(const struct cg_entry *entry);
+
+/* The thread's own stack may be nearly used up, so real work is done on a static one. */
+void cg_call_on_spare_stack(void (*work)(void));
+
+/* All of those around a short job that needs the unwinder. `caller` has the registers of this call.
+ * The work is left undone if the turn is missed. */
+typedef void cg_job(const struct cg_registers *caller, void *data);
+void cg_do_in_turn(cg_job *job, void *data);
 
 /* Waits for another thread's turn to end. Meanwhile that thread's report gets `context`, if it is
  * not 0, and the number of the signal that brought us here. CG_TURN_RESUMED means that the last

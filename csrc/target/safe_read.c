@@ -1,11 +1,11 @@
-#include "support/safe_read.h"
+#include "target/safe_read.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { SMALLEST_PAGE = 4096, REMEMBERED_PAGES = 512 };
+enum { REMEMBERED_PAGES = 512 };
 
 static uintptr_t readable_pages[REMEMBERED_PAGES];
 
@@ -13,7 +13,7 @@ static uintptr_t readable_pages[REMEMBERED_PAGES];
  * from a good one. Unlike process_vm_readv or a pipe, this needs no permission or descriptor. */
 bool cg_probe(uintptr_t address)
 {
-    uintptr_t page = address & -(uintptr_t)SMALLEST_PAGE;
+    uintptr_t page = address & -(uintptr_t)CG_SMALLEST_PAGE;
     int saved_errno = errno;
     bool readable = page && syscall(SYS_rt_sigprocmask, -1, page, NULL, sizeof(uint64_t)) < 0 &&
                     errno == EINVAL;
@@ -28,12 +28,12 @@ void cg_forget_pages(void)
 
 bool cg_readable(uintptr_t address, size_t size)
 {
-    if (address < SMALLEST_PAGE || address + size < address)
+    if (address < CG_SMALLEST_PAGE || address + size < address)
         return false;
-    uintptr_t last = (address + size - 1) / SMALLEST_PAGE;
-    for (uintptr_t page = address / SMALLEST_PAGE; page <= last; page++) {
+    uintptr_t last = (address + size - 1) / CG_SMALLEST_PAGE;
+    for (uintptr_t page = address / CG_SMALLEST_PAGE; page <= last; page++) {
         uintptr_t *remembered = &readable_pages[page % REMEMBERED_PAGES];
-        if (*remembered != page && !cg_probe(page * SMALLEST_PAGE))
+        if (*remembered != page && !cg_probe(page * CG_SMALLEST_PAGE))
             return false;
         *remembered = page;
     }

@@ -1,11 +1,11 @@
-#include "capture/task.h"
+#include "incident/task.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "incident.h"
+#include "incident/incident.h"
 #include "support/system.h"
 #include "support/text.h"
 

@@ -1,11 +1,11 @@
-#include "unwind/modules.h"
+#include "target/modules.h"
 
 #include <dlfcn.h>
 #include <string.h>
 
-#include "support/safe_read.h"
+#include "target/safe_read.h"
 
-enum { MAX_HEADERS = 256, MAX_LINK_MAP_WORDS = 160, SMALLEST_PAGE = 4096 };
+enum { MAX_HEADERS = 256, MAX_LINK_MAP_WORDS = 160 };
 
 static uintptr_t first_link_map;
 
@@ -24,7 +24,7 @@ static int find_header_fields(struct dl_phdr_info *info, size_t size, void *unus
     const uintptr_t *words = (const uintptr_t *)first_link_map;
     for (size_t at = 0; at < MAX_LINK_MAP_WORDS; at++) {
         uintptr_t last = (uintptr_t)&words[at + 2]; /* Valgrind prints a warning for each probe. */
-        if (last % SMALLEST_PAGE == 0 && !cg_probe(last))
+        if (last % CG_SMALLEST_PAGE == 0 && !cg_probe(last))
             break;
         if (words[at] != (uintptr_t)info->dlpi_phdr)
             continue;

@@ -1,4 +1,4 @@
-#include "capture/threads.h"
+#include "incident/roll_call.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -6,9 +6,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "handler/turn.h"
-#include "incident.h"
-#include "record/record.h"
+#include "incident/incident.h"
+#include "incident/turn.h"
 #include "support/directory.h"
 #include "support/system.h"
 #include "support/text.h"
@@ -195,10 +194,6 @@ void cg_end_roll_call(void)
 
 const struct cg_thread *cg_other_threads(size_t *count)
 {
-    if (!was_listed)
-        cg_record_problem("threads", "/proc does not list them");
-    if (thread_count == CG_MAX_THREADS)
-        cg_record_problem("threads", "there are more than can be listed");
     *count = thread_count;
-    return threads;
+    return was_listed ? threads : NULL;
 }

@@ -1,11 +1,13 @@
-#include "handler/turn.h"
+#include "incident/turn.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "capture/threads.h"
-#include "settings.h"
+#include "incident/incident.h"
+#include "incident/roll_call.h"
+#include "incident/settings.h"
 #include "support/system.h"
 
 #define SLACK CG_SECOND
@@ -14,6 +16,29 @@
 /* The owner's thread id: positive while it works, negative while its turn lingers. */
 static atomic_int owner;
 static _Atomic int64_t expiry;
+
+struct cg_incident cg_incident;
+
+static _Alignas(16) char spare_stack[128 << 10];
+
+struct cg_entry cg_enter(void)
+{
+    struct cg_entry entry = {.error_number = errno, .signal_mask = cg_set_signal_mask(-1)};
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &entry.cancel_state);
+    return entry;
+}
+
+void cg_leave(const struct cg_entry *entry)
+{
+    pthread_setcancelstate(entry->cancel_state, NULL);
+    cg_set_signal_mask(entry->signal_mask);
+    errno = entry->error_number;
+}
+
+void cg_call_on_spare_stack(void (*work)(void))
+{
+    cg_arch_call_on_stack(work, spare_stack + sizeof spare_stack);
+}
 
 /* After a fork the owner is a thread of another process. */
 static bool is_here(pid_t thread)
@@ -73,4 +98,29 @@ void cg_wait_out_turn(void)
             return;
         cg_wait(&owner, state, expiry);
     }
+}
+
+static struct {
+    cg_job *job;
+    void *data;
+    struct cg_registers caller;
+} errand;
+
+static void run_errand(void)
+{
+    errand.job(&errand.caller, errand.data);
+}
+
+void cg_do_in_turn(cg_job *job, void *data)
+{
+    struct cg_entry entry = cg_enter();
+    enum cg_turn turn = cg_take_turn(0, 0);
+    if (turn != CG_TURN_MISSED) {
+        errand.job = job;
+        errand.data = data;
+        cg_arch_own_registers(&errand.caller);
+        cg_call_on_spare_stack(run_errand);
+        cg_end_turn(turn == CG_TURN_RESUMED ? CG_FOR_NEXT_HANDLER : 0);
+    }
+    cg_leave(&entry);
 }

@@ -13,7 +13,8 @@ enum cg_rule {
     CG_IS_EXPRESSION,
 };
 
-/* The CFA is the caller's stack pointer, and offsets count from it. */
+/* A row of the table in DWARF 5, section 6.4.1. The CFA (canonical frame address) is the caller's
+ * stack pointer, and offsets count from it. */
 struct cg_row {
     uintptr_t function, return_column;
     uintptr_t cfa_expression, cfa_register;

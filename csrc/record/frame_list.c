@@ -1,4 +1,4 @@
-#include "capture/frame_list.h"
+#include "record/frame_list.h"
 
 #include <string.h>
 

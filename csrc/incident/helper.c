@@ -1,4 +1,4 @@
-#include "report/helper.h"
+#include "incident/helper.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "settings.h"
+#include "incident/settings.h"
 #include "support/system.h"
 
 enum { CLOSE_RANGE = 436, MOST_CLOSED_ONE_BY_ONE = 4096 };

@@ -1,0 +1,10 @@
+#pragma once
+
+/* Learn what a report needs and cannot learn safely later. It acts once, and takes no signal. */
+void cg_prepare(void);
+
+void cg_install(void);
+void cg_uninstall(void);
+
+/* Check who owns the signals after each call by which Python loads code. With the GIL. */
+void cg_watch_loading(void);
