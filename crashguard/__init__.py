@@ -54,7 +54,8 @@ def install(
     file: the file or descriptor to print on (standard error).
     report_timeout: seconds for capture and report together (CRASHGUARD_REPORT_TIMEOUT; 10).
     """
-    from crashguard.runtime import handler, settings
+    from crashguard import runtime
+    from crashguard.runtime import settings
 
     settings.choose(
         directory=directory,
@@ -64,35 +65,35 @@ def install(
         file=file,
         report_timeout=report_timeout,
     )
-    handler.install()
+    runtime.install()
 
 
 def uninstall() -> None:
     """Give the signals back. A handler that was set after crashguard's stays in place."""
-    from crashguard.runtime import handler
+    from crashguard import runtime
 
-    handler.uninstall()
+    runtime.uninstall()
 
 
 def is_installed() -> bool:
     """Whether `install()` is in effect."""
-    from crashguard.runtime import handler
+    from crashguard import runtime
 
-    return handler.mode != "off"
+    return runtime.mode != "off"
 
 
 def status() -> "dict[str, Any]":
     """The settings, and who owns each signal now."""
-    from crashguard.runtime import handler
+    from crashguard import runtime
 
-    return handler.status()
+    return runtime.status()
 
 
 def rearm() -> None:
     """Take the signals back from whoever has them. Their handlers are still called."""
-    from crashguard.runtime import handler
+    from crashguard import runtime
 
-    handler.rearm()
+    runtime.rearm()
 
 
 def annotate(key: str, value: object, *, thread: bool = False) -> None:

@@ -27,7 +27,7 @@ static void after_executing(void *module)
 
 static void tell_handler(const char *function, PyObject *argument)
 {
-    PyObject *module = PyImport_ImportModule("crashguard.runtime.handler");
+    PyObject *module = PyImport_ImportModule("crashguard.runtime");
     if (module)
         Py_XDECREF(PyObject_CallMethod(module, function, "(O)", argument));
     Py_XDECREF(module);
