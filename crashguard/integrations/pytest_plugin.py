@@ -44,7 +44,7 @@ def _start(config: pytest.Config, is_asked_for: bool) -> None:
 
 
 def _is_on() -> bool:
-    return "crashguard.runtime.handler" in sys.modules and crashguard.is_installed()
+    return "crashguard.runtime" in sys.modules and crashguard.is_installed()
 
 
 class _Session:
