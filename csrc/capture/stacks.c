@@ -7,7 +7,11 @@
 #include "support/system.h"
 #include "unwind/unwind.h"
 
-enum { MAX_SIGHTINGS = 4 };
+enum { MAX_SIGHTINGS = 20 };
+
+/* For all threads together, to wait until those that are running block again. */
+#define PATIENCE (20 * CG_MILLISECOND)
+#define NAP (CG_MILLISECOND / 4)
 
 struct cg_frame_list cg_own_native_frames;
 
@@ -59,21 +63,23 @@ void cg_capture_own_stack(void)
 
 /* A thread that is blocked may wake while its stack is read. Its callers are then only a guess. */
 static struct cg_sighting list_frames_of_blocked(const struct cg_thread *thread,
-                                                 struct cg_frame_list *list)
+                                                 struct cg_frame_list *list, int64_t *patience)
 {
-    struct cg_sighting sighting = thread->sighting;
-    for (unsigned count = 0; count < MAX_SIGHTINGS; count++) {
-        if (count || sighting.state != CG_TASK_BLOCKED) {
-            struct cg_sighting fresh = cg_sight(thread->id);
-            if (fresh.state == CG_TASK_BLOCKED || sighting.state == CG_TASK_GONE)
-                sighting = fresh;
-            else if (count)
-                continue;
+    struct cg_sighting sighting = thread->sighting, fresh = sighting;
+    list->depth = 0;
+    for (unsigned count = 0; count < MAX_SIGHTINGS; count++, fresh = cg_sight(thread->id)) {
+        if (fresh.state == CG_TASK_BLOCKED) {
+            sighting = fresh;
+            struct cg_registers registers = cg_sighted_registers(&sighting);
+            list_frames(&registers, list);
+            if (!cg_has_run_since(thread->id, &sighting))
+                return sighting;
+        } else if (count && fresh.state == CG_TASK_RUNNING && (*patience -= NAP) > 0) {
+            cg_sleep(NAP);
+        } else if (count) {
+            sighting = sighting.state == CG_TASK_BLOCKED ? sighting : fresh;
+            break;
         }
-        struct cg_registers registers = cg_sighted_registers(&sighting);
-        list_frames(&registers, list);
-        if (list->depth && !cg_has_run_since(thread->id, &sighting))
-            return sighting;
     }
     for (size_t index = 1; index < list->depth && index < CG_COUNT(list->frames); index++)
         list->frames[index].detail = CG_TRUST_SCAN;
@@ -84,6 +90,7 @@ void cg_capture_other_stacks(void)
 {
     static struct cg_frame_list list;
     bool is_any_hidden = false;
+    int64_t patience = PATIENCE;
     size_t count;
     const struct cg_thread *thread = cg_other_threads(&count);
     if (!thread)
@@ -96,7 +103,7 @@ void cg_capture_other_stacks(void)
         if (is_still || cg_is_emulated()) { /* /proc would give the emulator's own registers. */
             list_frames(&registers, &list);
         } else {
-            struct cg_sighting sighting = list_frames_of_blocked(thread, &list);
+            struct cg_sighting sighting = list_frames_of_blocked(thread, &list, &patience);
             registers = cg_sighted_registers(&sighting);
             is_any_hidden |= sighting.state == CG_TASK_HIDDEN;
         }

@@ -62,19 +62,20 @@ uint64_t cg_task_status(pid_t thread, const char *label, unsigned base)
     return cg_parse_number(&at, base);
 }
 
-static uint64_t run_time_of(pid_t thread)
+/* The third field of schedstat: Documentation/scheduler/sched-stats.rst. */
+static uint64_t turns_of(pid_t thread)
 {
-    char line[32];
-    const char *at = line;
+    char line[80];
     cg_read_task_file(thread, "schedstat", line, sizeof line);
-    return cg_parse_number(&at, 10);
+    const char *at = strrchr(line, ' ');
+    return at ? cg_parse_number(&at, 10) : 0;
 }
 
 /* proc_pid_syscall(5): "running", or the call's number, its six arguments, the stack pointer and
  * the program counter. Outside a system call it is -1 and the last two. */
 struct cg_sighting cg_sight(pid_t thread)
 {
-    struct cg_sighting sighting = {.state = CG_TASK_RUNNING, .run_time = run_time_of(thread)};
+    struct cg_sighting sighting = {.state = CG_TASK_RUNNING, .turns = turns_of(thread)};
     char line[256];
     if (!cg_read_task_file(thread, "syscall", line, sizeof line)) {
         char state = *status_after(thread, "\nState:\t");
@@ -107,5 +108,6 @@ struct cg_registers cg_sighted_registers(const struct cg_sighting *sighting)
 
 bool cg_has_run_since(pid_t thread, const struct cg_sighting *sighting)
 {
-    return *status_after(thread, "\nState:\t") == 'R' || run_time_of(thread) != sighting->run_time;
+    return sighting->turns ? turns_of(thread) != sighting->turns
+                           : *status_after(thread, "\nState:\t") == 'R';
 }

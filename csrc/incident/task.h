@@ -14,7 +14,7 @@ struct cg_sighting {
     enum cg_task_state state;
     bool is_in_system_call;
     uintptr_t arguments[6], stack_pointer, program_counter;
-    uint64_t run_time; /* Until then, or 0 if the kernel keeps no schedstat. */
+    uint64_t turns; /* How often it had got a CPU, or 0 if the kernel keeps no schedstat. */
 };
 
 /* Under Yama only a thread of the process may do this, and not the helper. */
