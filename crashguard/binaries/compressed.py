@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import importlib
 import sys
 import zlib
 from collections.abc import Callable
-from types import ModuleType
-from typing import Protocol
+from typing import Literal, Protocol
 
 from crashguard.binaries.deadline import Deadline
 from crashguard.binaries.source import CorruptError, Source, check_range, read_up_to
@@ -20,6 +18,8 @@ ALWAYS_ALLOWED_BYTES = 16 << 20
 _INPUT_BYTES = 64 << 10
 _STEP_BYTES = 256 << 10
 _MAX_XZ_MEMORY = 128 << 20
+
+Codec = Literal["zlib", "zstd", "xz"]
 
 
 class _Decompressor(Protocol):
@@ -48,16 +48,16 @@ class _Zlib:
         return output
 
 
-def zstd_module() -> ModuleType:
-    return importlib.import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
-
-
-def _codec(name: str) -> tuple[Callable[[], _Decompressor], type[Exception]]:
+def _codec(name: Codec) -> tuple[Callable[[], _Decompressor], type[Exception]]:
     if name == "zlib":
         return _Zlib, zlib.error
     try:
         if name == "zstd":
-            return zstd_module().ZstdDecompressor, zstd_module().ZstdError
+            if sys.version_info >= (3, 14):
+                from compression import zstd
+            else:
+                from backports import zstd
+            return zstd.ZstdDecompressor, zstd.ZstdError
         import lzma
     except ImportError:
         raise CorruptError(f"this Python cannot unpack its {name} sections") from None
@@ -65,9 +65,9 @@ def _codec(name: str) -> tuple[Callable[[], _Decompressor], type[Exception]]:
 
 
 class Unpacked:
-    """`size` is what the section's header declares. Where there is no header, it is unpacked at once."""
+    """`size` is the Chdr's ch_size. Where there is no Chdr, the section is unpacked at once."""
 
-    def __init__(self, packed: Source, codec: str, size: int | None, deadline: Deadline) -> None:
+    def __init__(self, packed: Source, codec: Codec, size: int | None, deadline: Deadline) -> None:
         limit = min(MAX_UNPACKED_BYTES, max(ALWAYS_ALLOWED_BYTES, MAX_RATIO * packed.size))
         self._packed = packed
         self._consumed = 0

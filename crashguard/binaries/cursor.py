@@ -1,4 +1,4 @@
-"""Bounded reads of little-endian data."""
+"""Bounded reads of little-endian data, and of LEB128 (DWARF 5, section 7.6)."""
 
 from __future__ import annotations
 

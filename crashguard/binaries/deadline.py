@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import time
 from collections.abc import Iterator
 
@@ -14,7 +13,7 @@ class OutOfTimeError(Exception):
 
 class Deadline:
     def __init__(self, moment: float | None = None) -> None:
-        self._moment = math.inf if moment is None else moment
+        self._moment = float("inf") if moment is None else moment
 
     def check(self) -> None:
         if time.monotonic() >= self._moment:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import stat
+import struct
 from typing import Protocol
 
 MAX_READ_BYTES = 256 << 20
@@ -24,6 +25,12 @@ class Source(Protocol):
         """Exactly `size` bytes, or CorruptError."""
 
 
+class Memory(Protocol):
+    """A process's address space."""
+
+    def read_up_to(self, address: int, size: int) -> bytes: ...
+
+
 def check_range(source: Source, offset: int, size: int) -> None:
     if offset < 0 or size < 0 or offset + size > source.size:
         raise CorruptError("it is cut off, or an offset in it is wrong")
@@ -33,6 +40,10 @@ def check_range(source: Source, offset: int, size: int) -> None:
 
 def read_up_to(source: Source, offset: int, size: int) -> bytes:
     return source.read(offset, min(size, source.size - offset))
+
+
+def unpack(source: Source, layout: str, offset: int) -> tuple[int, ...]:
+    return struct.unpack(layout, source.read(offset, struct.calcsize(layout)))
 
 
 def read_string(source: Source, offset: int, limit: int = 16_384) -> str:
@@ -72,14 +83,20 @@ class FileSource:
         return content
 
 
-class BytesSource:
-    def __init__(self, content: bytes) -> None:
-        self._content = content
-        self.size = len(content)
+class MemorySource:
+    """A process's memory from `start` on."""
+
+    def __init__(self, memory: Memory, start: int = 0, size: int = 1 << 64) -> None:
+        self._memory = memory
+        self._start = start
+        self.size = size
 
     def read(self, offset: int, size: int) -> bytes:
         check_range(self, offset, size)
-        return self._content[offset : offset + size]
+        content = self._memory.read_up_to(self._start + offset, size)
+        if len(content) != size:
+            raise CorruptError("its memory cannot be read")
+        return content
 
 
 class Window:

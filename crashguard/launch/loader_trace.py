@@ -6,7 +6,7 @@ import os
 import re
 import sys
 
-from crashguard.binaries.image import PT_TLS
+from crashguard.binaries.elf import PT_TLS
 from crashguard.collect.loader.flaws import own_c_library
 from crashguard.collect.loader.loaded import Loaded
 from crashguard.collect.loader.search import Search
@@ -33,7 +33,7 @@ def enable(env: dict[str, str]) -> None:
     env["CRASHGUARD_AUDITOR"] = f"LD_AUDIT={_AUDIT_LIBRARY}"
     env["CRASHGUARD_AUDITED_PRELOADS"] = env.get("LD_PRELOAD", "")
     # With an auditor, glibc sizes static TLS before it loads the start-up libraries, which then draw on
-    # the reserve. Unless that is made good, a preloaded jemalloc stops the program from starting.
+    # the surplus. Unless that is made good, a preloaded jemalloc stops the program from starting.
     tunables = env.get("GLIBC_TUNABLES", "")
     reserve = static_tls_reserve(tunables) + _AUDITORS_OWN_TLS + _start_up_tls(env)
     # The last entry counts. The shim knows ours by its zeros, and leaves it out with our libraries.
@@ -48,5 +48,5 @@ def _start_up_tls(env: dict[str, str]) -> int:
     roots = [executable, *re.findall(r"[^:\s]+", env.get("LD_PRELOAD", ""))]
     paths = {each.path for root in roots for each in search.tree(root, None) if each.path}
     images = (search.loaded.image(path) for path in paths - {executable} if not is_c_library(path))
-    blocks = (image.segment(PT_TLS) for image in images if image)
+    blocks = (image.elf.segment(PT_TLS) for image in images if image)
     return sum(block.size + block.alignment for block in blocks if block)

@@ -5,17 +5,15 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import struct
 import time
 from bisect import bisect_left
 from collections.abc import Iterator
 from os.path import basename
 
 from crashguard.binaries.deadline import Deadline
-from crashguard.binaries.elf import SHT_DYNSYM, SHT_SYMTAB, ElfFile
-from crashguard.binaries.loaded import Memory, MemorySource
-from crashguard.binaries.source import CorruptError, FileSource, read_up_to
-from crashguard.binaries.symtab import SymbolTable
+from crashguard.binaries.elf import SHF_EXECINSTR, SHT_DYNSYM, SHT_SYMTAB, ElfFile
+from crashguard.binaries.elf.symtab import SymbolTable
+from crashguard.binaries.source import CorruptError, FileSource, Memory, MemorySource, read_up_to, unpack
 from crashguard.report.types import Process, ReportData
 from crashguard.symbols.demangle import demangle
 from crashguard.symbols.libraries import Libraries
@@ -29,7 +27,6 @@ _PERF_LINE = rb"(?m)^(?:0x)?([0-9a-fA-F]{1,16}) (?:0x)?([0-9a-fA-F]{1,16}) ([^\r
 _STOPPED_SECONDS = 10  # The uptime was taken before the process stopped, which makes its start seem later.
 _COMPILER = r"(?i)llvm|jit|wasmtime"
 _NUMBA_TAGS = r"\[abi:v\d+\](\[abi:\w+\])*"
-_SHF_EXECINSTR = 4
 
 
 def generated_names(
@@ -46,15 +43,16 @@ def generated_names(
     return {address: re.sub(_NUMBA_TAGS, "", demangle(name)) for address, name in names.items()}
 
 
+def _between(addresses: list[int], start: int, size: int) -> list[int]:
+    return addresses[bisect_left(addresses, start) : bisect_left(addresses, start + size)]
+
+
 def _perf_map_names(process: Process, addresses: list[int], deadline: Deadline) -> dict[int, str]:
-    """From the list that JITs keep for perf. A later line overrules an earlier one."""
+    """Linux's tools/perf/Documentation/jit-interface.txt. A later line overrules an earlier one."""
     names = {}
     with contextlib.suppress(OSError, CorruptError):
         for start, size, name in _perf_map_lines(process, deadline):
-            low = int(start, 16)
-            for address in addresses[
-                bisect_left(addresses, low) : bisect_left(addresses, low + int(size, 16))
-            ]:
+            for address in _between(addresses, int(start, 16), int(size, 16)):
                 names[address] = name[:MAX_NAME].decode(errors="backslashreplace")
     return names
 
@@ -79,7 +77,7 @@ def _perf_map_lines(process: Process, deadline: Deadline) -> Iterator[tuple[byte
 
 
 def _descriptors(report: ReportData, libraries: Libraries) -> Iterator[int]:
-    """Each JIT keeps its own list for GDB. Private symbols are searched only in what looks like one."""
+    """Each JIT has its own. .symtab is searched only in a library that looks like one."""
     compilers = {
         library["path"] for library in report["libraries"] if re.search(_COMPILER, basename(library["path"]))
     }
@@ -96,28 +94,25 @@ def _descriptors(report: ReportData, libraries: Libraries) -> Iterator[int]:
 def _registered_objects(
     report: ReportData, libraries: Libraries, memory: Memory, deadline: Deadline
 ) -> Iterator[ElfFile]:
+    """Follow struct jit_descriptor's list of jit_code_entry (GDB's manual, "JIT Compilation Interface")."""
     source = MemorySource(memory)
-
-    def read(layout: str, address: int) -> tuple[int, ...]:
-        return struct.unpack(layout, source.read(address, struct.calcsize(layout)))
-
     for descriptor in _descriptors(report, libraries):
         with contextlib.suppress(CorruptError):
-            version, _, _, entry = read("IIPP", descriptor)
+            version, _, _, entry = unpack(source, "IIPP", descriptor)
             for _ in range(MAX_OBJECTS if version == 1 else 0):
                 if not entry:
                     break
                 deadline.check()
-                entry, _, start, size = read("PPPQ", entry)
+                entry, _, start, size = unpack(source, "PPPQ", entry)
                 yield ElfFile(MemorySource(memory, start, size), deadline)
 
 
 def _object_names(image: ElfFile, addresses: list[int]) -> dict[int, str]:
-    """The JIT has set each section's address. Symbols mostly count from their section's start."""
+    """The JIT has set each sh_addr. In an ET_REL file, st_value counts from the section's start."""
     code = {
         index: section
         for index, section in enumerate(image.sections)
-        if section.flags & _SHF_EXECINSTR
+        if section.flags & SHF_EXECINSTR
         and any(0 <= address - section.address < section.size for address in addresses)
     }
     table = SymbolTable.of(image, SHT_SYMTAB) if code else None
@@ -125,9 +120,7 @@ def _object_names(image: ElfFile, addresses: list[int]) -> dict[int, str]:
     for symbol in table or ():
         if table and symbol.section in code:
             base = code[symbol.section].address
-            start = symbol.start if symbol.start >= base else base + symbol.start
-            for address in addresses[
-                bisect_left(addresses, start) : bisect_left(addresses, start + symbol.size)
-            ]:
+            start = symbol.address if symbol.address >= base else base + symbol.address
+            for address in _between(addresses, start, symbol.size):
                 names[address] = table.name_of(symbol)
     return {address: name for address, name in names.items() if name}

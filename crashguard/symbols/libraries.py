@@ -6,9 +6,8 @@ import os
 
 from crashguard.binaries.deadline import Deadline
 from crashguard.binaries.elf import ElfFile
-from crashguard.binaries.loaded import Memory, MemorySource, exported_symbols
-from crashguard.binaries.source import CorruptError, FileSource, file_start, read_up_to
-from crashguard.binaries.symtab import SymbolTable
+from crashguard.binaries.elf.symtab import SymbolTable
+from crashguard.binaries.source import CorruptError, FileSource, Memory, file_start, read_up_to
 from crashguard.report.blank import iso_time
 from crashguard.report.types import Library, ReportData
 from crashguard.symbols.debug_files import DebugFiles, Found
@@ -16,8 +15,8 @@ from crashguard.symbols.module import Module
 
 MAX_LINKS = 40
 
-_HEADER_BYTES = 256  # The ELF header and the first segments, which hold the sizes of the file's parts.
-_NOTES_BYTES = 1024  # Linkers put the build id right after the segments.
+_HEADER_BYTES = 256  # The ELF header and the first program headers, which hold the sizes of the file's parts.
+_NOTES_BYTES = 1024  # Linkers put .note.gnu.build-id right after the program headers.
 
 
 class UnusableError(Exception):
@@ -112,7 +111,7 @@ class Libraries:
         return is_local and iso_time(status.st_ctime) <= (self._report["time"] or "")
 
     def _header_address(self, library: Library) -> int | None:
-        """A program that is not position-independent has a bias of 0, and its header is elsewhere."""
+        """An ET_EXEC program has a load bias of 0, and its header is elsewhere."""
         starts = (
             int(entry["start"], 16)
             for entry in self._report["memory_map"]
@@ -124,8 +123,10 @@ class Libraries:
         header_at = self._header_address(library)
         if not self._memory or not header_at or not library["base"]:
             return None
-        image = ElfFile(MemorySource(self._memory, header_at), self._deadline)
-        return exported_symbols(image, self._memory, int(library["base"], 16))
+        from crashguard.binaries.elf.dynamic import Image
+
+        bias = int(library["base"], 16)
+        return Image.in_memory(library["path"], self._memory, header_at, bias, self._deadline).symbol_table()
 
 
 def _under(root: str, path: str) -> str:

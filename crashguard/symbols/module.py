@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from crashguard.binaries.deadline import Deadline, OutOfTimeError
 from crashguard.binaries.elf import EM_ARM, SHT_DYNSYM, SHT_SYMTAB, ElfFile
+from crashguard.binaries.elf.symtab import SymbolTable
 from crashguard.binaries.source import CorruptError
-from crashguard.binaries.symtab import SymbolTable
 from crashguard.symbols.debug_files import DebugFiles, Found
 
 if TYPE_CHECKING:
@@ -102,7 +102,7 @@ class Module:
         return elf is not None and elf.machine == EM_ARM
 
     def exported_names(self, addresses: Collection[int], starts: dict[int, int]) -> dict[int, str]:
-        """`starts` has the start of an address's function, where the unwind table gave it."""
+        """`starts` has the initial location of an address's FDE, where the unwinder found one."""
         with self._reading(self.path):
             return self._exports.names_at(addresses, starts) if self._exports and addresses else {}
         return {}
@@ -151,9 +151,8 @@ def _tables(elf: ElfFile, kinds: list[int]) -> Iterator[SymbolTable]:
     for kind in kinds:
         if table := SymbolTable.of(elf, kind):
             yield table
-    if packed := elf.content(
-        ".gnu_debugdata"
-    ):  # Fedora's "MiniDebugInfo": a small ELF file, for its symbols.
+    # A small ELF file in xz, for its symbols (GDB's manual, "MiniDebugInfo").
+    if packed := elf.content(".gnu_debugdata"):
         from crashguard.binaries.compressed import Unpacked
 
         inner = ElfFile(Unpacked(packed, "xz", None, elf.deadline), elf.deadline)

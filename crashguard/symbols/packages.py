@@ -27,12 +27,6 @@ _LIBRARY_SUFFIX = re.compile(rb'\.so[^\r\n,"]*')
 Owners = Iterator[tuple[str, Package]]
 
 
-@cache
-def package_of(path: str | os.PathLike[str]) -> Package | None:
-    """None for a file that no package lists, such as one of an editable install. Do not change the result."""
-    return packages_of([os.fspath(path)]).get(os.fspath(path))
-
-
 def packages_of(paths: Iterable[str], root: str = "") -> dict[str, Package]:
     """The owners of many files, with each list read at most once. `root` holds the system's databases."""
     folders = _Folders()

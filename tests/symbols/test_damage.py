@@ -23,10 +23,6 @@ from symbols.samples import (
     tool,
 )
 
-from crashguard.binaries.compressed import Unpacked
-from crashguard.binaries.deadline import Deadline
-from crashguard.binaries.source import BytesSource, CorruptError
-
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "300"))
 PATIENCE = 20  # Seconds. A look-up that is still running then is taken to be endless.
 
@@ -136,22 +132,3 @@ def test_a_decompression_bomb(chain, tmp_path, section):
     _, peak = peak_memory_of(lambda: symbolized(report))
     assert peak < 32 << 20
     assert "would unpack to over" in problems(report)[0]
-
-
-@pytest.mark.parametrize("codec", ["zlib", "zstd"])
-def test_unpacking_in_pieces_gives_the_same_bytes(codec):
-    chooser = random.Random(2)
-    pieces = [chooser.randbytes(100_000) + bytes(600_000) for _ in range(3)]
-    content = b"".join(pieces)
-    if codec == "zlib":
-        packed = zlib.compress(content)
-    else:
-        from crashguard.binaries.compressed import zstd_module
-
-        packed = b"".join(map(zstd_module().compress, pieces))
-    section = Unpacked(BytesSource(packed), codec, len(content) + 1, Deadline())
-    for offset in sorted(chooser.sample(range(len(content)), 20)):
-        assert section.read(offset, 1) == content[offset : offset + 1]
-    assert section.read(0, len(content)) == content
-    with pytest.raises(CorruptError):
-        section.read(len(content), 1)

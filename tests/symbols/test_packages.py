@@ -6,7 +6,11 @@ from importlib import metadata
 
 import pytest
 
-from crashguard.symbols.packages import package_of, packages_of
+from crashguard.symbols.packages import packages_of
+
+
+def package_of(path):
+    return packages_of([str(path)]).get(str(path))
 
 
 def write(path, text=""):

@@ -1,19 +1,15 @@
 """Find libraries whose files were overwritten in place while they were loaded.
 
-Such a write changes the mapped pages too, so build ids still agree. What shows is that the loader's own
-edits are gone. A file that was deleted, or replaced by a rename, lives on intact and does no harm.
+Such a write changes the mapped pages too, so build ids still agree. What shows is that the loader's
+relocations are gone. A file that was deleted, or replaced by a rename, lives on intact and does no harm.
 """
 
 from __future__ import annotations
 
-import mmap
 import os
 from typing import Literal
 
-from crashguard.binaries.image import DT_DEBUG, DT_INIT_ARRAY, MAX_DYNAMIC_BYTES, Image, dynamic_entries
-from crashguard.binaries.loaded import MemorySource
-from crashguard.binaries.source import CorruptError
-from crashguard.collect.loader.flaws import own_c_library
+from crashguard.binaries.elf.dynamic import DT_DEBUG, DT_INIT_ARRAY, MAX_DYNAMIC_BYTES, Image, dynamic_entries
 from crashguard.facts import Facts
 from crashguard.facts.loader import ChangedLibrary
 from crashguard.facts.memory import Module, Region
@@ -46,14 +42,10 @@ def _sign(
     module: Module, regions: list[Region], size: int, memory: ProcessMemory
 ) -> Literal["cut", "reset", "rewritten"] | None:
     ends = (each.file_offset + each.end - each.start for each in regions if each.permissions.startswith("r"))
-    if max(ends, default=0) - mmap.PAGESIZE >= size:
+    if max(ends, default=0) - os.sysconf("SC_PAGE_SIZE") >= size:
         return "cut"
     on_disk = Image.of_file(module.path)
-    try:
-        room = len(memory.read_up_to(module.dynamic, MAX_DYNAMIC_BYTES))
-        live = dynamic_entries(MemorySource(memory), module.dynamic, room)
-    except CorruptError:
-        return None
+    live = dynamic_entries(memory.read_up_to(module.dynamic, MAX_DYNAMIC_BYTES), WORD)
     if on_disk is None:
         return "rewritten" if os.access(module.path, os.R_OK) else None
     if module.bias and live == on_disk.entries and not _has_relocated_constructors(module, on_disk, memory):
@@ -66,8 +58,10 @@ def _sign(
 
 
 def _has_relocated_constructors(module: Module, on_disk: Image, memory: ProcessMemory) -> bool:
-    """musl leaves the dynamic section as it is in the file, but every loader fills in this table."""
+    """musl leaves PT_DYNAMIC as it is in the file, but every loader relocates .init_array."""
     if DT_INIT_ARRAY not in on_disk.tags:
+        from crashguard.collect.loader.flaws import own_c_library
+
         return own_c_library() != "glibc"
     address = on_disk.tags[DT_INIT_ARRAY]
     return memory.read_up_to(module.bias + address, WORD) != on_disk.source.read(address, WORD)

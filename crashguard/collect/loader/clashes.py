@@ -8,7 +8,8 @@ import struct
 import time
 from collections.abc import Iterator
 
-from crashguard.binaries.image import STB_GLOBAL, STT_FUNC, STT_OBJECT, Image, Symbol
+from crashguard.binaries.elf.dynamic import Image
+from crashguard.binaries.elf.symtab import STB_GLOBAL, STT_FUNC, STT_OBJECT, Symbol
 from crashguard.binaries.source import CorruptError
 from crashguard.collect.loader.bindings import Binding, bindings_outside
 from crashguard.collect.loader.code_references import code_before, slots_used

@@ -10,9 +10,9 @@ import os
 import re
 from os.path import basename
 
-from crashguard.binaries.image import PF_W, PF_X, PT_LOAD, Image
+from crashguard.binaries.elf import PF_W, PF_X
+from crashguard.binaries.elf.dynamic import Image
 from crashguard.binaries.source import CorruptError
-from crashguard.collect.loader.bindings import symbol_slots
 from crashguard.collect.loader.code_references import code_before, code_jumping_to, slots_near
 from crashguard.collect.loader.failure import examine, subject_of
 from crashguard.collect.loader.flaws import flaw_of
@@ -84,8 +84,7 @@ def from_names(library: str, search: Search, target: Target) -> FailedLoad | Non
     ]
     if not 0 < len(absent) <= MAX_ABSENT_NAMES:
         return None
-    error = LoaderError("not-found", absent[0], "it was not found", "")
-    failure = examine(error, absent[0], library, search, target)
+    failure = examine(_not_found(absent[0]), absent[0], library, search, target)
     return FailedLoad(failure, library, "inferred", False) if failure.remedies else None
 
 
@@ -101,7 +100,7 @@ def is_at_hand(load: FailedLoad, frames: list[NativeFrame], search: Search) -> b
     with contextlib.suppress(CorruptError):
         slots = {
             slot
-            for slot, index in symbol_slots(image).items()
+            for slot, index in image.symbol_slots().items()
             if image.string(image.symbol(index).name_offset) == wanted
         }
         own = [frame for frame in frames if frame["library"] == load.library][:MAX_OWN_FRAMES]
@@ -113,8 +112,8 @@ def is_at_hand(load: FailedLoad, frames: list[NativeFrame], search: Search) -> b
 
 
 def _hot_parts(image: Image, start: int, end: int) -> list[tuple[int, int]]:
-    for segment in image.segments:
-        if segment.kind == PT_LOAD and segment.flags & PF_X and segment.file_size <= MAX_SEARCHED_CODE:
+    for segment in image.elf.loadable:
+        if segment.flags & PF_X and segment.file_size <= MAX_SEARCHED_CODE:
             code = image.source.read(segment.address, segment.file_size)
             return code_jumping_to(start, end, code, segment.address)
     return []
@@ -125,14 +124,18 @@ def _message(dlerror: DlError) -> str:
     return f"{dlerror.object_name}: {dlerror.text}{reason}"
 
 
+def _not_found(name: str) -> LoaderError:
+    return LoaderError("not-found", name, "it was not found", "")
+
+
 def _likely_error(root: Load, loads: list[Load]) -> LoaderError:
-    """Auditing shows where the loader gave up, but not its words."""
+    """LD_AUDIT shows where the loader gave up, but not its words."""
     failed = next((load for load in loads if load.outcome == "failed" and root in (load, load.root)), None)
     if failed is None:
         return LoaderError("refused", root.name, "it was found, but could not be linked", "")
     last = failed.tried[-1] if failed.tried else failed.name
     if not os.path.exists(last):
-        return LoaderError("not-found", failed.name, "it was not found", "")
+        return _not_found(failed.name)
     return LoaderError("bad-file" if flaw_of(last) else "refused", last, "the loader refused it", "")
 
 
@@ -148,12 +151,12 @@ def _is_loaded(name: str, search: Search) -> bool:
 
 
 def _constants(path: str, search: Search) -> bytes:
-    """The end of the library's read-only part, where its strings lie."""
+    """The end of the library's read-only PT_LOAD segments, where .rodata lies."""
     image = search.loaded.image(path)
     content = b""
-    for segment in reversed(image.segments if image else []):
+    for segment in reversed(image.elf.loadable if image else []):
         size = min(segment.file_size, MAX_CONSTANT_BYTES - len(content))
-        if image and segment.kind == PT_LOAD and not segment.flags & PF_W:
+        if image and not segment.flags & PF_W:
             try:
                 content += image.source.read(segment.address + segment.file_size - size, size)
             except CorruptError:
@@ -196,8 +199,7 @@ def _failed_lookup(
     caller = search.caller(library)
     for name in _library_names(library, constants, search)[:3]:
         if search.find(name, caller).path is None:
-            absent = LoaderError("not-found", name, "it was not found", "")
-            failure = examine(absent, name, library, search, target)
+            failure = examine(_not_found(name), name, library, search, target)
             copies = filter(None, map(search.loaded.image, failure.remedies + failure.other_versions))
             if any(image.definitions(error.symbol or "") for image in copies):
                 return FailedLoad(failure, library, "names-it", True, lookup=error.symbol)

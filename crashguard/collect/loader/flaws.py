@@ -6,17 +6,16 @@ import os
 import re
 from functools import cache
 
-from crashguard.binaries.image import DT_FLAGS_1, PT_LOAD, Image, segments_of
+from crashguard.binaries.elf import ET_CORE, ET_EXEC, ET_REL, HEADER_BYTES, MAGIC, ElfFile, architecture
+from crashguard.binaries.elf.dynamic import DF_1_PIE, DT_FLAGS_1, Image
 from crashguard.binaries.source import CorruptError, FileSource, file_start
 from crashguard.facts.loader import Flaw, FlawKind
 
-_HEADER_BYTES = 64
-_DF_1_PIE = 0x08000000
-_MACHINES = {
+_MACHINES = {  # By e_machine.
     **{3: "x86", 8: "MIPS", 20: "PowerPC", 21: "PowerPC64", 22: "IBM Z", 40: "ARM", 62: "x86-64"},
     **{183: "AArch64", 190: "CUDA", 243: "RISC-V", 258: "LoongArch"},
 }
-_FILE_TYPES = {1: "is an object file that was never linked", 2: "is a program", 4: "is a core file"}
+_FILE_TYPES = {ET_REL: "an object file that was never linked", ET_EXEC: "a program", ET_CORE: "a core file"}
 _OTHER_CONTENT: tuple[tuple[bytes, FlawKind, str], ...] = (
     (rb"version https://git-lfs", "lfs", "is a Git LFS pointer, not the library that it stands for"),
     (rb"[\xce\xcf]\xfa\xed\xfe|\xca\xfe\xba\xbe", "system", "is a macOS library (Mach-O)"),
@@ -44,14 +43,15 @@ def flaw_of(path: str) -> Flaw | None:
     except OSError:
         return None
     start = file_start(path, 1024)
-    found = _elf_flaw(path, start, file) if start.startswith(b"\x7fELF") else _content_flaw(start)
+    found = _elf_flaw(path, start, file) if start.startswith(MAGIC) else _content_flaw(start)
     return Flaw(path, *found) if found else None
 
 
 def is_passed_over(path: str) -> bool:
-    """Whether glibc's search goes on past this file, as it does for one of another CPU or word size."""
-    start = file_start(path, _HEADER_BYTES)
-    return len(start) == _HEADER_BYTES and start.startswith(b"\x7fELF") and _target(start) != _own_target()
+    """Whether glibc's search goes on past it, as open_verify in elf/dl-load.c does for another CPU."""
+    start = file_start(path, HEADER_BYTES)
+    is_elf = len(start) == HEADER_BYTES and start.startswith(MAGIC)
+    return is_elf and architecture(start) != _own_architecture()
 
 
 def _content_flaw(start: bytes) -> tuple[FlawKind, str]:
@@ -63,40 +63,40 @@ def _content_flaw(start: bytes) -> tuple[FlawKind, str]:
 
 def _elf_flaw(path: str, start: bytes, file: FileSource) -> tuple[FlawKind, str] | None:
     cut = f"is cut off after {file.size:,} bytes"
-    if len(start) < _HEADER_BYTES:
+    if len(start) < HEADER_BYTES:
         return "cut", cut
-    if _target(start) != _own_target():
-        return "cpu", f"is built for {_target(start)}, and this Python for {_own_target()}"
-    if what := _FILE_TYPES.get(start[16]):
-        return "other", f"{what}, not a shared library"
+    theirs, ours = architecture(start), _own_architecture()
+    if theirs != ours:
+        return "cpu", f"is built for {_cpu_name(*theirs)}, and this Python for {_cpu_name(*ours)}"
     try:
-        loaded = [segment for segment in segments_of(file) if segment.kind == PT_LOAD]
+        elf = ElfFile(file)
+        if elf.kind in _FILE_TYPES:
+            return "other", f"is {_FILE_TYPES[elf.kind]}, not a shared library"
+        needed = max((segment.offset + segment.file_size for segment in elf.loadable), default=0)
     except CorruptError:
         return "cut", cut
-    needed = max((segment.offset + segment.file_size for segment in loaded), default=0)
     if needed > file.size:
         return "cut", f"{cut}, and its segments need {needed:,}"
     image = Image.of_file(path)
-    if image and image.tags.get(DT_FLAGS_1, 0) & _DF_1_PIE:
+    if image and image.tags.get(DT_FLAGS_1, 0) & DF_1_PIE:
         return "other", "is a program, not a shared library"
-    if image and (libc := c_library_of(image)) and own_c_library() not in (None, libc):
+    if image and (libc := _c_library_of(image)) and own_c_library() not in (None, libc):
         return "libc", f"is built for the {libc} C library, and this Python for {own_c_library()}"
     return None
 
 
-def _target(header: bytes) -> str:
-    machine = int.from_bytes(header[18:20], "big" if header[5] == 2 else "little")
+def _cpu_name(machine: int, bits: int, is_big_endian: bool) -> str:
     name = _MACHINES.get(machine, f"ELF machine {machine}")
-    return f"{name} ({32 * header[4]}-bit{', big-endian' if header[5] == 2 else ''})"
+    return f"{name} ({bits}-bit{', big-endian' if is_big_endian else ''})"
 
 
 @cache
-def _own_target() -> str:
+def _own_architecture() -> tuple[int, int, bool]:
     # The reporter is the same interpreter as the process that it describes.
-    return _target(file_start("/proc/self/exe", _HEADER_BYTES))
+    return architecture(file_start("/proc/self/exe", HEADER_BYTES))
 
 
-def c_library_of(image: Image) -> str | None:
+def _c_library_of(image: Image) -> str | None:
     for name in image.needed:
         if name == "libc.so.6":
             return "glibc"
@@ -110,4 +110,4 @@ def c_library_of(image: Image) -> str | None:
 @cache
 def own_c_library() -> str | None:
     image = Image.of_file("/proc/self/exe")
-    return c_library_of(image) if image else None
+    return _c_library_of(image) if image else None

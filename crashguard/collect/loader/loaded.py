@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from collections.abc import Iterable
 from functools import cached_property
 from os.path import basename
 
-from crashguard.binaries.image import Image
-from crashguard.collect.loader.tokens import expanded
+from crashguard.binaries.elf.dynamic import Image
+from crashguard.binaries.source import CorruptError
 from crashguard.facts.memory import Module
 from crashguard.target.memory import ProcessMemory
 
@@ -23,7 +24,7 @@ class Loaded:
         self.variables = variables
         self.executable = modules[0].path if modules else None
         self.by_path = {module.path: module for module in modules}
-        self._images: dict[str, Image | None] = {}
+        self._images: dict[str, Image] = {}
 
     @classmethod
     def of_paths(cls, paths: Iterable[str], variables: dict[str, str]) -> Loaded:
@@ -32,21 +33,17 @@ class Loaded:
 
     def image(self, path: str) -> Image | None:
         """From memory if the library is loaded, since its file may have been replaced. Else from the file."""
-        if path not in self._images:
-            module = self.by_path.get(path)
-            in_memory = Image.of_module(module, self.memory) if module and self.memory else None
-            # Files are not kept, as each holds a descriptor.
-            if in_memory is None:
-                return Image.of_file(path)
-            self._images[path] = in_memory
-        return self._images[path]
+        if path not in self._images and (module := self.by_path.get(path)) and self.memory:
+            with contextlib.suppress(CorruptError):
+                self._images[path] = Image.in_memory(path, self.memory, module.start, module.bias)
+        return self._images.get(path) or Image.of_file(path)  # Files are not kept: each holds a descriptor.
 
     def holding(self, address: int) -> Module | None:
         return next((module for module in self.modules if module.start <= address < module.end), None)
 
     @cached_property
     def by_name(self) -> dict[str, str]:
-        """The paths, by each name for which the loader takes a library that it already has."""
+        """The paths, by each name under which the loader finds a library loaded: its l_name or DT_SONAME."""
         names: dict[str, str] = {}
         for module in self.modules:
             image = self.image(module.path)
@@ -55,7 +52,7 @@ class Loaded:
         return names
 
     def with_dependencies(self, roots: Iterable[str]) -> list[str]:
-        """These loaded libraries and all that they need, in the order in which symbols are looked up."""
+        """These loaded libraries and their DT_NEEDED closure, breadth first, as in a lookup scope."""
         order = list(dict.fromkeys(roots))
         for path in order:
             image = self.image(path)
@@ -65,6 +62,8 @@ class Loaded:
 
     @cached_property
     def preloaded(self) -> list[str]:
+        from crashguard.collect.loader.tokens import expanded
+
         listed = re.findall(r"[^:\s]+", self.variables.get("LD_PRELOAD", ""))
         names = (expanded(name, self.executable, self.variables) for name in listed)
         paths = (self.by_name.get(name) or os.path.realpath(name) for name in names)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+from itertools import islice
 from os.path import dirname
 
-from crashguard.binaries.image import Image
+from crashguard.binaries.elf.dynamic import Image
 from crashguard.binaries.source import CorruptError
 from crashguard.collect.loader.flaws import flaw_of
 from crashguard.collect.loader.nearby import copies_of
@@ -75,7 +76,7 @@ def _siblings(path: str | None) -> list[str]:
 def _find_provider(
     failure: LoadFailure, subject: Lookup, dependencies: dict[str, Lookup], search: Search
 ) -> None:
-    """By the version's owner, else by a definition of the same name, else by most names of its family."""
+    """By the version's Verneed, else by a definition of the same name, else by most names of its family."""
     name = failure.error.symbol or ""
     candidates = list(dependencies)
     needer = search.loaded.image(subject.path) if subject.path else None
@@ -104,7 +105,7 @@ def _bare(function: str) -> str:
 
 
 def _scopes(mangled: str) -> list[str]:
-    """The leading parts of a C++ name, still mangled: 6tensor and 6resize for _ZN6tensor6resizeEl."""
+    """The leading <source-name>s (Itanium C++ ABI, 5.1): 6tensor and 6resize for _ZN6tensor6resizeEl."""
     start = re.match(r"_Z(?:T[VIS]|GV)?(?:N[rVK]*[RO]?)?", mangled)
     rest = mangled[start.end() :] if start else ""
     parts = []
@@ -130,9 +131,7 @@ def _family(name: str) -> str:
 
 def _defined_with(part: str, image: Image, strings: bytes) -> list[str]:
     names = []
-    for match, _ in zip(
-        re.finditer(re.escape(os.fsencode(part)), strings), range(MAX_CANDIDATES), strict=False
-    ):
+    for match in islice(re.finditer(re.escape(os.fsencode(part)), strings), MAX_CANDIDATES):
         start = strings.rfind(b"\0", 0, match.end()) + 1
         names.append(os.fsdecode(strings[start : strings.find(b"\0", match.end())]))
     return [name for name in names if image.definitions(name)]

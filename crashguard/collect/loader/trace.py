@@ -1,4 +1,4 @@
-"""Read the history of loads that csrc/preload/audit.c kept in the process."""
+"""Read the history of loads that csrc/preload/audit.c kept in the process, through rtld-audit(7)."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import os
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from crashguard.binaries.image import Image
+from crashguard.binaries.elf.dynamic import Image
 from crashguard.collect.loader.search import Search
 from crashguard.facts.memory import Region
 from crashguard.report.blank import iso_time
@@ -19,7 +19,7 @@ MAX_HISTORY_BYTES = 250_000
 _RING_SYMBOL = "crashguard_loader_trace"
 _COUNTER_BYTES = 8
 _MAX_ENTRY_BYTES = 4300
-# Before 2.37 glibc tries a dozen of these under each folder. They would bury the folders that matter.
+# Legacy hwcaps: before 2.37 glibc tries a dozen under each folder, which would bury those that matter.
 _CPU_SUBFOLDERS = frozenset(("tls", "haswell", "xeon_phi", "avx512_1", "x86_64", "aarch64", "atomics"))
 
 
@@ -73,7 +73,7 @@ def read_entries(audit_library: Region, memory: ProcessMemory) -> tuple[list[Ent
 def loads_of(entries: list[Entry], search: Search) -> list[Load]:
     present = {module.link_map: module for module in search.loaded.modules}
     loads: list[Load] = []
-    opened: dict[int, Load] = {}  # By link map, whose address the loader reuses.
+    opened: dict[int, Load] = {}  # By struct link_map, whose address the loader reuses.
     unsettled: set[int] = set()
     for entry in entries:
         known = opened.get(entry.link_map)

@@ -1,4 +1,4 @@
-"""The headers, sections and notes of an ELF file of either word size.
+"""The ELF header, program headers, sections and notes (System V gABI, chapters 4 and 5), of either class.
 
 pyelftools reads the same, but importing it takes longer than all of a crash's look-ups.
 """
@@ -8,23 +8,34 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from crashguard.binaries.cursor import Cursor
 from crashguard.binaries.deadline import Deadline
-from crashguard.binaries.source import CorruptError, FileSource, Source, Window, read_up_to
+from crashguard.binaries.source import CorruptError, FileSource, Source, Window, read_up_to, unpack
+
+if TYPE_CHECKING:
+    from crashguard.binaries.compressed import Codec
 
 MAGIC = b"\x7fELF"
+HEADER_BYTES = 64
 MAX_NOTE_BYTES = 64 << 10
 
-EM_ARM = 40
-PT_LOAD, PT_DYNAMIC, PT_NOTE = 1, 2, 4
+ET_REL, ET_EXEC, ET_CORE = 1, 2, 4
+EM_386, EM_ARM, EM_X86_64, EM_AARCH64 = 3, 40, 62, 183
+PT_LOAD, PT_DYNAMIC, PT_NOTE, PT_TLS = 1, 2, 4, 7
+PF_X, PF_W = 1, 2
 SHT_SYMTAB, SHT_NOTE, SHT_NOBITS, SHT_DYNSYM = 2, 7, 8, 11
-_SHF_COMPRESSED = 0x800
+SHF_EXECINSTR, _SHF_COMPRESSED = 4, 0x800
 _NT_GNU_BUILD_ID = 3
-_CODECS = {1: "zlib", 2: "zstd", b"ZLIB": "zlib"}
+_ELFDATA2MSB = 2
+# By ch_type, or by the magic of a .zdebug_* section.
+_CODECS: dict[int | bytes, Codec] = {1: "zlib", 2: "zstd", b"ZLIB": "zlib"}
 
 
 class Section:
+    """An Elf32_Shdr or Elf64_Shdr."""
+
     __slots__ = ("address", "alignment", "flags", "kind", "link", "name_offset", "offset", "size")
 
     def __init__(self, fields: tuple[int, ...]) -> None:
@@ -33,27 +44,38 @@ class Section:
 
 
 class Segment:
-    __slots__ = ("address", "alignment", "kind", "offset", "size")
+    """An Elf32_Phdr or Elf64_Phdr. `size` is p_memsz."""
 
-    def __init__(self, fields: tuple[int, ...]) -> None:
-        self.kind, self.offset, self.address, self.size, self.alignment = fields
+    __slots__ = ("address", "alignment", "file_size", "flags", "kind", "offset", "size")
+
+    def __init__(self, fields: tuple[int, ...], word_size: int) -> None:
+        if word_size == 8:
+            self.kind, self.flags, self.offset, self.address, self.file_size, self.size = fields[:6]
+        else:
+            self.kind, self.offset, self.address, self.file_size, self.size, self.flags = fields[:6]
+        self.alignment = fields[6]
+
+
+def architecture(header: bytes) -> tuple[int, int, bool]:
+    """e_machine, the bits of EI_CLASS and whether EI_DATA is big-endian, even where ElfFile refuses."""
+    is_big_endian = header[5] == _ELFDATA2MSB
+    return int.from_bytes(header[18:20], "big" if is_big_endian else "little"), 32 * header[4], is_big_endian
 
 
 class ElfFile:
-    """Any method may raise CorruptError."""
+    """The source is a file, or memory from the ELF header on. Any method may raise CorruptError."""
 
     def __init__(self, source: Source, deadline: Deadline | None = None) -> None:
         self.source = source
         self.deadline = deadline or Deadline()
-        start = read_up_to(source, 0, 6)
-        if start[:4] != MAGIC:
+        if read_up_to(source, 0, len(MAGIC)) != MAGIC:
             raise CorruptError("it is not an ELF file")
-        if start[4:] not in (b"\1\1", b"\2\1"):
+        self.machine, bits, is_big_endian = architecture(source.read(0, 20))
+        if is_big_endian or bits not in (32, 64):
             raise CorruptError("it is not a little-endian ELF file of 32 or 64 bits")
-        self.word_size = 4 * start[4]
-        header = self._table(0, 1, "<18xH8xII8xHxxHH", "<18xH12xQQ8xHxxHH")[0]
-        self.machine, self._segments_at, self._sections_at = header[:3]
-        self._segment_count, self._section_count, self._names_index = header[3:]
+        self.word_size = bits // 8
+        header = self._table(0, 1, "<16xH10xII8xHxxHH", "<16xH14xQQ8xHxxHH")[0]
+        self.kind, self._phoff, self._shoff, self._phnum, self._shnum, self._shstrndx = header
 
     def _table(self, offset: int, count: int, narrow: str, wide: str) -> list[tuple[int, ...]]:
         layout = wide if self.word_size == 8 else narrow
@@ -61,18 +83,25 @@ class ElfFile:
 
     @cached_property
     def segments(self) -> list[Segment]:
-        rows = self._table(self._segments_at, self._segment_count, "<III4xI8xI", "<I4xQQ8xQ8xQ")
-        return [Segment(row) for row in rows]
+        rows = self._table(self._phoff, self._phnum, "<III4xIIII", "<IIQQ8xQQQ")
+        return [Segment(row, self.word_size) for row in rows]
 
     @cached_property
-    def sections(self) -> list[Section]:
-        count = self._section_count if self._sections_at else 0
-        return [Section(row) for row in self._table(self._sections_at, count, "<10I", "<IIQQQQIIQQ")]
+    def loadable(self) -> list[Segment]:
+        return [segment for segment in self.segments if segment.kind == PT_LOAD]
+
+    def segment(self, kind: int) -> Segment | None:
+        return next((segment for segment in self.segments if segment.kind == kind), None)
 
     @property
     def header_address(self) -> int:
         """Where the ELF header is once the file is loaded, less the load bias."""
-        return next((each.address - each.offset for each in self.segments if each.kind == PT_LOAD), 0)
+        return next((segment.address - segment.offset for segment in self.loadable), 0)
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        count = self._shnum if self._shoff else 0
+        return [Section(row) for row in self._table(self._shoff, count, "<10I", "<IIQQQQIIQQ")]
 
     def section_at(self, index: int) -> Section:
         if index >= len(self.sections):
@@ -83,7 +112,7 @@ class ElfFile:
     def _by_name(self) -> dict[bytes, Section]:
         if not self.sections:
             return {}
-        table = self.stored(self.section_at(self._names_index))
+        table = self.stored(self.section_at(self._shstrndx))
         names = table.read(0, table.size)
         return {
             names[section.name_offset : section.name_offset + 32].partition(b"\0")[0]: section
@@ -103,15 +132,15 @@ class ElfFile:
             raise CorruptError("it is cut off")
         return Window(self.source, section.offset, section.size)
 
-    def _compression(self, name: str, section: Section) -> tuple[str, int, int] | None:
-        """The codec, the size of the header, and the size of what is packed."""
+    def _compression(self, name: str, section: Section) -> tuple[Codec, int, int] | None:
+        """The codec, the size of the Chdr, and ch_size."""
         if section.flags & _SHF_COMPRESSED:
             layout = "<I4xQ8x" if self.word_size == 8 else "<II4x"
         elif name.encode() not in self._by_name:  # One of the older .zdebug_* sections.
             layout = ">4sQ"
         else:
             return None
-        kind, size = struct.unpack(layout, self.stored(section).read(0, struct.calcsize(layout)))
+        kind, size = unpack(self.stored(section), layout, 0)
         if kind not in _CODECS:
             raise CorruptError(f"its {name} section is compressed in an unknown way")
         return _CODECS[kind], struct.calcsize(layout), size
@@ -144,18 +173,19 @@ class ElfFile:
         return next((text for *key, text in self._notes() if key == [owner + b"\0", kind]), None)
 
     def _notes(self) -> Iterator[tuple[bytes, int, bytes]]:
-        places: list[Section] | list[Segment]
-        try:  # Sections first, as a debug file's segments describe the file that it was made from.
-            places = [section for section in self.sections if section.kind == SHT_NOTE]
+        try:  # Sections first, as a debug file's program headers describe the file that it was made from.
+            sections = [section for section in self.sections if section.kind == SHT_NOTE]
         except CorruptError:
-            places = []
-        places = places or [segment for segment in self.segments if segment.kind == PT_NOTE]
-        for place in places[:32]:
-            cursor = Cursor(self.source.read(place.offset, min(place.size, MAX_NOTE_BYTES)))
+            sections = []
+        places = [(each.offset, each.size, each.alignment) for each in sections] or [
+            (each.offset, each.file_size, each.alignment) for each in self.segments if each.kind == PT_NOTE
+        ]
+        for offset, size, alignment in places[:32]:
+            cursor = Cursor(self.source.read(offset, min(size, MAX_NOTE_BYTES)))
             try:
                 while not cursor.at_end():
-                    yield _next_note(cursor, 8 if place.alignment == 8 else 4)
-            except CorruptError:  # patchelf leaves padding in note segments.
+                    yield _next_note(cursor, 8 if alignment == 8 else 4)
+            except CorruptError:  # patchelf leaves padding in PT_NOTE segments.
                 continue
 
     @cached_property

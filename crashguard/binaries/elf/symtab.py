@@ -1,4 +1,4 @@
-"""Names from an ELF symbol table, found in one pass without keeping the table."""
+"""Names from .symtab or .dynsym (gABI chapter 4, "Symbol Table"), in one pass without keeping the table."""
 
 from __future__ import annotations
 
@@ -8,29 +8,35 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from crashguard.binaries.elf import EM_ARM, ElfFile
-from crashguard.binaries.source import CorruptError, Source, read_string, read_up_to
+from crashguard.binaries.source import CorruptError, Source, read_string, read_up_to, unpack
 
-MAX_ALIASES = 64  # Linkers that fold identical functions can give one address thousands of names.
+MAX_ALIASES = 64  # Identical code folding can give one address thousands of names.
+
+STB_LOCAL, STB_GLOBAL, STB_WEAK = 0, 1, 2
+STT_NOTYPE, STT_OBJECT, STT_FUNC, STT_GNU_IFUNC = 0, 1, 2, 10
+SYMBOL_LAYOUTS = {4: struct.Struct("<IIIBxH"), 8: struct.Struct("<IBxHQQ")}  # By word size.
 
 _ENTRIES_A_PASS = 32_768
 _NAME_BYTES_A_PASS = 1 << 20
-_STB_LOCAL, _STB_WEAK = 0, 2
-_STT_NOTYPE, _STT_FUNC, _STT_GNU_IFUNC = 0, 2, 10
-_CODE_TYPES = (_STT_NOTYPE, _STT_FUNC, _STT_GNU_IFUNC)
-_VERSYM_HIDDEN = 0x80  # In the high byte.
+_SHN_UNDEF = 0
+_CODE_TYPES = (STT_NOTYPE, STT_FUNC, STT_GNU_IFUNC)
+_VERSYM_HIDDEN = 0x8000
 _NOT_ZERO = bytes([0] + [1] * 255)
 
 
 class Symbol:
-    __slots__ = ("binding", "index", "kind", "name_offset", "section", "size", "start")
+    """An Elf32_Sym or Elf64_Sym. `address` is st_value."""
 
-    def __init__(self, index: int, fields: tuple[int, ...], wide: bool) -> None:
+    __slots__ = ("address", "binding", "defined", "index", "kind", "name_offset", "section", "size")
+
+    def __init__(self, index: int, fields: tuple[int, ...], word_size: int) -> None:
         self.index = index
-        if wide:
-            self.name_offset, info, self.section, self.start, self.size = fields
+        if word_size == 8:
+            self.name_offset, info, self.section, self.address, self.size = fields
         else:
-            self.name_offset, self.start, self.size, info, self.section = fields
+            self.name_offset, self.address, self.size, info, self.section = fields
         self.binding, self.kind = divmod(info, 16)
+        self.defined = self.section != _SHN_UNDEF
 
 
 class SymbolTable:
@@ -39,8 +45,7 @@ class SymbolTable:
         self._entries = entries
         self._names = names
         self._versions = versions
-        self._wide = elf.word_size == 8
-        self._layout = struct.Struct("<IBxHQQ" if self._wide else "<IIIBxH")
+        self._layout = SYMBOL_LAYOUTS[elf.word_size]
 
     @classmethod
     def of(cls, elf: ElfFile, kind: int) -> SymbolTable | None:
@@ -64,22 +69,20 @@ class SymbolTable:
     def __iter__(self) -> Iterator[Symbol]:
         for first, content in self._passes():
             for index, fields in enumerate(self._layout.iter_unpack(content), first):
-                yield Symbol(index, fields, self._wide)
+                yield Symbol(index, fields, self.elf.word_size)
 
     def address_of(self, name: str) -> int | None:
         """Where the file defines this symbol."""
         size = self._layout.size
         for offset in self._name_offsets(name.encode() + b"\0"):
-            key = offset.to_bytes(4, "little")  # An entry starts with its name's offset.
+            key = offset.to_bytes(4, "little")  # st_name comes first in an entry.
             for first, content in self._passes():
                 position = -1
                 while (position := content.find(key, position + 1)) >= 0:
                     if position % size == 0:
-                        symbol = Symbol(
-                            first + position // size, self._layout.unpack_from(content, position), self._wide
-                        )
-                        if symbol.section:
-                            return symbol.start
+                        fields = self._layout.unpack_from(content, position)
+                        if (symbol := Symbol(first + position // size, fields, self.elf.word_size)).defined:
+                            return symbol.address
         return None
 
     def _name_offsets(self, name: bytes) -> Iterator[int]:
@@ -92,43 +95,43 @@ class SymbolTable:
     def names_at(self, addresses: Collection[int], function_starts: dict[int, int]) -> dict[int, str]:
         """The name of the function that holds each address, where there is one.
 
-        Assembly often leaves a symbol's size at 0. Such a one counts only if it stands
-        where the unwind table says that the address's function starts: `function_starts`.
+        Assembly often leaves st_size at 0. Such a symbol counts only if it stands at the initial
+        location of the address's FDE, which is in `function_starts`.
         """
-        # ARM's tables merge the entries of neighbouring functions, so they do not give a start.
+        # Linkers merge the .ARM.exidx entries of neighbouring functions, so those do not give a start.
         starts = {} if self.elf.machine == EM_ARM else function_starts
         starts = {address: starts[address] for address in addresses if address in starts}
         holders: dict[int, list[Symbol]] = defaultdict(list)
         for symbol, covered in self._covering(sorted({*addresses, *starts.values()})):
             if not symbol.size:
-                covered = [address for address, start in starts.items() if start == symbol.start]
+                covered = [address for address, start in starts.items() if start == symbol.address]
             for address in covered:
                 holders[address].append(symbol)
         names = {address: self._best_name(holders[address]) for address in addresses if address in holders}
         return {address: name for address, name in names.items() if name}
 
     def _covering(self, addresses: list[int]) -> Iterator[tuple[Symbol, list[int]]]:
-        sieve = _Sieve(addresses, self._wide)
-        unpack, stride = self._layout.unpack_from, self._layout.size
-        start_field = 3 if self._wide else 1
+        sieve = _Sieve(addresses, self.elf.word_size)
+        unpack_from, stride = self._layout.unpack_from, self._layout.size
+        start_field = 3 if self.elf.word_size == 8 else 1
         thumb_bit = int(self.elf.machine == EM_ARM)
         bounded = [*addresses, 1 << 66]
         for first, content in self._passes():
             for row in sieve.rows(content):
-                fields = unpack(content, row * stride)
+                fields = unpack_from(content, row * stride)
                 start, size = fields[start_field] & ~thumb_bit, fields[start_field + 1]
                 low = bisect_left(bounded, start)
                 if bounded[low] >= start + (size or 1):
                     continue
-                symbol = Symbol(first + row, fields, self._wide)
-                symbol.start = start
-                # Labels, such as ARM's $a, $t, $d and $x, have neither a type nor a size.
-                if symbol.section and symbol.kind in _CODE_TYPES and (size or symbol.kind != _STT_NOTYPE):
+                symbol = Symbol(first + row, fields, self.elf.word_size)
+                symbol.address = start
+                # Labels, such as the mapping symbols $a, $t, $d and $x, have neither a type nor a size.
+                if symbol.defined and symbol.kind in _CODE_TYPES and (size or symbol.kind != STT_NOTYPE):
                     yield symbol, addresses[low : bisect_left(bounded, start + size)]
 
     def _best_name(self, symbols: list[Symbol]) -> str:
-        innermost = min((not symbol.size, -symbol.start, symbol.size) for symbol in symbols)
-        aliases = [symbol for symbol in symbols if (not symbol.size, -symbol.start, symbol.size) == innermost]
+        innermost = min((not symbol.size, -symbol.address, symbol.size) for symbol in symbols)
+        aliases = [each for each in symbols if (not each.size, -each.address, each.size) == innermost]
         return min(map(self._ranked, aliases[:MAX_ALIASES]))[-1]
 
     def _ranked(self, symbol: Symbol) -> tuple[bool, bool, bool, int, bool, int, str]:
@@ -137,12 +140,12 @@ class SymbolTable:
         name = name.removeprefix("__GI_")
         obsolete = bool(at and not version.startswith("@")) or self._is_hidden(symbol)
         underscores = len(name) - len(name.lstrip("_"))
-        local, weak = symbol.binding == _STB_LOCAL, symbol.binding == _STB_WEAK
+        local, weak = symbol.binding == STB_LOCAL, symbol.binding == STB_WEAK
         return not name, local, obsolete, underscores, weak, len(name), name
 
     def _is_hidden(self, symbol: Symbol) -> bool:
         try:
-            return bool(self._versions and self._versions.read(2 * symbol.index + 1, 1)[0] & _VERSYM_HIDDEN)
+            return bool(self._versions and unpack(self._versions, "<H", 2 * symbol.index)[0] & _VERSYM_HIDDEN)
         except CorruptError:
             return False
 
@@ -151,12 +154,12 @@ class _Sieve:
     """Picks the entries that could hold one of the addresses, with no loop in Python over the others.
 
     A symbol of under 64 KiB starts in the address's own 64 KiB block or in the one before. Bytes 2 and 3
-    of an entry's start name its block, so a slice with a step takes each from all entries at once,
+    of st_value name its block, so a slice with a step takes each from all entries at once,
     and `translate` tests it. The answers, a byte an entry, are combined as one large integer.
     """
 
-    def __init__(self, addresses: list[int], wide: bool) -> None:
-        self._stride, self._start_at, self._size_at = (24, 8, 16) if wide else (16, 4, 8)
+    def __init__(self, addresses: list[int], word_size: int) -> None:
+        self._stride, self._start_at, self._size_at = (24, 8, 16) if word_size == 8 else (16, 4, 8)
         self._third_bytes: dict[int, bytearray] = defaultdict(lambda: bytearray(256))
         for block in {(address >> 16) - before for address in addresses for before in (0, 1)}:
             self._third_bytes[block >> 8 & 0xFF][block & 0xFF] = 1
