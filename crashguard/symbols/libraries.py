@@ -55,7 +55,7 @@ class Libraries:
             )
         return self.modules[path]
 
-    def local_path(self, library: Library) -> str | None:
+    def _local_path(self, library: Library) -> str | None:
         """Where the library's file would be on this machine. The vDSO has none."""
         path = library["path"]
         if "/" not in path:
@@ -68,7 +68,9 @@ class Libraries:
         return path if library["build_id"] and not os.path.lexists(copy) and os.path.exists(path) else copy
 
     def file(self, library: Library) -> Found | None:
-        path = self.local_path(library)
+        if module := self.modules.get(library["path"]):
+            return module.file
+        path = self._local_path(library)
         if path is None:
             return None
         try:
@@ -85,7 +87,7 @@ class Libraries:
 
     def verified_path(self, library: Library) -> str | None:
         """The path that `file` gives, found more cheaply, since a process may have hundreds of libraries."""
-        path, build_id = self.local_path(library), library["build_id"]
+        path, build_id = self._local_path(library), library["build_id"]
         if path and build_id and b"GNU\0".hex() + build_id in file_start(path, _NOTES_BYTES).hex():
             return path
         return path if self.file(library) else None

@@ -37,7 +37,7 @@ class Module:
         self.path = path
         self.flaw: str | None = None
         self._build_id = build_id
-        self._file = file
+        self.file = file
         self._exports_in_memory = exports
         self._debug_files = debug_files
         self._deadline = deadline
@@ -58,7 +58,7 @@ class Module:
     def _exports(self) -> SymbolTable | None:
         table = None
         with self._reading(self.path):
-            table = SymbolTable.of(self._file[1], SHT_DYNSYM) if self._file else None
+            table = SymbolTable.of(self.file[1], SHT_DYNSYM) if self.file else None
         with self._reading(self.path):
             table = table or self._exports_in_memory()
         return table
@@ -67,7 +67,7 @@ class Module:
     def _local_debug_files(self) -> list[Found]:
         found: dict[str, ElfFile] = {}
         with self._reading(self.path):
-            found.update(self._debug_files.local(self._build_id, self._file))
+            found.update(self._debug_files.local(self._build_id, self.file))
         return list(found.items())
 
     @cached_property
@@ -76,19 +76,22 @@ class Module:
 
     def other_build(self) -> str | None:
         """Why what the user gave for this library does not fit it."""
-        if any(map(self._has_dwarf, [self._file, *self._local_debug_files])):
+        if self._has_local_dwarf():
             return None
         return self._debug_files.other_build(basename(self.path), self._build_id)
 
     def _other_files(self) -> Iterator[Found]:
         yield from self._local_debug_files
-        if not any(map(self._has_dwarf, [self._file, *self._local_debug_files])) and self._fetched:
+        if not self._has_local_dwarf() and self._fetched:
             yield self._fetched
 
     def _files(self) -> Iterator[Found]:
-        if self._file:
-            yield self._file
+        if self.file:
+            yield self.file
         yield from self._other_files()
+
+    def _has_local_dwarf(self) -> bool:
+        return any(map(self._has_dwarf, [self.file, *self._local_debug_files]))
 
     def _has_dwarf(self, found: Found | None) -> bool:
         if found:
@@ -109,7 +112,7 @@ class Module:
 
     def private_names(self, addresses: Collection[int], starts: dict[int, int]) -> dict[int, str]:
         """What the library's own file names beyond its exports."""
-        return self._names_in(self._file, addresses, starts, [SHT_SYMTAB]) if self._file else {}
+        return self._names_in(self.file, addresses, starts, [SHT_SYMTAB]) if self.file else {}
 
     def debug_names(self, addresses: Collection[int], starts: dict[int, int]) -> dict[int, str]:
         names: dict[int, str] = {}

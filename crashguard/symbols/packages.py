@@ -20,9 +20,7 @@ MAX_METADATA_BYTES = 256 << 10  # The headers may hold a whole licence.
 MAX_URLS = 12
 
 _SYSTEM_FOLDERS = ("/usr/", "/lib", "/bin/", "/sbin/", "/opt/")
-# Every process has these loaded, and to learn that no wheel lists them, every list would be read.
-_INTERPRETERS_OWN = re.compile(r"/lib(64)?/(libpython3[^/]*|python3[^/]*/lib-dynload/[^/]*)$")
-_LIBRARY_SUFFIX = re.compile(rb'\.so[^\r\n,"]*')
+_LIBRARY_SUFFIX = rb'\.so[^\r\n,"]*'
 
 Owners = Iterator[tuple[str, Package]]
 
@@ -84,6 +82,9 @@ class _Folders:
         return (*(site for site in pythons if self.distributions(site)), *above)
 
     def _distributions(self, folder: str) -> list[str]:
+        # A multiarch folder, such as /usr/lib/x86_64-linux-gnu, is slow to list and is not pip's.
+        if dirname(folder) in ("/lib", "/usr/lib") and "-linux-" in basename(folder):
+            return []
         return [name for name in _names(folder) if name.endswith(".dist-info")]
 
     def _conda_prefix(self, folder: str) -> str | None:
@@ -109,7 +110,7 @@ def _search(
             return
         content = b"\n" + file_start(path, MAX_LIST_BYTES)
         entries = [entry for entry in left if b".so" not in entry and opening + entry + closing in content]
-        for suffix in _LIBRARY_SUFFIX.finditer(content):
+        for suffix in re.finditer(_LIBRARY_SUFFIX, content):
             entries.append(content[content.rfind(opening, 0, suffix.start()) + 1 : suffix.end()])
         if files := {left[entry] for entry in entries if entry in left}:
             left = {entry: file for entry, file in left.items() if file not in files}
@@ -121,23 +122,33 @@ def _stem(name: str) -> str:
     return re.split(r"[^a-z]", name.lower().lstrip("_").removeprefix("lib"), maxsplit=1)[0]
 
 
-def _likely_first(lists: Iterable[str], hints: Iterable[str]) -> list[str]:
+def _likely_first(lists: list[str], hints: Iterable[str]) -> Iterator[str]:
     stems = {_stem(hint.replace("libcrypto", "libssl")) for hint in set(hints)} - {""}
     prefixes = (*stems, *(f"lib{stem}" for stem in stems))
     numbered = tuple(f"{prefix}{digit}" for prefix in prefixes for digit in range(10))
 
-    def rank(name: str) -> tuple[bool, bool, bool]:
+    def rank(name: str) -> tuple[bool, bool]:
         holds_libraries = ":" in name and "-dev" not in name  # As dpkg names them: zlib1g:amd64.
-        is_like = name.lower().startswith(prefixes)
-        return not (is_like and name.startswith(numbered)), not holds_libraries, not is_like
+        return not holds_libraries, not name.lower().startswith(prefixes)
 
-    return sorted(lists, key=rank)
+    # Most searches end among these, named as Debian Policy 8.1 asks, so the rest are ranked only if needed.
+    likeliest = [name for name in lists if name.startswith(prefixes) and name.startswith(numbered)]
+    yield from sorted(likeliest, key=rank)
+    yield from sorted((name for name in lists if name not in likeliest), key=rank)
+
+
+def _is_interpreters_own(file: str) -> bool:
+    """Every process has these loaded, and to learn that no wheel lists them, every RECORD would be read."""
+    above, folder, name = f"//{file}".rsplit("/", 2)
+    if folder == "lib-dynload":
+        return basename(above).startswith("python3")
+    return folder in ("lib", "lib64") and name.startswith("libpython3")
 
 
 def _pip_owners(files: set[str], folders: _Folders) -> Owners:
     by_site = defaultdict(list)
     for file in files:
-        for site in () if _INTERPRETERS_OWN.search(file) else folders.sites(dirname(file)):
+        for site in () if _is_interpreters_own(file) else folders.sites(dirname(file)):
             by_site[site].append(file)
     left = set(files)
     for site in sorted(by_site, key=len, reverse=True):
@@ -156,9 +167,14 @@ def _text(path: str, limit: int) -> str:
     return file_start(path, limit).decode(errors="replace")
 
 
+def _fields(name: str, headers: str) -> list[str]:
+    """The values of the lines NAME: VALUE."""
+    values = (rest.partition("\n")[0].strip() for rest in f"\n{headers}".split(f"\n{name}:")[1:])
+    return [value for value in values if value]
+
+
 def _field(name: str, headers: str) -> str | None:
-    match = re.search(rf"^{name}: *(\S.*)", headers, re.MULTILINE)
-    return match[1].strip() if match else None
+    return next(iter(_fields(name, headers)), None)
 
 
 def _distribution(folder: str) -> Package:
@@ -169,7 +185,8 @@ def _distribution(folder: str) -> Package:
         "version": _field("Version", headers) or version or None,
         "installer": _text(f"{folder}/INSTALLER", 64).strip() or None,
     }
-    urls = dict(re.findall(r"^Project-URL: *([^,\n]+), *(\S+)", headers, re.MULTILINE)[:MAX_URLS])
+    labelled = (value.partition(",") for value in _fields("Project-URL", headers)[:MAX_URLS])
+    urls = {label: url.split()[0] for label, _, url in labelled if label and url}
     for label, field in (("Homepage", "Home-page"), ("Download", "Download-URL")):
         if (url := _field(field, headers)) and "://" in url:
             urls.setdefault(label, url)
@@ -185,7 +202,7 @@ def _conda_owners(files: set[str], folders: _Folders) -> Owners:
             by_prefix[prefix][_relative(file, prefix)] = file
     for prefix, wanted in by_prefix.items():
         meta = f"{prefix}/conda-meta"
-        names = (name for name in _names(meta) if name.endswith(".json") and name.count("-") >= 2)
+        names = [name for name in _names(meta) if name.endswith(".json") and name.count("-") >= 2]
         lists = _likely_first(names, ["python", *map(basename, wanted)])
         for path, owned in _search((f"{meta}/{name}" for name in lists), wanted, b'"', b'"'):
             name, version, _ = basename(path).rsplit("-", 2)
@@ -200,15 +217,14 @@ def _spellings(files: set[str]) -> dict[str, str]:
 
 def _dpkg_owners(files: set[str], root: str) -> Owners:
     info = f"{root}/var/lib/dpkg/info"
-    lists = _likely_first((name for name in _names(info) if name.endswith(".list")), map(basename, files))
+    lists = _likely_first([name for name in _names(info) if name.endswith(".list")], map(basename, files))
     status = file_start(f"{root}/var/lib/dpkg/status", MAX_LIST_BYTES)
     for path, owned in _search((f"{info}/{name}" for name in lists), _spellings(files), b"\n", b"\n"):
         name = basename(path).removesuffix(".list").partition(":")[0]
         start = status.find(os.fsencode(f"Package: {name}\n"))
-        entry = (
-            status[start : start + 4096].partition(b"\n\n")[0].decode(errors="replace") if start >= 0 else ""
-        )
-        package: Package = {"name": name, "version": _field("Version", entry), "installer": "dpkg"}
+        stanza = status[start : start + 4096].partition(b"\n\n")[0] if start >= 0 else b""
+        version = _field("Version", stanza.decode(errors="replace"))
+        package: Package = {"name": name, "version": version, "installer": "dpkg"}
         yield from dict.fromkeys(owned, package).items()
 
 

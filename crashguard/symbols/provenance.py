@@ -16,7 +16,7 @@ MAX_ATTRIBUTES = 256
 
 _NT_FDO_PACKAGING_METADATA = 0xCAFE1A7E
 # From "Addenda to the ABI for the Arm Architecture", section 3.3.
-_ARCHITECTURES = {
+_ARCHITECTURES = {  # Tag_CPU_arch.
     2: "v4T",
     3: "v5T",
     4: "v5TE",
@@ -28,7 +28,7 @@ _ARCHITECTURES = {
     10: "v7",
     14: "v8",
 }
-_FLOATING_POINT = {
+_FLOATING_POINT = {  # Tag_FP_arch.
     1: "VFPv1",
     2: "VFPv2",
     3: "VFPv3",
@@ -37,7 +37,7 @@ _FLOATING_POINT = {
     6: "VFPv4-D16",
     7: "FP-ARMv8",
 }
-_CALLS = {0: "soft-float", 1: "hard-float"}
+_CALLS = {0: "soft-float", 1: "hard-float"}  # Tag_ABI_VFP_args.
 
 
 def compilers(elf: ElfFile) -> list[str]:
@@ -63,7 +63,7 @@ def arm_abi(path: str, elf: ElfFile) -> str | None:
 
 
 def _arm_attributes(path: str) -> dict[str, Any]:
-    """Those that hold for the whole file. ARM's own come first in the section."""
+    """The Tag_File attributes of the "aeabi" subsection, which comes first."""
     from elftools.elf.elffile import ELFFile
     from elftools.elf.sections import ARMAttributesSection
 
@@ -80,8 +80,10 @@ def _arm_attributes(path: str) -> dict[str, Any]:
 
 def noted_package(elf: ElfFile) -> Package | None:
     """The package that the file names in .note.package, as those of Fedora and its relatives do."""
+    if not (note := elf.note(b"FDO", _NT_FDO_PACKAGING_METADATA)):
+        return None
     try:
-        fields = json.loads((elf.note(b"FDO", _NT_FDO_PACKAGING_METADATA) or b"").rstrip(b"\0"))
+        fields = json.loads(note.rstrip(b"\0"))
         name, version, kind = (fields[key][:MAX_TEXT] for key in ("name", "version", "type"))
     except (ValueError, TypeError, KeyError, RecursionError):
         return None

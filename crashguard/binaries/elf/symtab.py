@@ -156,10 +156,13 @@ class _Sieve:
     A symbol of under 64 KiB starts in the address's own 64 KiB block or in the one before. Bytes 2 and 3
     of st_value name its block, so a slice with a step takes each from all entries at once,
     and `translate` tests it. The answers, a byte an entry, are combined as one large integer.
+    Byte 1 narrows symbols of under 256 bytes, which most are, in the same way.
     """
 
     def __init__(self, addresses: list[int], word_size: int) -> None:
         self._stride, self._start_at, self._size_at = (24, 8, 16) if word_size == 8 else (16, 4, 8)
+        near = {((address >> 8) - before) & 0xFF for address in addresses for before in (0, 1)}
+        self._second_bytes = bytes(value in near for value in range(256))
         self._third_bytes: dict[int, bytearray] = defaultdict(lambda: bytearray(256))
         for block in {(address >> 16) - before for address in addresses for before in (0, 1)}:
             self._third_bytes[block >> 8 & 0xFF][block & 0xFF] = 1
@@ -168,13 +171,15 @@ class _Sieve:
         def where(column: bytes, table: bytes | bytearray) -> int:
             return int.from_bytes(column.translate(table), "little")
 
-        third, fourth = (content[self._start_at + byte :: self._stride] for byte in (2, 3))
-        chosen = 0
-        for byte in (2, 3):
-            chosen |= where(content[self._size_at + byte :: self._stride], _NOT_ZERO)
+        def size_has(byte: int) -> int:
+            return where(content[self._size_at + byte :: self._stride], _NOT_ZERO)
+
+        second, third, fourth = (content[self._start_at + byte :: self._stride] for byte in (1, 2, 3))
+        in_block = 0
         for value, thirds in self._third_bytes.items():
             if value in fourth:
-                chosen |= where(fourth, bytes(value) + b"\1" + bytes(255 - value)) & where(third, thirds)
+                in_block |= where(fourth, bytes(value) + b"\1" + bytes(255 - value)) & where(third, thirds)
+        chosen = (in_block & (where(second, self._second_bytes) | size_has(1))) | size_has(2) | size_has(3)
         flags = chosen.to_bytes(len(third), "little")
         row = -1
         while (row := flags.find(1, row + 1)) >= 0:

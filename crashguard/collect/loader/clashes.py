@@ -1,4 +1,4 @@
-"""Find symbols for which a library got another library's definition in place of the one it was built with."""
+"""Find interposed symbols: a library got another's definition in place of the one it was linked against."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from crashguard.binaries.elf.dynamic import Image
 from crashguard.binaries.elf.symtab import STB_GLOBAL, STT_FUNC, STT_OBJECT, Symbol
 from crashguard.binaries.source import CorruptError
 from crashguard.collect.loader.bindings import Binding, bindings_outside
-from crashguard.collect.loader.code_references import code_before, slots_used
 from crashguard.collect.loader.loaded import Loaded
 from crashguard.facts import Facts
 from crashguard.facts.loader import Clash, ClashTie, Definition, Scope
@@ -69,7 +68,9 @@ def _pointers_in_allocator(facts: Facts, loaded: Loaded) -> set[int]:
     values = {int(value, 16) for value in ((thread and thread["registers"]) or {}).values()}
     if loaded.memory and facts.stack_pointer:
         values |= set(_words(loaded.memory.read_up_to(facts.stack_pointer, MAX_ALLOCATOR_STACK_BYTES)))
-    values |= {value + 2 * WORD for value in values}  # glibc works on the header before a block.
+    values |= {
+        value + 2 * WORD for value in values
+    }  # glibc works on the malloc_chunk, two words before the block.
     regions = ((value, facts.maps.containing(value)) for value in values)
     return {
         value
@@ -99,25 +100,36 @@ class _Examiner:
 
     def clashes(self, with_untied_data: bool) -> Iterator[Clash]:
         module = self._loaded.by_path[self._image.path]
+        on_stack = any(frame["library"] == module.path for frame in self._frames)
+        bindings = bindings_outside(self._image, module.start, module.end, calls=on_stack)
+        if all(map(self._is_import_from_runtime, bindings)):
+            return
         users = self._slot_users()
         entered = self._entered_code()
-        on_stack = any(frame["library"] == module.path for frame in self._frames)
         seen = set()
-        for binding in bindings_outside(self._image, module.start, module.end, calls=on_stack):
+        for binding in bindings:
             if time.monotonic() > self._deadline:
                 return
             was_entered = binding.target in entered
-            if (
-                was_entered or binding.slot in users or with_untied_data
-            ) and binding.symbol_index not in seen:
+            is_suspect = was_entered or binding.slot in users or with_untied_data
+            if is_suspect and binding.symbol_index not in seen:
                 tie: ClashTie | None = "used" if binding.slot in users else None
                 function = entered[binding.target] if was_entered else users.get(binding.slot)
                 if clash := self._clash(binding, "entered" if was_entered else tie, function):
                     seen.add(binding.symbol_index)
                     yield clash
 
+    def _is_import_from_runtime(self, binding: Binding) -> bool:
+        """An undefined symbol that the C or C++ runtime supplies is never a clash."""
+        winner = self._loaded.holding(binding.target)
+        return (not winner or is_runtime(winner.path)) and not self._image.symbol(
+            binding.symbol_index
+        ).defined
+
     def _slot_users(self) -> dict[int, str | None]:
-        """The slots that the library's functions on the stack used on their way here, with the function."""
+        """The GOT entries that the library's functions on the stack used on their way here, and which did."""
+        from crashguard.collect.loader.code_references import code_before, slots_used
+
         users: dict[int, str | None] = {}
         for frame in self._frames:
             if frame["library"] == self._image.path and frame["offset"]:
@@ -145,14 +157,14 @@ class _Examiner:
         name = self._image.string(wanted.name_offset)
         winner = self._loaded.holding(binding.target)
         winner_image = self._loaded.image(winner.path) if winner else None
-        if not winner or not winner_image or re.match(_ALLOCATION, name):
+        if not winner or not winner_image or self._is_import_from_runtime(binding):
             return None
         own = (self._image, wanted) if wanted.defined else self._in_dependency(name, winner)
         bound = next(
             (each for each in winner_image.definitions(name) if each.address == binding.target - winner.bias),
             None,
         )
-        if not own or not bound or bound.kind not in (STT_OBJECT, STT_FUNC):
+        if not own or not bound or bound.kind not in (STT_OBJECT, STT_FUNC) or re.match(_ALLOCATION, name):
             return None
         is_weak = own[1].binding != STB_GLOBAL
         if self._is_by_design(winner, bound) or (is_weak and re.match(_CPP_BOILERPLATE, name)):
@@ -164,9 +176,9 @@ class _Examiner:
         )
 
     def _in_dependency(self, name: str, winner: Module) -> tuple[Image, Symbol] | None:
-        """The definition that the library was linked against, if it is not bound to any that it needs."""
+        """The definition that the library was linked against, if the winner is not in its DT_NEEDED."""
         needed = [self._loaded.by_name.get(each) for each in self._image.needed]
-        if is_runtime(winner.path) or winner.path in needed:
+        if winner.path in needed:
             return None
         for path in needed:
             image = self._loaded.image(path) if path and not is_runtime(path) else None

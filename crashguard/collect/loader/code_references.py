@@ -1,4 +1,4 @@
-"""Which slots of its global offset table a stretch of machine code uses, directly or through the PLT.
+"""Which GOT entries (slots) a stretch of machine code uses, directly or through the PLT.
 
 The code is searched, not decoded. A stray match is harmless: only exact slot addresses are looked for.
 """
@@ -20,7 +20,7 @@ MAX_CODE_BYTES = 32 << 10
 
 _BYTES_BEFORE_UNKNOWN_START = 128
 _CALLEE_BYTES = 256
-_STUB_BYTES = 12  # Enough for the jump of any PLT entry, and too few for that of the next.
+_PLT_ENTRY_BYTES = 12  # Enough for the jump of any PLT entry, and too few for that of the next.
 
 Scan = Callable[[bytes, int], tuple[set[int], set[int]]]  # The slots that are read, and the places called.
 
@@ -33,7 +33,7 @@ def code_before(frame: NativeFrame) -> tuple[int, int]:
 
 
 def code_jumping_to(start: int, end: int, code: bytes, address: int) -> list[tuple[int, int]]:
-    """GCC moves a path that aborts out of its function, on x86. These stretches of `code` lead into it."""
+    """GCC moves a path that aborts to a .cold part, on x86. These stretches of `code` reach it by a Jcc."""
     jumps = re.finditer(rb"(?s)\x0f[\x80-\x8f](....)", code) if os.uname().machine == "x86_64" else ()
     places = ((address + each.end(), int.from_bytes(each[1], "little", signed=True)) for each in jumps)
     sources = [
@@ -48,31 +48,26 @@ def slots_near(source: Source, start: int, end: int) -> set[int]:
     scan = _SCANS.get(os.uname().machine)
     for callee in sorted(scan(source.read(start, end - start), start)[1])[:MAX_CALLEES] if scan else ():
         with contextlib.suppress(CorruptError):
-            # A stub's neighbours are the stubs of other functions, so follow it no further.
-            if not _is_stub(source.read(callee, _STUB_BYTES)):
+            # A PLT entry's neighbours are those of other functions, so follow it no further.
+            if not _is_plt_entry(source.read(callee, _PLT_ENTRY_BYTES)):
                 slots |= slots_used(source, callee, callee + _CALLEE_BYTES)
     return slots
 
 
-def _is_stub(code: bytes) -> bool:
-    """Whether it starts as a PLT entry: jmp [rip+d] on x86-64, and adrp x16 on AArch64."""
-    return bool(re.match(rb"(\xf3\x0f\x1e\xfa)?\xf2?\xff\x25", code)) or (code[0] & 31, code[3] & 0x9F) == (
-        16,
-        0x90,
-    )
+def _is_plt_entry(code: bytes) -> bool:
+    """[endbr64] [bnd] jmp [rip+d] on x86-64, and adrp x16 on AArch64."""
+    is_adrp_x16 = code[0] & 31 == 16 and code[3] & 0x9F == 0x90
+    return is_adrp_x16 or bool(re.match(rb"(\xf3\x0f\x1e\xfa)?\xf2?\xff\x25", code))
 
 
-def slots_used(source: Source, start: int, end: int, machine: str = os.uname().machine) -> set[int]:
-    scan = _SCANS.get(machine)
+def slots_used(source: Source, start: int, end: int) -> set[int]:
+    scan = _SCANS.get(os.uname().machine)
     if scan is None:
         return set()
     slots, callees = scan(source.read(start, end - start), start)
     for callee in sorted(callees)[:MAX_CALLS]:
-        try:
-            stub_slots, _ = scan(source.read(callee, _STUB_BYTES), callee)
-        except CorruptError:
-            continue
-        slots |= stub_slots
+        with contextlib.suppress(CorruptError):
+            slots |= scan(source.read(callee, _PLT_ENTRY_BYTES), callee)[0]
     return slots
 
 
@@ -81,10 +76,9 @@ def _scan_x86_64(code: bytes, address: int) -> tuple[set[int], set[int]]:
         found = re.finditer(b"(?s)(?=" + opcode + b"(....))", code)
         return {address + match.end(1) + int.from_bytes(match[1], "little", signed=True) for match in found}
 
-    # mov reg, [rip+d]; call or jmp [rip+d]. Then call or jmp d.
-    return targets(rb"(?:[\x48\x4c]\x8b[\x05\x0d\x15\x1d\x25\x2d\x35\x3d]|\xff[\x15\x25])"), targets(
-        rb"[\xe8\xe9]"
-    )
+    # mov reg, [rip+d]; call or jmp [rip+d].
+    slots = targets(rb"(?:[\x48\x4c]\x8b[\x05\x0d\x15\x1d\x25\x2d\x35\x3d]|\xff[\x15\x25])")
+    return slots, targets(rb"[\xe8\xe9]")  # call or jmp rel32.
 
 
 def _scan_aarch64(code: bytes, address: int) -> tuple[set[int], set[int]]:

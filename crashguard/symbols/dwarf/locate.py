@@ -1,8 +1,9 @@
 """From addresses to places in the source."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from crashguard.binaries.source import CorruptError
 from crashguard.symbols.dwarf.lines import LineTable
@@ -15,10 +16,10 @@ MAX_LINE = 1 << 31
 _AT_STMT_LIST, _AT_CALL_FILE, _AT_CALL_LINE = 0x10, 0x58, 0x59
 
 
-class Place(NamedTuple):
-    function: str | None  # Still mangled.
-    file: str | None
-    line: int | None
+class Place:
+    def __init__(self, function: str | None, file: str | None, line: int | None) -> None:
+        self.function = function  # Still mangled.
+        self.file, self.line = file, line
 
 
 def locate(dwarf: Dwarf, addresses: Sequence[int]) -> Iterator[tuple[int, list[Place]]]:
