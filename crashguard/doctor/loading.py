@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import signal
 import sys
 from typing import TypedDict
 
@@ -67,7 +68,7 @@ class Trials:
         """A segfault is tried again with the loader traced: a failed load may have left no other sign."""
         self.works(order)
         trial = self.done[order]
-        if trial.detail != "SIGSEGV" or (trial.report and _leads_with_traced_cause(trial, "high")):
+        if trial.status != -signal.SIGSEGV or (trial.report and _leads_with_traced_cause(trial, "high")):
             return trial
         env = dict(self._env)
         with contextlib.suppress(InputError):
@@ -127,7 +128,7 @@ def _failure(trial: Trial) -> Failure:
 def _findings_from_output(trial: Trial) -> list[Finding]:
     """The loader itself ends a process whose lazily bound symbol is missing, and no handler runs."""
     last_line = trial.output.rpartition("\n")[2]
-    if trial.detail != "exit status 127" or not parse_loader_error(last_line):
+    if trial.status != 127 or not parse_loader_error(last_line):
         return []
     report = blank_report("loader-error")
     report["message"] = last_line

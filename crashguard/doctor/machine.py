@@ -7,6 +7,7 @@ import os
 import platform
 import re
 import resource
+import signal
 import sys
 import sysconfig
 from pathlib import Path
@@ -25,7 +26,14 @@ from crashguard.report.types import Limit, Package, System
 from crashguard.store.folder import configured_folder
 from crashguard.target.process import Target
 
-_LIMITS = ("RLIMIT_STACK", "RLIMIT_AS", "RLIMIT_DATA", "RLIMIT_CORE", "RLIMIT_NOFILE", "RLIMIT_NPROC")
+_LIMITS = {
+    "RLIMIT_STACK": resource.RLIMIT_STACK,
+    "RLIMIT_AS": resource.RLIMIT_AS,
+    "RLIMIT_DATA": resource.RLIMIT_DATA,
+    "RLIMIT_CORE": resource.RLIMIT_CORE,
+    "RLIMIT_NOFILE": resource.RLIMIT_NOFILE,
+    "RLIMIT_NPROC": resource.RLIMIT_NPROC,
+}
 _CUDA = ("libcuda.so", "libcudart.so", "libcudnn.so", "libcublas.so", "libnccl.so")
 
 
@@ -34,10 +42,17 @@ class CudaLibrary(TypedDict):
     found_by_name: bool  # Whether the loader's own search comes to this copy.
 
 
+class Interpreter(TypedDict):
+    version: str
+    compiler: str
+    executable: str
+    free_threaded: bool
+
+
 class Machine(TypedDict):
     ok: bool
     crashguard: str
-    python: dict[str, str | bool]
+    python: Interpreter
     system: System
     allocator: str | None
     packages: list[Package]
@@ -69,14 +84,14 @@ def examine_machine(timeout: float) -> Machine:
         "environment": {
             name: value and scrub(value) for name, value in variables.items() if not looks_secret(name)
         },
-        "limits": {name: _limit(name) for name in _LIMITS},
+        "limits": {name: _limit(kind) for name, kind in _LIMITS.items()},
         "directory": str(folder),
         "problems": problems,
     }
 
 
 def _reporting_problem(crash: Trial) -> str | None:
-    if crash.detail != "SIGSEGV":
+    if crash.status != -signal.SIGSEGV:
         said = crash.output.rpartition("\n")[2]
         return f"A child that should have died of SIGSEGV ended otherwise: {crash.detail}. {said}".strip()
     if crash.report is None and os.environ.get("CRASHGUARD") == "0":
@@ -102,9 +117,8 @@ def _folder_problem(folder: Path) -> str | None:
 def _native_packages() -> list[Package]:
     """The installed distributions that hold a shared library. One that is installed twice is listed twice."""
     packages: list[Package] = []
-    for distribution in importlib.metadata.distributions(
-        path=list(dict.fromkeys(map(os.path.realpath, sys.path)))
-    ):
+    folders = list(dict.fromkeys(map(os.path.realpath, sys.path)))
+    for distribution in importlib.metadata.distributions(path=folders):
         try:
             if re.search(r"\.so(\.\d[\w.]*)?\"?,", distribution.read_text("RECORD") or ""):
                 installer = (distribution.read_text("INSTALLER") or "").strip() or None
@@ -129,9 +143,6 @@ def _cuda_libraries() -> list[CudaLibrary]:
     return [{"path": path, "found_by_name": found} for path, found in by_file.items()]
 
 
-def _limit(name: str) -> Limit:
-    soft, hard = (
-        None if each == resource.RLIM_INFINITY else each
-        for each in resource.getrlimit(getattr(resource, name))
-    )
+def _limit(kind: int) -> Limit:
+    soft, hard = (None if each == resource.RLIM_INFINITY else each for each in resource.getrlimit(kind))
     return {"soft": soft, "hard": hard}

@@ -37,7 +37,9 @@ def main(folder: str, *words: str) -> None:
             if kind == "module":
                 __import__(name)
             else:
-                __import__("ctypes").CDLL(name)
+                import ctypes
+
+                ctypes.CDLL(name)
         note("done")
     except Exception as error:
         note("error", f"{type(error).__name__}: {error}")

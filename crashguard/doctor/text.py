@@ -9,6 +9,7 @@ from os.path import basename
 from crashguard.doctor.loading import Failure, Loading, Result
 from crashguard.doctor.machine import Machine
 from crashguard.doctor.tree import Node
+from crashguard.render.details import cause_label
 from crashguard.report.types import Finding
 
 WIDTH = 100
@@ -143,8 +144,7 @@ def _failure_lines(failure: Failure) -> Iterator[str]:
 
 
 def _finding_lines(finding: Finding) -> Iterator[str]:
-    lead = {"high": "Cause", "medium": "Likely cause", "low": "Possible cause"}[finding["confidence"]]
-    yield f"{lead}: {finding['summary']}"
+    yield f"{cause_label(finding)}: {finding['summary']}"
     yield from (f"  {line}" for line in (*finding["evidence"], finding["advice"]) if line)
 
 

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Literal
 
+from crashguard.doctor import probe
 from crashguard.report.types import ReportData
 from crashguard.store.files import read_report
 from crashguard.store.folder import stored
@@ -28,6 +29,7 @@ Outcome = Literal["ok", "error", "crash", "exit", "timeout"]
 class Trial:
     order: tuple[str, ...]
     outcome: Outcome = "ok"
+    status: int | None = None  # As `Popen.returncode`; None if its time ran out.
     failed_at: str | None = None  # None after a failure: all were loaded, and it came at exit.
     detail: str | None = None
     output: str = ""  # The end of what the child printed.
@@ -50,12 +52,11 @@ def run_trial(order: Sequence[str], timeout: float, env: dict[str, str]) -> Tria
     trial = Trial(tuple(order))
     with tempfile.TemporaryDirectory(prefix="crashguard-", ignore_cleanup_errors=True) as folder:
         with tempfile.TemporaryFile() as output:
-            probe = str(Path(__file__).with_name("probe.py"))
-            status = _wait([sys.executable, probe, folder, *words], timeout, env, output)
+            trial.status = _wait([sys.executable, probe.__file__, folder, *words], timeout, env, output)
             output.seek(max(output.seek(0, os.SEEK_END) - MAX_OUTPUT_BYTES, 0))
             trial.output = output.read().decode(errors="replace").strip()
         finished = _read_events(Path(folder, "events"), trial)
-        _judge(trial, status, finished, timeout)
+        _judge(trial, finished, timeout)
         if not trial.works and (reports := stored(Path(folder))):
             trial.report = read_report(reports[-1])
             trial.libraries = [library["path"] for library in trial.report["libraries"]]
@@ -96,8 +97,8 @@ def _read_events(path: Path, trial: Trial) -> bool:
     return finished
 
 
-def _judge(trial: Trial, status: int | None, finished: bool, timeout: float) -> None:
-    if status is None:
+def _judge(trial: Trial, finished: bool, timeout: float) -> None:
+    if (status := trial.status) is None:
         trial.outcome, trial.detail = "timeout", f"still running after {timeout:g} s"
     elif status < 0:
         names = {each.value: each.name for each in signal.Signals}

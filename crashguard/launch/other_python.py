@@ -14,7 +14,7 @@ _ENV_OPTIONS_WITH_VALUE = ("-u", "--unset")
 _QUESTION = """
 import os, sys
 def has(name): return int(any(os.path.exists(os.path.join(each, name)) for each in sys.path if each))
-found = has("crashguard.pth"), has("crashguard/__init__.py")
+found = has("crashguard.pth"), has("crashguard/__init__.py") or has("crashguard/__init__.pyc")
 sys.stdout.write("\\n%d %d %d %d %s" % (found + sys.version_info[:2] + (sys.executable,)))
 """
 
