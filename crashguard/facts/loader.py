@@ -8,6 +8,7 @@ from crashguard.report.types import Package
 from crashguard.runtime.loader_messages import LoaderError as LoaderError
 from crashguard.runtime.loader_messages import parse_loader_error as parse_loader_error
 
+ChangeSign = Literal["cut", "reset", "rewritten"]
 FlawKind = Literal["cpu", "libc", "system", "cut", "lfs", "link", "script", "other"]
 # Why a library's symbols come first: it was loaded at start-up, with RTLD_GLOBAL, or earlier in one `dlopen`.
 Scope = Literal["start-up", "global", "together"]
@@ -19,26 +20,25 @@ def library_stem(path: str) -> str:
     return re.sub(r"(-[0-9a-f]{8})+(?=\.|$)|-r?\d+\.[\d.]*\d", "", basename(path)).partition(".")[0]
 
 
-class Place(NamedTuple):
-    """One step of the loader's search."""
+class Place:
+    """One step of the loader's search. `source` is such as "LD_LIBRARY_PATH" or "the RPATH of libfoo.so"."""
 
-    source: str  # Such as "LD_LIBRARY_PATH" or "RUNPATH of libfoo.so".
-    folders: tuple[str, ...]
-
-
-class Flaw(NamedTuple):
-    """Why a file cannot be loaded here."""
-
-    path: str
-    kind: FlawKind
-    text: str  # Follows the file's name in a sentence.
+    def __init__(self, source: str, folders: tuple[str, ...]) -> None:
+        self.source, self.folders = source, folders
 
 
-class TlsUse(NamedTuple):
-    path: str
-    size: int
-    alignment: int
-    loaded: bool
+class Flaw:
+    """Why a file cannot be loaded here. `text` follows the file's name in a sentence."""
+
+    def __init__(self, path: str, kind: FlawKind, text: str) -> None:
+        self.path, self.kind, self.text = path, kind, text
+
+
+class TlsUse:
+    """A library's PT_TLS segment."""
+
+    def __init__(self, path: str, size: int, alignment: int, loaded: bool) -> None:
+        self.path, self.size, self.alignment, self.loaded = path, size, alignment, loaded
 
 
 class LoadFailure:
@@ -85,12 +85,11 @@ class FailedLoad(NamedTuple):
     absent: str | None = None  # With `lookup`: a name in the library that the loader cannot find.
 
 
-class Definition(NamedTuple):
-    """One library's copy of a symbol."""
+class Definition:
+    """One library's copy of a symbol. `content` is its first bytes, as they are now."""
 
-    library: str
-    size: int
-    content: bytes  # Its first bytes, as they are now.
+    def __init__(self, library: str, size: int, content: bytes) -> None:
+        self.library, self.size, self.content = library, size, content
 
 
 class Clash(NamedTuple):
@@ -109,18 +108,16 @@ class Clash(NamedTuple):
     scope: Scope
 
 
-class ChangedLibrary(NamedTuple):
-    path: str
-    sign: Literal["cut", "reset", "rewritten"]
-    file_size: int
-    seconds_before: float
+class ChangedLibrary:
+    def __init__(self, path: str, sign: ChangeSign, file_size: int, seconds_before: float) -> None:
+        self.path, self.sign, self.file_size, self.seconds_before = path, sign, file_size, seconds_before
 
 
-class UnloadedLibrary(NamedTuple):
-    path: str
-    offset: int  # Of the fault address.
-    function: str | None
-    seconds_before: float
+class UnloadedLibrary:
+    """`offset` is that of the fault address."""
+
+    def __init__(self, path: str, offset: int, function: str | None, seconds_before: float) -> None:
+        self.path, self.offset, self.function, self.seconds_before = path, offset, function, seconds_before
 
 
 class LoaderFacts:

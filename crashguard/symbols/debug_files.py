@@ -1,4 +1,4 @@
-"""Find the files that hold a library's symbols apart from it."""
+"""Find a library's debug files, as GDB does (its manual, "Separate Debug Files")."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ Found = tuple[str, ElfFile]
 
 
 class DebugFiles:
-    """Every file is checked: by its build id or, for a library without one, by its link's CRC."""
+    """Every file is checked: by its build id or, for a library without one, by .gnu_debuglink's CRC."""
 
     def __init__(self, folders: Sequence[str], sysroot: str, debuginfod: bool, deadline: Deadline) -> None:
         self._folders = folders
@@ -61,7 +61,7 @@ class DebugFiles:
         return next(self._opened([path]), None) if path else None
 
     def supplement(self, path: str, elf: ElfFile) -> ElfFile | None:
-        """The file in which dwz put what this debug file shares with others."""
+        """The supplementary object file, in which dwz put the DIEs that this one shares with others."""
         if link := elf.start_of(".gnu_debugaltlink"):
             cursor = Cursor(link)
             name, build_id = cursor.string(), link[cursor.position :].hex()
@@ -138,7 +138,7 @@ def _build_id(elf: ElfFile) -> str | None:
 
 
 def _debug_sup(elf: ElfFile) -> tuple[str, bytes]:
-    """DWARF 5's link to a supplement: its name, which is empty in the supplement itself, and a checksum."""
+    """DWARF 5, section 7.3.6: sup_filename, which is empty in the supplement itself, and sup_checksum."""
     content = elf.start_of(".debug_sup")
     if not content:
         return "", b""

@@ -46,12 +46,10 @@ class Servers:
 
     def __init__(self) -> None:
         # Words such as ima:enforcing are options for elfutils' own client.
-        self._urls = [
-            url for url in os.environ.get("DEBUGINFOD_URLS", "").split() if not url.startswith("ima:")
-        ]
-        if not self._urls:
+        urls = [url for url in os.environ.get("DEBUGINFOD_URLS", "").split() if not url.startswith("ima:")]
+        if not urls:
             raise InputError("--debuginfod needs DEBUGINFOD_URLS to name a server")
-        self._urls = [url if re.search("^file:|://", url) else f"http://{url}" for url in self._urls]
+        self._urls = [url if re.search("^file:|://", url) else f"http://{url}" for url in urls]
         self._max_seconds = _setting("DEBUGINFOD_MAXTIME")
         waits = (_setting("DEBUGINFOD_TIMEOUT", DEFAULT_TIMEOUT), self._max_seconds)
         self._timeout = min(filter(None, (*waits, _LONGEST_WAIT)))

@@ -1,4 +1,4 @@
-"""C++ and Rust symbols as their authors wrote them."""
+"""C++ (Itanium ABI) and Rust (legacy and v0) symbols as their authors wrote them."""
 
 from __future__ import annotations
 

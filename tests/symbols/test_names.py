@@ -63,9 +63,9 @@ def test_cpp_names_are_demangled(tmp_path):
 
 def test_symbols_of_every_size_are_found_at_both_ends_and_not_beyond(tmp_path):
     chooser = random.Random(1)
-    text = []
+    text, small = [], [1, 40, 255, 256, 3000]
     for number in range(300):
-        size = chooser.choice([1, 40, 3000, 65_535, 65_536, 200_000] if number % 8 == 0 else [1, 40, 3000])
+        size = chooser.choice([1, 40, 3000, 65_535, 65_536, 200_000] if number % 8 == 0 else small)
         text += [
             f".type f{number},%function",
             f"f{number}: .skip {size}",

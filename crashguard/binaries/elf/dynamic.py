@@ -14,7 +14,16 @@ from itertools import takewhile
 from crashguard.binaries.deadline import Deadline
 from crashguard.binaries.elf import EM_386, EM_AARCH64, EM_ARM, EM_X86_64, PT_DYNAMIC, ElfFile, open_elf
 from crashguard.binaries.elf.symtab import SYMBOL_LAYOUTS, Symbol, SymbolTable
-from crashguard.binaries.source import CorruptError, Memory, MemorySource, Source, Window, read_string, unpack
+from crashguard.binaries.source import (
+    CorruptError,
+    Memory,
+    MemorySource,
+    Source,
+    Window,
+    check_range,
+    read_string,
+    unpack,
+)
 
 MAX_DYNAMIC_BYTES = 64 << 10
 MAX_CHAIN = 4096
@@ -40,6 +49,7 @@ class _ByAddress:
         self._elf = elf
 
     def read(self, offset: int, size: int) -> bytes:
+        check_range(self, offset, size)
         file = self._elf.source
         for segment in self._elf.loadable:
             if 0 <= offset - segment.address < segment.file_size:
@@ -172,9 +182,12 @@ class Image:
             address += fields[-1]
 
     def versions(self) -> list[str]:
-        """The symbol versions that it defines. The first Verdef, VER_FLG_BASE, only repeats the soname."""
-        records = list(self._linked(self._table(DT_VERDEF), "<12xII")) if DT_VERDEF in self.tags else []
-        return [self.string(self._word(at + names)) for at, (names, _) in records[1:]]
+        """The symbol versions that it defines; none if .gnu.version_d is absent or damaged."""
+        try:  # The first Verdef, VER_FLG_BASE, only repeats the soname.
+            _, *records = self._linked(self._table(DT_VERDEF), "<12xII")
+            return [self.string(self._word(at + names)) for at, (names, _) in records]
+        except CorruptError:
+            return []
 
     def needed_versions(self) -> dict[str, list[str]]:
         """By the name of the library that must define them."""

@@ -7,11 +7,10 @@ relocations are gone. A file that was deleted, or replaced by a rename, lives on
 from __future__ import annotations
 
 import os
-from typing import Literal
 
 from crashguard.binaries.elf.dynamic import DT_DEBUG, DT_INIT_ARRAY, MAX_DYNAMIC_BYTES, Image, dynamic_entries
 from crashguard.facts import Facts
-from crashguard.facts.loader import ChangedLibrary
+from crashguard.facts.loader import ChangedLibrary, ChangeSign
 from crashguard.facts.memory import Module, Region
 from crashguard.target.memory import WORD, ProcessMemory
 
@@ -38,9 +37,7 @@ def find_changed(
     return changed
 
 
-def _sign(
-    module: Module, regions: list[Region], size: int, memory: ProcessMemory
-) -> Literal["cut", "reset", "rewritten"] | None:
+def _sign(module: Module, regions: list[Region], size: int, memory: ProcessMemory) -> ChangeSign | None:
     ends = (each.file_offset + each.end - each.start for each in regions if each.permissions.startswith("r"))
     if max(ends, default=0) - os.sysconf("SC_PAGE_SIZE") >= size:
         return "cut"

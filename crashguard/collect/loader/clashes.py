@@ -17,7 +17,7 @@ from crashguard.facts import Facts
 from crashguard.facts.loader import Clash, ClashTie, Definition, Scope
 from crashguard.facts.memory import Module
 from crashguard.facts.symptoms import symptom_of
-from crashguard.report.roles import crashed_thread, is_allocator, is_plumbing, is_runtime, is_significant
+from crashguard.report.roles import is_allocator, is_plumbing, is_runtime, is_significant
 from crashguard.report.types import NativeFrame
 from crashguard.symbols.demangle import demangle
 from crashguard.target.memory import WORD
@@ -46,11 +46,9 @@ def find_clashes(facts: Facts, loaded: Loaded) -> list[Clash]:
     # An object that two libraries share is destroyed twice, and neither need be on the stack by then.
     heap_is_damaged = symptom_of(facts) == "allocator"
     others = [path for path in reversed(loaded.by_path) if path not in paths] if heap_is_damaged else []
+    others = [path for path in others if not is_runtime(path) and not is_plumbing(path, facts.report)]
     clashes: list[Clash] = []
-    for path in (
-        *paths,
-        *(path for path in others if not is_runtime(path) and not is_plumbing(path, facts.report)),
-    ):
+    for path in (*paths, *others):
         if time.monotonic() > deadline or len(clashes) >= MAX_CLASHES:
             break
         if path in loaded.by_path and (image := loaded.image(path)):
@@ -64,8 +62,7 @@ def find_clashes(facts: Facts, loaded: Loaded) -> list[Clash]:
 
 def _pointers_in_allocator(facts: Facts, loaded: Loaded) -> set[int]:
     """What the allocator was working on: the registers, and those that its frames saved."""
-    thread = crashed_thread(facts.report)
-    values = {int(value, 16) for value in ((thread and thread["registers"]) or {}).values()}
+    values = set(facts.registers.values())
     if loaded.memory and facts.stack_pointer:
         values |= set(_words(loaded.memory.read_up_to(facts.stack_pointer, MAX_ALLOCATOR_STACK_BYTES)))
     values |= {
@@ -122,9 +119,8 @@ class _Examiner:
     def _is_import_from_runtime(self, binding: Binding) -> bool:
         """An undefined symbol that the C or C++ runtime supplies is never a clash."""
         winner = self._loaded.holding(binding.target)
-        return (not winner or is_runtime(winner.path)) and not self._image.symbol(
-            binding.symbol_index
-        ).defined
+        is_runtimes = not winner or is_runtime(winner.path)
+        return is_runtimes and not self._image.symbol(binding.symbol_index).defined
 
     def _slot_users(self) -> dict[int, str | None]:
         """The GOT entries that the library's functions on the stack used on their way here, and which did."""
@@ -160,10 +156,8 @@ class _Examiner:
         if not winner or not winner_image or self._is_import_from_runtime(binding):
             return None
         own = (self._image, wanted) if wanted.defined else self._in_dependency(name, winner)
-        bound = next(
-            (each for each in winner_image.definitions(name) if each.address == binding.target - winner.bias),
-            None,
-        )
+        address = binding.target - winner.bias
+        bound = next((each for each in winner_image.definitions(name) if each.address == address), None)
         if not own or not bound or bound.kind not in (STT_OBJECT, STT_FUNC) or re.match(_ALLOCATION, name):
             return None
         is_weak = own[1].binding != STB_GLOBAL

@@ -6,7 +6,6 @@ import contextlib
 import os
 from os.path import basename
 
-from crashguard.binaries.source import CorruptError
 from crashguard.collect.loader.flaws import flaw_of
 from crashguard.collect.loader.missing_symbol import examine_symbol
 from crashguard.collect.loader.nearby import copies_of
@@ -30,9 +29,8 @@ def examine(
     failure = LoadFailure(error, examined=True, path=subject.path, needed_by=_needers(subject, tree))
     failure.flaw = next(filter(None, map(flaw_of, _suspects(subject, failure))), None)
     if failure.flaw:
-        failure.remedies = _usable(
-            copies_of([failure.flaw.path], [failure.flaw.path], search, target), failure.flaw.path
-        )
+        flawed = failure.flaw.path
+        failure.remedies = _usable(copies_of([flawed], [flawed], search, target), flawed)
     elif error.kind == "not-found":
         _examine_absence(failure, subject, search, target)
     elif error.kind == "version":
@@ -98,10 +96,7 @@ def _examine_absence(failure: LoadFailure, subject: Lookup, search: Search, targ
 def _examine_version(failure: LoadFailure, subject: Lookup, search: Search, target: Target) -> None:
     def versions(path: str) -> list[str]:
         image = search.loaded.image(path)
-        try:
-            return image.versions() if image else []
-        except CorruptError:
-            return []
+        return image.versions() if image else []
 
     if failure.error.needed_by:
         needer = search.absolute(failure.error.needed_by)

@@ -36,12 +36,10 @@ _OTHER_CONTENT: tuple[tuple[bytes, FlawKind, str], ...] = (
 
 def flaw_of(path: str) -> Flaw | None:
     """None if the file looks sound or cannot be read."""
-    if os.path.isdir(path):
-        return Flaw(path, "other", "is a folder")
     try:
         file = FileSource(path)
     except OSError:
-        return None
+        return Flaw(path, "other", "is a folder") if os.path.isdir(path) else None
     start = file_start(path, 1024)
     found = _elf_flaw(path, start, file) if start.startswith(MAGIC) else _content_flaw(start)
     return Flaw(path, *found) if found else None

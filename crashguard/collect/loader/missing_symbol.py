@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import os
 import re
 from itertools import islice
@@ -26,7 +27,7 @@ MIN_RELATIVES = 3
 def examine_symbol(
     failure: LoadFailure, subject: Lookup, tree: list[Lookup], search: Search, target: Target
 ) -> None:
-    name = failure.error.symbol or ""
+    name, version = failure.error.symbol or "", failure.error.version
     failure.symbol = demangle(name)
     by_name = {each.name: each for each in tree}
     reach = [subject]
@@ -44,10 +45,10 @@ def examine_symbol(
     ]
     near = [subject.path] if subject.path else []
     copies = copies_of(names, [*near, *failure.dependencies], search, target) if names else []
-    others = dict.fromkeys([*copies, *search.loaded.by_path, *_siblings(subject.path)])
-    for path in others:
+    siblings = sorted(each for path in near for each in glob.glob(f"{glob.escape(dirname(path))}/*.so*"))
+    for path in dict.fromkeys([*copies, *search.loaded.by_path, *siblings[:MAX_SIBLINGS]]):
         image = search.loaded.image(path)
-        if image and _satisfies(image, name, failure.error.version) and not flaw_of(path):
+        if image and image.definitions(name) and version in (None, *image.versions()) and not flaw_of(path):
             failure.remedies.append(path)
     # Another copy of a dependency has the symbol, so that is the one that fell short.
     stems = set(map(library_stem, failure.remedies))
@@ -56,21 +57,6 @@ def examine_symbol(
     )
     if failure.provider in dependencies:
         failure.provider_source = dependencies[failure.provider].source
-
-
-def _satisfies(image: Image, name: str, version: str | None) -> bool:
-    try:
-        return bool(image.definitions(name)) and (version is None or version in image.versions())
-    except CorruptError:
-        return False
-
-
-def _siblings(path: str | None) -> list[str]:
-    try:
-        names = sorted(name for name in os.listdir(dirname(path or "")) if ".so" in name)
-    except OSError:
-        return []
-    return [os.path.join(dirname(path or ""), name) for name in names[:MAX_SIBLINGS]]
 
 
 def _find_provider(

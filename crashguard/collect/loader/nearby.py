@@ -7,6 +7,7 @@ import heapq
 import os
 import time
 from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 from os.path import basename, dirname
 
 from crashguard.collect.loader.search import Search, cached_libraries, system_folders
@@ -38,9 +39,8 @@ def copies_of(names: Collection[str], near: Iterable[str], search: Search, targe
     found = [path for path in _files(_roots(near, search, target)) if matches(basename(path))]
     found += [path for path in cached_libraries() if matches(basename(path))]
     distinct = {(os.path.realpath(dirname(path)), basename(path)): path for path in reversed(found)}
-    return [path for path in dict.fromkeys(found) if path in distinct.values() and os.path.isfile(path)][
-        :MAX_COPIES
-    ]
+    files = [path for path in dict.fromkeys(found) if path in distinct.values() and os.path.isfile(path)]
+    return files[:MAX_COPIES]
 
 
 def _roots(near: Iterable[str], search: Search, target: Target) -> list[Root]:
@@ -87,7 +87,7 @@ def _files(roots: list[Root]) -> list[str]:
 def _entries(folder: str, limit: int) -> Iterator[tuple[str, bool]]:
     try:
         with os.scandir(folder) as entries:
-            for _, entry in zip(range(limit), entries, strict=False):
+            for entry in islice(entries, limit):
                 yield entry.name, entry.is_dir(follow_symlinks=False)
     except OSError:
         return

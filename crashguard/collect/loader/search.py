@@ -1,8 +1,8 @@
-"""Repeat the loader's search for a library and its dependencies, without loading anything.
+"""Repeat the loader's search for a library and its dependencies, without loading anything (ld.so(8)).
 
-glibc tries the RPATH of the library that asks and of those that loaded it, LD_LIBRARY_PATH, the RUNPATH of
-the one that asks, ld.so.cache and the system's folders. musl starts with LD_LIBRARY_PATH, inherits RUNPATH
-too, and has no cache. The subfolders for CPU levels (glibc-hwcaps) are left out.
+glibc tries the DT_RPATH of the library that asks and of those that loaded it, LD_LIBRARY_PATH, the DT_RUNPATH
+of the one that asks, ld.so.cache and the system's folders. musl (ldso/dynlink.c) starts with LD_LIBRARY_PATH,
+inherits DT_RUNPATH too, and has no cache. The glibc-hwcaps subfolders are left out.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import chain
 from os.path import basename, dirname
 
 from crashguard.binaries.source import file_start
@@ -138,11 +139,7 @@ class Search:
         variable = Place("LD_LIBRARY_PATH", self.library_path())
         system = Place("the system's folders", system_folders())
         if own_c_library() == "musl":
-            places = [
-                variable,
-                *(place for pair in zip(rpaths, runpaths, strict=True) for place in pair),
-                system,
-            ]
+            places = [variable, *chain.from_iterable(zip(rpaths, runpaths, strict=True)), system]
         else:
             inherited = rpaths if parent and parent.runpath is None else []
             places = [*inherited, variable, *runpaths[:1], Place(_CACHE, ()), system]

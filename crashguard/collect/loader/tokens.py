@@ -1,4 +1,4 @@
-"""Expand the loader's dynamic string tokens: $ORIGIN, $LIB and $PLATFORM, with or without braces."""
+"""Expand dynamic string tokens (ld.so(8)): $ORIGIN, $LIB and $PLATFORM, with or without braces."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def expanded(path: str, owner: str | None, variables: dict[str, str]) -> str:
 
 
 def run_path_entries(listed: str, owner: str, variables: dict[str, str]) -> list[str]:
-    """Those of an RPATH or RUNPATH."""
+    """Those of a DT_RPATH or DT_RUNPATH."""
     if own_c_library() != "musl":
         return [expanded(entry, owner, variables) for entry in listed.split(":")] if listed else []
     pieces = re.split(r"\$ORIGIN|\$\{ORIGIN\}", listed)

@@ -1,34 +1,34 @@
-"""How attribute values are encoded (DWARF 5, section 7.5.5)."""
+"""The DW_FORM_* encodings of attribute values (sections 7.5.5 and 7.5.6)."""
 
 from __future__ import annotations
 
 from crashguard.binaries.cursor import Cursor
-from crashguard.binaries.source import CorruptError
+from crashguard.binaries.source import CorruptError, Source, read_up_to
 
 ADDR, STRING, SDATA, STRP, REF_ADDR, INDIRECT = 0x01, 0x08, 0x0D, 0x0E, 0x10, 0x16
 SEC_OFFSET, LINE_STRP, IMPLICIT_CONST, RNGLISTX = 0x17, 0x1F, 0x21, 0x23
-ADDRESS_INDEXES = frozenset({0x1B, 0x29, 0x2A, 0x2B, 0x2C, 0x1F01})
-STRING_INDEXES = frozenset({0x1A, 0x25, 0x26, 0x27, 0x28, 0x1F02})
-UNIT_REFERENCES = frozenset({0x11, 0x12, 0x13, 0x14, 0x15})
-# These point into the file that dwz shares between debug files: DWARF 5's forms, and GNU's.
-SUPPLEMENT_REFERENCES = frozenset({0x1C, 0x24, 0x1F20})
-SUPPLEMENT_STRINGS = frozenset({0x1D, 0x1F21})
+ADDRESS_INDEXES = frozenset({0x1B, 0x29, 0x2A, 0x2B, 0x2C, 0x1F01})  # addrx, addrx1-4, GNU_addr_index
+STRING_INDEXES = frozenset({0x1A, 0x25, 0x26, 0x27, 0x28, 0x1F02})  # strx, strx1-4, GNU_str_index
+UNIT_REFERENCES = frozenset({0x11, 0x12, 0x13, 0x14, 0x15})  # ref1-8, ref_udata
+# These point into the supplementary object file (section 7.3.6), which dwz makes.
+SUPPLEMENT_REFERENCES = frozenset({0x1C, 0x24, 0x1F20})  # ref_sup4, ref_sup8, GNU_ref_alt
+SUPPLEMENT_STRINGS = frozenset({0x1D, 0x1F21})  # strp_sup, GNU_strp_alt
 
 _FORMS_BY_SIZE = {
-    0: (0x19, IMPLICIT_CONST),
-    1: (0x0B, 0x0C, 0x11, 0x25, 0x29),
-    2: (0x05, 0x12, 0x26, 0x2A),
-    3: (0x27, 0x2B),
-    4: (0x06, 0x13, 0x1C, 0x28, 0x2C),
-    8: (0x07, 0x14, 0x20, 0x24),
-    16: (0x1E,),
+    0: (0x19, IMPLICIT_CONST),  # flag_present
+    1: (0x0B, 0x0C, 0x11, 0x25, 0x29),  # data1, flag, ref1, strx1, addrx1
+    2: (0x05, 0x12, 0x26, 0x2A),  # data2, ref2, strx2, addrx2
+    3: (0x27, 0x2B),  # strx3, addrx3
+    4: (0x06, 0x13, 0x1C, 0x28, 0x2C),  # data4, ref4, ref_sup4, strx4, addrx4
+    8: (0x07, 0x14, 0x20, 0x24),  # data8, ref8, ref_sig8, ref_sup8
+    16: (0x1E,),  # data16
 }
-_OFFSETS = (STRP, REF_ADDR, SEC_OFFSET, LINE_STRP, 0x1D, 0x1F20, 0x1F21)
-_ULEB = frozenset({0x0F, 0x15, 0x1A, 0x1B, 0x22, RNGLISTX, 0x1F01, 0x1F02})
-_ULEB_BLOCKS = frozenset({0x09, 0x18})
-_BLOCK_LENGTH_SIZES = {0x0A: 1, 0x03: 2, 0x04: 4}
+_OFFSETS = (STRP, REF_ADDR, SEC_OFFSET, LINE_STRP, *SUPPLEMENT_STRINGS, 0x1F20)  # GNU_ref_alt
+_ULEB = frozenset({0x0F, 0x15, 0x1A, 0x1B, 0x22, RNGLISTX, 0x1F01, 0x1F02})  # udata, ref_udata, indexes
+_ULEB_BLOCKS = frozenset({0x09, 0x18})  # block, exprloc
+_BLOCK_LENGTH_SIZES = {0x0A: 1, 0x03: 2, 0x04: 4}  # block1, block2, block4
 
-# A form and its number. For a string that stands in place, the number is its position.
+# A form and its number. For DW_FORM_string and blocks, the number is its position.
 Value = tuple[int, int]
 
 
@@ -64,7 +64,10 @@ class Encoding:
         return form, position
 
 
-def initial_length(cursor: Cursor) -> tuple[int, int]:
-    """How many bytes follow, and the size of the offsets in them."""
-    length = cursor.unsigned(4)
-    return (cursor.unsigned(8), 8) if length == 0xFFFFFFFF else (length, 4)
+def unit_header(section: Source, offset: int) -> tuple[Cursor, int, int]:
+    """A cursor past the initial length (section 7.4), the size of the whole unit, and that of its offsets."""
+    cursor = Cursor(read_up_to(section, offset, 64))
+    length, offset_size = cursor.unsigned(4), 4
+    if length == 0xFFFFFFFF:  # The 64-bit DWARF format.
+        length, offset_size = cursor.unsigned(8), 8
+    return cursor, cursor.position + length, offset_size

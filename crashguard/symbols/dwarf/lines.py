@@ -1,4 +1,4 @@
-"""A unit's line table (DWARF 5, section 6.2)."""
+"""A unit's line number program, in .debug_line (section 6.2)."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ import posixpath
 from bisect import bisect_left
 
 from crashguard.binaries.cursor import Cursor
-from crashguard.binaries.source import CorruptError, read_up_to
-from crashguard.symbols.dwarf.forms import STRING, Encoding, Value, initial_length
+from crashguard.binaries.source import CorruptError
+from crashguard.symbols.dwarf.forms import STRING, Encoding, Value, unit_header
 from crashguard.symbols.dwarf.ranges import is_discarded
 from crashguard.symbols.dwarf.units import Unit
 
 _AT_COMP_DIR = 0x1B
 _LNCT_PATH, _LNCT_DIRECTORY_INDEX = 1, 2
+# DW_LNS_* standard opcodes and DW_LNE_* extended ones (sections 6.2.5.2, 6.2.5.3 and 7.22).
 _EXTENDED, _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _SET_COLUMN = range(6)
 _CONST_ADD_PC, _FIXED_ADVANCE_PC = 8, 9
 _END_SEQUENCE, _SET_ADDRESS = b"\1", b"\2"
@@ -21,26 +22,27 @@ _NO_ADDRESS = 1 << 200
 
 
 class LineTable:
+    """Reads the header (section 6.2.4) at once. `offset` is the unit's DW_AT_stmt_list."""
+
     def __init__(self, unit: Unit, offset: int) -> None:
         self._unit = unit
-        section = unit.dwarf.section("line")
-        cursor = Cursor(read_up_to(section, offset, 12))
-        length, offset_size = initial_length(cursor)
-        self._data = section.read(offset + cursor.position, length)
+        section = unit.dwarf.section(".debug_line")
+        header, size, offset_size = unit_header(section, offset)
+        self._data = section.read(offset + header.position, size - header.position)
         cursor = Cursor(self._data)
         version = cursor.unsigned(2)
         address_size = cursor.take(2)[0] if version >= 5 else unit.encoding.address_size
         encoding = Encoding(version, offset_size, address_size)
         self._program_at = cursor.unsigned(offset_size) + cursor.position
-        self._step = cursor.take(3 if version >= 4 else 2)[0]
+        self._step = cursor.take(3 if version >= 4 else 2)[0]  # minimum_instruction_length
         self._line_base = int.from_bytes(cursor.take(1), "little", signed=True)
         self._line_range, self._opcode_base = cursor.take(2)
         if not self._line_range:
             raise CorruptError("a line table's header is damaged")
-        self._operand_counts = b"\0" + cursor.take(self._opcode_base - 1)
+        self._operand_counts = b"\0" + cursor.take(self._opcode_base - 1)  # standard_opcode_lengths
         if version >= 5:
             self._folders, self._files = _entries(cursor, encoding), _entries(cursor, encoding)
-        else:  # Both count from 1, and folder 0 is the one where the compiler ran.
+        else:  # Both count from 1, and directory 0 is DW_AT_comp_dir.
             self._folders, self._files = [{}, *_old_entries(cursor, 0)], [{}, *_old_entries(cursor, 3)]
 
     def file(self, index: int | None) -> str | None:
@@ -65,7 +67,7 @@ class LineTable:
             raise CorruptError("a line table is cut off") from None
 
     def _run(self, addresses: list[int]) -> dict[int, tuple[int, int]]:
-        # One function, and the common opcodes without the cursor: this loop takes a step for each byte.
+        # The state machine of section 6.2.2. It takes a step for each byte, so common opcodes use no cursor.
         data, position, end = self._data, self._program_at, len(self._data)
         cursor = Cursor(data)
         opcode_base, operand_counts = self._opcode_base, self._operand_counts
@@ -81,7 +83,7 @@ class LineTable:
         while position < end:
             opcode = data[position]
             position += 1
-            if opcode >= opcode_base:
+            if opcode >= opcode_base:  # A special opcode (section 6.2.5.1).
                 address += address_steps[opcode]
                 line += line_steps[opcode]
             elif opcode == _SET_COLUMN and data[position] < 0x80:
@@ -131,6 +133,7 @@ class LineTable:
 
 
 def _entries(cursor: Cursor, encoding: Encoding) -> list[dict[int, Value]]:
+    """DWARF 5's directories or file_names, with the DW_LNCT_* formats before them (section 6.2.4.1)."""
     layout = [(cursor.uleb(), cursor.uleb()) for _ in range(cursor.byte())]
     count = cursor.uleb()
     if count * max(1, len(layout)) > len(cursor.data):
@@ -139,7 +142,7 @@ def _entries(cursor: Cursor, encoding: Encoding) -> list[dict[int, Value]]:
 
 
 def _old_entries(cursor: Cursor, numbers: int) -> list[dict[int, Value]]:
-    """Before DWARF 5, an entry is a name and then some numbers, of which the first is its folder."""
+    """include_directories or file_names before DWARF 5: a name, then ULEB128s, the first its directory."""
     entries = []
     while (position := cursor.position) and cursor.string():
         folder, *_ = [cursor.uleb() for _ in range(numbers)] or [0]

@@ -51,14 +51,15 @@ def _locate_in(unit: Unit, addresses: list[int]) -> Iterator[tuple[int, list[Pla
     scopes = scopes_at(unit, addresses)
 
     def place(function: str | None, file: int | None, line: int | None) -> Place:
-        # Line 0 marks code that the compiler cannot tie to a line.
+        # Line 0 marks code that the compiler cannot tie to a line (section 6.2.2).
         return Place(function, table.file(file), line if line and 0 < line < MAX_LINE else None)
 
     for address in addresses:
         file, line = rows.get(address, (None, None))
         places = []
-        for entry in reversed(scopes.get(address, ())):
-            places.append(place(function_name(entry), file, line))
-            file, line = entry.number(_AT_CALL_FILE), entry.number(_AT_CALL_LINE)
+        for die in reversed(scopes.get(address, ())):
+            places.append(place(function_name(die), file, line))
+            # An inlined subroutine's DIE gives its caller's place (section 3.3.8.2).
+            file, line = die.number(_AT_CALL_FILE), die.number(_AT_CALL_LINE)
         if places or address in rows:
             yield address, places or [place(None, file, line)]

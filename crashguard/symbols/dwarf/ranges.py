@@ -1,4 +1,4 @@
-"""Which addresses an entry or a unit covers."""
+"""Which addresses a DIE or a unit covers (section 2.17)."""
 
 from __future__ import annotations
 
@@ -9,11 +9,12 @@ from collections.abc import Collection, Iterable, Iterator
 from crashguard.binaries.cursor import Cursor
 from crashguard.binaries.source import Source, read_up_to
 from crashguard.symbols.dwarf import forms
-from crashguard.symbols.dwarf.forms import initial_length
-from crashguard.symbols.dwarf.units import Dwarf, Entry, Unit
+from crashguard.symbols.dwarf.forms import unit_header
+from crashguard.symbols.dwarf.units import Die, Dwarf, Unit
 
 AT_LOW_PC, AT_HIGH_PC, AT_RANGES = 0x11, 0x12, 0x55
 _AT_RNGLISTS_BASE = 0x74
+# DW_RLE_* (section 7.25).
 (_END, _BASE_X, _START_X_END_X, _START_X_LENGTH, _OFFSET_PAIR, _BASE, _START_END, _START_LENGTH) = range(8)
 _MAX_ITEM_BYTES = 48
 
@@ -21,7 +22,7 @@ Range = tuple[int, int]
 
 
 def is_discarded(start: int) -> bool:
-    """Linkers move the code that they drop to 0 or 1, from where it would overlap real code."""
+    """Linkers give the code that they drop a tombstone address of 0 or 1, where it overlaps real code."""
     return start <= 1
 
 
@@ -35,12 +36,12 @@ def within(addresses: list[int], ranges: Iterable[Range]) -> list[int]:
     return sorted(found)
 
 
-def ranges_of(entry: Entry) -> Iterable[Range]:
-    unit, values = entry.unit, entry.values
+def ranges_of(die: Die) -> Iterable[Range]:
+    unit, values = die.unit, die.values
     if AT_RANGES in values:
         form, offset = values[AT_RANGES]
         if form == forms.RNGLISTX:
-            relative = unit.indexed("rnglists", _AT_RNGLISTS_BASE, offset, unit.encoding.offset_size)
+            relative = unit.indexed(".debug_rnglists", _AT_RNGLISTS_BASE, offset, unit.encoding.offset_size)
             offset = (unit.root.number(_AT_RNGLISTS_BASE) or 0) + relative
         base = unit.address(unit.root.values.get(AT_LOW_PC, (forms.ADDR, 0)))
         return (_range_list if unit.encoding.version >= 5 else _range_pairs)(unit, offset, base)
@@ -53,7 +54,7 @@ def ranges_of(entry: Entry) -> Iterable[Range]:
 
 
 def _items(unit: Unit, section: Source, offset: int) -> Iterator[Cursor]:
-    """A cursor at each next item of a list whose length is not known."""
+    """A cursor at each next entry of a range list whose length is not known."""
     size = 256
     while True:
         cursor = Cursor(read_up_to(section, offset, size))
@@ -65,8 +66,9 @@ def _items(unit: Unit, section: Source, offset: int) -> Iterator[Cursor]:
 
 
 def _range_pairs(unit: Unit, offset: int, base: int) -> Iterator[Range]:
+    """Before DWARF 5. A start of all ones marks a base address selection entry."""
     size = unit.encoding.address_size
-    for cursor in _items(unit, unit.dwarf.section("ranges"), offset):
+    for cursor in _items(unit, unit.dwarf.section(".debug_ranges"), offset):
         start, end = cursor.unsigned(size), cursor.unsigned(size)
         if start == end == 0:
             return
@@ -78,7 +80,7 @@ def _range_pairs(unit: Unit, offset: int, base: int) -> Iterator[Range]:
 
 def _range_list(unit: Unit, offset: int, base: int) -> Iterator[Range]:
     size = unit.encoding.address_size
-    for cursor in _items(unit, unit.dwarf.section("rnglists"), offset):
+    for cursor in _items(unit, unit.dwarf.section(".debug_rnglists"), offset):
         kind = cursor.byte()
         if kind == _OFFSET_PAIR:
             yield base + cursor.uleb(), base + cursor.uleb()
@@ -110,29 +112,26 @@ def units_holding(dwarf: Dwarf, addresses: Collection[int]) -> dict[int, int]:
 
 def _unit_ranges(dwarf: Dwarf) -> Iterator[tuple[int, Iterable[Range]]]:
     indexed = set()
-    for offset, ranges in _index(dwarf) if dwarf.elf.has(".debug_aranges") else ():
+    for offset, ranges in _aranges(dwarf) if dwarf.elf.has(".debug_aranges") else ():
         indexed.add(offset)
         yield offset, ranges
-    # Clang writes no index, so one that GCC wrote may cover only a part of the file.
+    # Clang writes no .debug_aranges, so what GCC wrote may cover only a part of the file.
     for offset in dwarf.unit_starts():
         if offset not in indexed:
             yield offset, ranges_of(Unit(dwarf, offset).root)
 
 
-def _index(dwarf: Dwarf) -> Iterator[tuple[int, Iterable[Range]]]:
-    section, start = dwarf.section("aranges"), 0
+def _aranges(dwarf: Dwarf) -> Iterator[tuple[int, Iterable[Range]]]:
+    """Each set of address ranges (section 6.1.2), with the offset of its unit in .debug_info."""
+    section, start = dwarf.section(".debug_aranges"), 0
     while start < section.size:
         dwarf.deadline.check()
-        header = Cursor(read_up_to(section, start, 24))
-        length, offset_size = initial_length(header)
-        end = start + header.position + length
-        header.take(2)
+        header, size, offset_size = unit_header(section, start)
+        header.take(2)  # The version.
         offset, wide = header.unsigned(offset_size), header.byte() == 8
         pair_size = 16 if wide else 8
-        first = start + header.position + 1 + -(header.position + 1) % pair_size
-        content = section.read(first, (end - first) // pair_size * pair_size)
-        yield (
-            offset,
-            ((low, low + size) for low, size in struct.iter_unpack("<QQ" if wide else "<II", content)),
-        )
-        start = end
+        first = header.position + 1 + -(header.position + 1) % pair_size
+        content = section.read(start + first, (size - first) // pair_size * pair_size)
+        pairs = struct.iter_unpack("<QQ" if wide else "<II", content)
+        yield offset, ((low, low + length) for low, length in pairs)
+        start += size

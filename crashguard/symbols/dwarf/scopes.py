@@ -1,14 +1,14 @@
-"""The function and the inlined calls that hold an address."""
+"""The DW_TAG_subprogram and DW_TAG_inlined_subroutine DIEs that hold an address (section 3.3)."""
 
 from __future__ import annotations
 
 from crashguard.binaries.cursor import Cursor
 from crashguard.symbols.dwarf import forms
 from crashguard.symbols.dwarf.ranges import AT_LOW_PC, AT_RANGES, ranges_of, within
-from crashguard.symbols.dwarf.units import Abbreviation, Entry, Unit
+from crashguard.symbols.dwarf.units import Abbreviation, Die, Unit
 
 MAX_INLINE_DEPTH = 128
-MAX_REFERENCES = 8  # From an inlined call to its origin, and from there to a declaration.
+MAX_REFERENCES = 8  # Steps along DW_AT_abstract_origin and DW_AT_specification.
 
 _TAG_INLINED_SUBROUTINE, _TAG_SUBPROGRAM = 0x1D, 0x2E
 _TAG_MODULE, _TAG_NAMESPACE, _TAG_LEXICAL_BLOCK = 0x1E, 0x39, 0x0B
@@ -17,25 +17,25 @@ _AT_LINKAGE_NAME, _AT_MIPS_LINKAGE_NAME = 0x6E, 0x2007
 _BYTES_BETWEEN_CHECKS = 64 << 10
 
 
-def scopes_at(unit: Unit, addresses: list[int]) -> dict[int, list[Entry]]:
+def scopes_at(unit: Unit, addresses: list[int]) -> dict[int, list[Die]]:
     """For each of the sorted addresses, its function and then the calls inlined there, outermost first."""
     content = unit.content()
     scopes = _walk(unit, content, addresses, skipping=True)
-    # GCC puts the code of lambdas, OpenMP regions and Fortran's inner procedures inside other entries.
+    # GCC puts the code of lambdas, OpenMP regions and Fortran's inner procedures inside other DIEs.
     if left := [address for address in addresses if address not in scopes]:
         scopes |= _walk(unit, content, left, skipping=False)
     return scopes
 
 
-def _walk(unit: Unit, content: bytes, addresses: list[int], skipping: bool) -> dict[int, list[Entry]]:
-    """With `skipping`, pass over the children of types and of functions that hold none of the addresses."""
-    scopes: dict[int, list[Entry]] = {}
+def _walk(unit: Unit, content: bytes, addresses: list[int], skipping: bool) -> dict[int, list[Die]]:
+    """With `skipping`, follow DW_AT_sibling past types, and functions that hold none of the addresses."""
+    scopes: dict[int, list[Die]] = {}
     cursor = Cursor(content, unit.root_position)
     abbreviations = unit.abbreviations
     depth = next_check = 0
     function_depth = -1  # That of the last function that held an address, while we are inside it.
     while cursor.position < len(content):
-        if not (code := cursor.uleb()):
+        if not (code := cursor.uleb()):  # A null entry ends a chain of siblings (section 2.3).
             depth -= 1
             if depth == function_depth:
                 function_depth = -1
@@ -51,10 +51,10 @@ def _walk(unit: Unit, content: bytes, addresses: list[int], skipping: bool) -> d
             next_check = cursor.position + _BYTES_BETWEEN_CHECKS
         is_function = abbreviation.tag == _TAG_SUBPROGRAM
         if _has_code(abbreviation) and (is_function or function_depth >= 0):
-            entry = Entry(unit, cursor, abbreviation)
-            sibling = entry.values.get(_AT_SIBLING)
-            if held := within(addresses, ranges_of(entry)):
-                _enter(scopes, held, entry, is_function)
+            die = Die(unit, cursor, abbreviation)
+            sibling = die.values.get(_AT_SIBLING)
+            if held := within(addresses, ranges_of(die)):
+                _enter(scopes, held, die, is_function)
                 sibling = None
                 if is_function and abbreviation.has_children and function_depth < 0:
                     function_depth = depth
@@ -76,7 +76,7 @@ def _has_code(abbreviation: Abbreviation) -> bool:
 
 
 def _pass_over(unit: Unit, cursor: Cursor, abbreviation: Abbreviation) -> forms.Value | None:
-    """Move past an entry's attributes, and return the one that points past its children."""
+    """Move past a DIE's attributes, and return its DW_AT_sibling."""
     sibling = None
     sizes = unit.encoding.sizes
     for name, form in abbreviation.attributes.items():
@@ -89,24 +89,24 @@ def _pass_over(unit: Unit, cursor: Cursor, abbreviation: Abbreviation) -> forms.
     return sibling
 
 
-def _enter(scopes: dict[int, list[Entry]], held: list[int], entry: Entry, is_function: bool) -> None:
+def _enter(scopes: dict[int, list[Die]], held: list[int], die: Die, is_function: bool) -> None:
     for address in held:
         if is_function:
-            scopes[address] = [entry]
+            scopes[address] = [die]
         elif 0 < len(scopes.get(address, ())) <= MAX_INLINE_DEPTH:
-            scopes[address].append(entry)
+            scopes[address].append(die)
 
 
-def function_name(entry: Entry) -> str | None:
-    """The mangled name, which has the scope and the arguments, or else the plain one."""
+def function_name(die: Die) -> str | None:
+    """DW_AT_linkage_name (section 2.22), which has the scope and the arguments, or else DW_AT_name."""
     plain = None
     for _ in range(MAX_REFERENCES):
-        linked = entry.string(_AT_LINKAGE_NAME) or entry.string(_AT_MIPS_LINKAGE_NAME)
+        linked = die.string(_AT_LINKAGE_NAME) or die.string(_AT_MIPS_LINKAGE_NAME)
         if linked and linked.startswith(("_Z", "_R")):
             return linked
-        plain = plain or entry.string(_AT_NAME)
-        origin = entry.follow(_AT_ABSTRACT_ORIGIN) or entry.follow(_AT_SPECIFICATION)
+        plain = plain or die.string(_AT_NAME)
+        origin = die.follow(_AT_ABSTRACT_ORIGIN) or die.follow(_AT_SPECIFICATION)
         if origin is None:
             break
-        entry = origin
+        die = origin
     return plain

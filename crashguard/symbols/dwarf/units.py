@@ -1,4 +1,4 @@
-"""A file's DWARF sections, the units in them, and each unit's entries."""
+"""A file's DWARF sections, the units in them, and each unit's debugging information entries (DIEs)."""
 
 from __future__ import annotations
 
@@ -10,20 +10,18 @@ from crashguard.binaries.cursor import Cursor
 from crashguard.binaries.elf import ElfFile
 from crashguard.binaries.source import CorruptError, Source, read_string, read_up_to
 from crashguard.symbols.dwarf import forms
-from crashguard.symbols.dwarf.forms import Encoding, Value, initial_length
+from crashguard.symbols.dwarf.forms import Encoding, Value, unit_header
 
 MAX_ATTRIBUTES = 128
 MAX_ABBREVIATION_BYTES = 1 << 20  # For one unit.
-MAX_ENTRY_BYTES = 16 << 10
+MAX_DIE_BYTES = 16 << 10
 
 AT_STR_OFFSETS_BASE, AT_ADDR_BASE = 0x72, 0x73
 _UT_TYPE, _UT_SKELETON, _UT_SPLIT_COMPILE, _UT_SPLIT_TYPE = 2, 4, 5, 6
 
-Attributes = dict[int, Value]
-
 
 class Abbreviation:
-    """What the entries of one kind hold. `size` is their length, if that is always the same."""
+    """An abbreviation declaration (section 7.5.3). `size` is that of its DIEs, if it is always the same."""
 
     __slots__ = ("attributes", "constants", "has_children", "size", "tag")
 
@@ -44,7 +42,7 @@ class Abbreviation:
 
 
 class Abbreviations(dict[int, Abbreviation]):
-    """One table of them by code, parsed only as far as it is used."""
+    """One table of .debug_abbrev by code, parsed only as far as it is used."""
 
     def __init__(self, section: Source, offset: int, encoding: Encoding) -> None:
         self._section, self._offset, self._encoding = section, offset, encoding
@@ -53,8 +51,8 @@ class Abbreviations(dict[int, Abbreviation]):
     def __missing__(self, code: int) -> Abbreviation:
         cursor = self._cursor
         while code not in self:
-            if len(cursor.data) - cursor.position < MAX_ENTRY_BYTES // 4:
-                size = min(MAX_ABBREVIATION_BYTES, 2 * len(cursor.data) or MAX_ENTRY_BYTES)
+            if len(cursor.data) - cursor.position < MAX_DIE_BYTES // 4:
+                size = min(MAX_ABBREVIATION_BYTES, 2 * len(cursor.data) or MAX_DIE_BYTES)
                 if len(cursor.data) < min(size, self._section.size - self._offset):
                     cursor.data = read_up_to(self._section, self._offset, size)
             if not (next_code := cursor.uleb()):
@@ -65,7 +63,7 @@ class Abbreviations(dict[int, Abbreviation]):
 
 
 class Dwarf:
-    """`open_supplement` is called if an entry refers to the file that dwz made."""
+    """`open_supplement` is called if a DIE refers to the supplementary object file (section 7.3.6)."""
 
     def __init__(self, elf: ElfFile, open_supplement: Callable[[], ElfFile | None] = lambda: None) -> None:
         self.elf = elf
@@ -82,9 +80,9 @@ class Dwarf:
 
     def section(self, name: str) -> Source:
         if name not in self._sections:
-            content = self.elf.content(f".debug_{name}")
+            content = self.elf.content(name)
             if content is None:
-                raise CorruptError(f"its DWARF lacks .debug_{name}")
+                raise CorruptError(f"its DWARF lacks {name}")
             self._sections[name] = content
         return self._sections[name]
 
@@ -94,18 +92,17 @@ class Dwarf:
         return self._units[offset]
 
     def unit_starts(self) -> Iterator[int]:
-        offset, size = 0, self.section("info").size
+        offset, size = 0, self.section(".debug_info").size
         while offset < size:
             yield offset
             offset = self._end_of_unit(offset)
 
     def _end_of_unit(self, offset: int) -> int:
         self.deadline.check()
-        cursor = Cursor(read_up_to(self.section("info"), offset, 12))
-        length, _ = initial_length(cursor)
-        if not length:
+        header, size, _ = unit_header(self.section(".debug_info"), offset)
+        if size == header.position:
             raise CorruptError("a DWARF unit is empty")
-        return offset + cursor.position + length
+        return offset + size
 
     def unit_holding(self, offset: int) -> Unit:
         starts = self._unit_starts
@@ -114,14 +111,14 @@ class Dwarf:
         return self.unit_at(starts[bisect_right(starts, offset) - 1])
 
 
-class Entry:
-    """An entry's attributes, with the bytes that its strings may stand in."""
+class Die:
+    """A DIE's attributes by DW_AT_* code, with the bytes in which its DW_FORM_string values stand."""
 
     def __init__(self, unit: Unit, cursor: Cursor, abbreviation: Abbreviation) -> None:
         self.unit = unit
         self._data = cursor.data
         read = unit.encoding.read
-        self.values: Attributes = {name: read(cursor, form) for name, form in abbreviation.attributes.items()}
+        self.values = {name: read(cursor, form) for name, form in abbreviation.attributes.items()}
         for name, constant in abbreviation.constants.items():
             self.values[name] = forms.IMPLICIT_CONST, constant
 
@@ -131,61 +128,59 @@ class Entry:
     def string(self, name: int) -> str | None:
         return self.unit.string(self.values[name], self._data) if name in self.values else None
 
-    def follow(self, name: int) -> Entry | None:
-        """The entry that this attribute refers to."""
+    def follow(self, name: int) -> Die | None:
+        """The DIE that this attribute refers to."""
         form, offset = self.values.get(name, (0, 0))
         if form in forms.UNIT_REFERENCES:
-            return self.unit.entry_at(offset)
+            return self.unit.die_at(offset)
         dwarf = self.unit.dwarf
         target = dwarf.supplement if form in forms.SUPPLEMENT_REFERENCES else None
         target = dwarf if form == forms.REF_ADDR else target
         if target is None:
             return None
         unit = target.unit_holding(offset)
-        return unit.entry_at(offset - unit.offset)
+        return unit.die_at(offset - unit.offset)
 
 
 class Unit:
-    """Positions in a unit count from the start of its header."""
+    """A unit of .debug_info. Positions in it count from the start of its header (section 7.5.1)."""
 
     def __init__(self, dwarf: Dwarf, offset: int) -> None:
         self.dwarf = dwarf
         self.offset = offset
-        cursor = Cursor(read_up_to(dwarf.section("info"), offset, 64))
-        length, offset_size = initial_length(cursor)
-        self.size = cursor.position + length
+        cursor, self.size, offset_size = unit_header(dwarf.section(".debug_info"), offset)
         version = cursor.unsigned(2)
         if version >= 5:
             kind, address_size, abbreviations_at = cursor.byte(), cursor.byte(), cursor.unsigned(offset_size)
             if kind in (_UT_SKELETON, _UT_SPLIT_COMPILE):
-                cursor.take(8)
+                cursor.take(8)  # dwo_id
             elif kind in (_UT_TYPE, _UT_SPLIT_TYPE):
-                cursor.take(8 + offset_size)
+                cursor.take(8 + offset_size)  # type_signature and type_offset
         else:
             abbreviations_at, address_size = cursor.unsigned(offset_size), cursor.byte()
         self.encoding = Encoding(version, offset_size, address_size)
-        self.abbreviations = Abbreviations(dwarf.section("abbrev"), abbreviations_at, self.encoding)
+        self.abbreviations = Abbreviations(dwarf.section(".debug_abbrev"), abbreviations_at, self.encoding)
         self.root_position = cursor.position
 
     @cached_property
-    def root(self) -> Entry:
-        return self.entry_at(self.root_position)
+    def root(self) -> Die:
+        return self.die_at(self.root_position)
 
     def content(self) -> bytes:
-        return self.dwarf.section("info").read(self.offset, self.size)
+        return self.dwarf.section(".debug_info").read(self.offset, self.size)
 
-    def entry_at(self, position: int) -> Entry:
-        size = min(MAX_ENTRY_BYTES, self.size - position)
-        cursor = Cursor(self.dwarf.section("info").read(self.offset + position, size))
-        return Entry(self, cursor, self.abbreviations[cursor.uleb()])
+    def die_at(self, position: int) -> Die:
+        size = min(MAX_DIE_BYTES, self.size - position)
+        cursor = Cursor(self.dwarf.section(".debug_info").read(self.offset + position, size))
+        return Die(self, cursor, self.abbreviations[cursor.uleb()])
 
     def indexed(self, section: str, base_attribute: int, index: int, size: int) -> int:
-        """An item of one of DWARF 5's tables, whose start the root entry gives."""
+        """An item of a table (sections 7.26 to 7.28) whose start is in the unit DIE's DW_AT_*_base."""
         offset = (self.root.number(base_attribute) or 0) + index * size
         return int.from_bytes(self.dwarf.section(section).read(offset, size), "little")
 
     def indexed_address(self, index: int) -> int:
-        return self.indexed("addr", AT_ADDR_BASE, index, self.encoding.address_size)
+        return self.indexed(".debug_addr", AT_ADDR_BASE, index, self.encoding.address_size)
 
     def address(self, value: Value) -> int:
         form, number = value
@@ -197,9 +192,10 @@ class Unit:
             return Cursor(data, number).string()
         if form in forms.STRING_INDEXES:
             size = self.encoding.offset_size
-            form, number = forms.STRP, self.indexed("str_offsets", AT_STR_OFFSETS_BASE, number, size)
+            form, number = forms.STRP, self.indexed(".debug_str_offsets", AT_STR_OFFSETS_BASE, number, size)
         if form in (forms.STRP, forms.LINE_STRP):
-            return read_string(self.dwarf.section("str" if form == forms.STRP else "line_str"), number)
+            name = ".debug_str" if form == forms.STRP else ".debug_line_str"
+            return read_string(self.dwarf.section(name), number)
         if form in forms.SUPPLEMENT_STRINGS and self.dwarf.supplement:
-            return read_string(self.dwarf.supplement.section("str"), number)
+            return read_string(self.dwarf.supplement.section(".debug_str"), number)
         return None
