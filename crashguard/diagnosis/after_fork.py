@@ -6,10 +6,10 @@ import re
 
 from crashguard.diagnosis import crash_words as words
 from crashguard.diagnosis.loader_words import short
-from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts
 from crashguard.facts.symptoms import is_own_doing, symptom_of
 from crashguard.report.code import leading_thread
+from crashguard.report.findings import AFTER_FORK
 from crashguard.report.roles import frames_of
 from crashguard.report.types import Confidence, Finding, NativeFrame
 
@@ -29,8 +29,7 @@ def after_fork(facts: Facts) -> Finding | None:
     if not tie:
         return None
     verb = "crashed" if is_own_doing(facts) else "is stuck"
-    return finding(
-        "after-fork",
+    return AFTER_FORK.finding(
         tie[0],
         f"{words.code(frame, facts) if frame else 'The program'} {verb} in a child that was forked from "
         "a process with threads.",
@@ -90,6 +89,3 @@ def _hang(facts: Facts, frame: NativeFrame | None) -> tuple[Confidence, str] | N
 
 def _left_behind(path: str, facts: Facts) -> str:
     return f"{short(path, facts)} had started threads in the parent, and they are not in the child."
-
-
-RULES = (after_fork,)

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from os.path import basename
 
 from crashguard.diagnosis import crash_words as words
-from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts
 from crashguard.facts.symptoms import NULL_PAGES, is_bad_jump, is_fault
+from crashguard.report.findings import INVALID_ADDRESS, NULL_DEREFERENCE, READ_ONLY_WRITE
 from crashguard.report.types import Finding
 
 NEAR = 4096  # An access this close to a mapping most likely ran off it.
@@ -46,8 +46,7 @@ def null_dereference(facts: Facts) -> Finding | None:
         )
         advice += " If they are sound, the bug is the library's." if culprit else ""
         advice += f" {words.REPEAT}" if words.is_raced(facts) else ""
-    return finding(
-        "null-dereference",
+    return NULL_DEREFERENCE.finding(
         "high" if address < NEAR else "medium",
         f"{words.who(facts)} {'made a call that ' if inside else ''}{verb} a null pointer.",
         [f"{reach}.", inside],
@@ -78,8 +77,7 @@ def read_only_write(facts: Facts) -> Finding | None:
             "`access=mmap.ACCESS_COPY` in mmap."
         )
     offset = f"offset {region.file_offset + address - region.start:,} of {region.path}"
-    return finding(
-        "read-only-write",
+    return READ_ONLY_WRITE.finding(
         "high",
         f"{words.who(facts)} wrote to read-only memory: "
         f"{f'a mapping of {basename(region.path or str())}' if _is_data_file(facts) else target}.",
@@ -117,8 +115,7 @@ def invalid_address(facts: Facts) -> Finding | None:
         else "which is not valid"
     )
     check = words.check_the_call(facts, "an index, length or shape that is out of range, or a freed object")
-    return finding(
-        "invalid-address",
+    return INVALID_ADDRESS.finding(
         "high" if is_known else "medium",
         f"{words.who(facts)} {verb} {address:#x}, {state}.",
         [*_surroundings(address, facts), _pattern(address), words.inside(facts), _stack_pointer(facts)],
@@ -169,8 +166,7 @@ def _refused_address(facts: Facts) -> Finding:
     wild = {name: value for name, value in facts.registers.items() if 0 < value >> 47 < 0x1FFFF}
     is_x86 = facts.architecture == "x86_64"
     if facts.signal_code == "BUS_ADRALN" or (is_x86 and re.match(_NEEDS_ALIGNMENT, facts.instruction)):
-        return finding(
-            "invalid-address",
+        return INVALID_ADDRESS.finding(
             "high" if facts.signal_code == "BUS_ADRALN" else "medium",
             f"{words.who(facts)} used an address that is not aligned as its instruction requires.",
             [
@@ -184,8 +180,7 @@ def _refused_address(facts: Facts) -> Finding:
             words.blamed(facts),
         )
     held = ", ".join(f"{name} = {value:#x}" for name, value in list(wild.items())[:3]) if is_x86 else ""
-    return finding(
-        "invalid-address",
+    return INVALID_ADDRESS.finding(
         "medium" if held else "low",
         f"{words.who(facts)} used a pointer that lies outside any possible address.",
         [
@@ -197,6 +192,3 @@ def _refused_address(facts: Facts) -> Finding:
         f"The pointer was overwritten, freed or never set. {words.next_step(facts)}",
         words.blamed(facts),
     )
-
-
-RULES = (null_dereference, read_only_write, invalid_address)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from crashguard.diagnosis import crash_words as words
 from crashguard.diagnosis.instruction_sets import x86_operand
-from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts
 from crashguard.facts.symptoms import NULL_PAGES, is_bad_jump, is_fault, is_own_doing
+from crashguard.report.findings import BAD_CALL, DEAD_CALLBACK, SMASHED_STACK
 from crashguard.report.types import Finding
 
 _CALLBACK_SIGNS = {
@@ -18,8 +18,7 @@ _CALLBACK_SIGNS = {
 
 def bad_call(facts: Facts) -> Finding | None:
     if "pure virtual method called" in facts.message and is_own_doing(facts):
-        return finding(
-            "bad-call",
+        return BAD_CALL.finding(
             "high",
             f"{words.who(facts)} called a pure virtual method of a half-destroyed or half-built object.",
             ["The C++ runtime said: pure virtual method called"],
@@ -33,8 +32,7 @@ def bad_call(facts: Facts) -> Finding | None:
     who = words.code(caller, facts) if caller else "The program"
     blamed = [caller["library"]] if caller else []
     if target < NULL_PAGES:
-        return finding(
-            "bad-call",
+        return BAD_CALL.finding(
             "high",
             f"{who} called a null function pointer.",
             [f"The program counter is {target:#x}."],
@@ -49,8 +47,7 @@ def bad_call(facts: Facts) -> Finding | None:
     elif region:
         state = f"That is in {words.memory(region, facts)}, mapped {region.permissions}."
     unloaded = "" if region else "An unloaded library shows under `crashguard run --trace-loader`. "
-    return finding(
-        "bad-call",
+    return BAD_CALL.finding(
         "high",
         f"{who} jumped to {target:#x}, where there is no code.",
         [state],
@@ -73,8 +70,7 @@ def dead_callback(facts: Facts) -> Finding | None:
     frames = [frame for frame in facts.frames if frame["kind"] == "native" and frame["library"]]
     caller = words.own_code(list(frames), facts.report)
     maker = "CFUNCTYPE(...)(function)" if callback.maker == "ctypes" else "ffi.callback(...)"
-    return finding(
-        "dead-callback",
+    return DEAD_CALLBACK.finding(
         "medium" if callback.sign == "gone" else "high",
         f"{words.code(caller, facts) if caller else 'Native code'} called a {callback.maker} callback "
         "that Python had already freed.",
@@ -95,8 +91,7 @@ def smashed_stack(facts: Facts) -> Finding | None:
     is_returning = smash.value is not None
     is_null = facts.fault_address is not None and facts.fault_address < NULL_PAGES
     whose = f"of {words.lower(words.code(frame, facts))} " if frame else ""
-    return finding(
-        "smashed-stack",
+    return SMASHED_STACK.finding(
         "high" if is_returning and frame else "low" if is_null and not is_returning else "medium",
         f"{'The' if frame else 'A'} return address {whose}was overwritten on the stack.",
         [
@@ -109,6 +104,3 @@ def smashed_stack(facts: Facts) -> Finding | None:
         "A build with `-fsanitize=address` stops at the write itself.",
         [frame["library"] if frame else None],
     )
-
-
-RULES = (bad_call, dead_callback, smashed_stack)

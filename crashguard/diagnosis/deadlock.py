@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from crashguard.diagnosis import crash_words as words
-from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts
 from crashguard.facts.fault import Wait
+from crashguard.report.findings import DEADLOCK
 from crashguard.report.roles import frames_of, is_loader
 from crashguard.report.types import Confidence, Finding, Thread
 
@@ -85,8 +85,7 @@ def _finding(
     facts: Facts,
 ) -> Finding:
     frames = [words.own_code(frames_of(threads[wait.thread], facts.report), facts.report) for wait in waits]
-    found = finding(
-        "deadlock",
+    found = DEADLOCK.finding(
         confidence,
         summary,
         [_describe(wait, threads, facts) for wait in waits[:MAX_LISTED]],
@@ -113,6 +112,3 @@ def _describe(wait: Wait, threads: dict[int, Thread], facts: Facts) -> str:
         what += ", which it holds itself" if wait.owner == wait.thread else f", which {owner} holds"
         what += f" as `{wait.name}`" if wait.name else ""
     return f"T{words.thread(threads[wait.thread])[1:]} waits{place} for {what}."
-
-
-RULES = (deadlock,)

@@ -8,9 +8,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from crashguard.diagnosis import loader_words as words
-from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts
 from crashguard.facts.loader import library_stem
+from crashguard.report.findings import DUPLICATE_RUNTIME
 from crashguard.report.types import Confidence, Finding
 
 _ONE_SOURCE = (
@@ -128,8 +128,7 @@ def _finding(runtime: Runtime, confidence: Confidence, tie: str, facts: Facts) -
     if len(set(names)) < len(names):
         names = ["/".join(path.split("/")[-2:]) for path in copies]
     is_hidden = len(copies) < 2 and facts.report["origin"] == "process"
-    return finding(
-        "duplicate-runtime",
+    return DUPLICATE_RUNTIME.finding(
         confidence,
         f"The process holds more than one copy of {runtime.name}"
         + (f": {words.some(names)}." if len(copies) > 1 else "."),
@@ -141,6 +140,3 @@ def _finding(runtime: Runtime, confidence: Confidence, tie: str, facts: Facts) -
         runtime.advice,
         copies,
     )
-
-
-RULES = (duplicate_runtime,)

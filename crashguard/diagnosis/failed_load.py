@@ -7,12 +7,12 @@ from os.path import basename
 
 from crashguard.diagnosis import loader_words as words
 from crashguard.diagnosis.missing_library import absence_advice, absence_evidence
-from crashguard.diagnosis.rule import finding
 from crashguard.diagnosis.static_tls import tls_advice, tls_evidence
 from crashguard.diagnosis.unloadable_file import flaw_advice
 from crashguard.facts import Facts
 from crashguard.facts.loader import FailedLoad, LoadFailure, parse_loader_error
 from crashguard.facts.symptoms import symptom_of
+from crashguard.report.findings import FAILED_LOAD
 from crashguard.report.types import Confidence, Finding
 
 SHORTLY_BEFORE = 1.0  # Seconds.
@@ -40,7 +40,7 @@ def failed_load(facts: Facts) -> Finding | None:
     advice = _advice(load, facts)
     if confidence != "high" and "loader_history" not in facts.report:
         advice += f" {_TRACE}"
-    return finding("failed-load", confidence, summary, _evidence(load, facts), advice, [load.library])
+    return FAILED_LOAD.finding(confidence, summary, _evidence(load, facts), advice, [load.library])
 
 
 def _from_log(facts: Facts) -> FailedLoad | None:
@@ -115,6 +115,3 @@ def _advice(load: FailedLoad, facts: Facts) -> str:
     if failure.remedies:
         return f"Start the program with `{words.preload(failure.remedies[0], facts)}`."
     return f"`crashguard doctor {failure.path or failure.error.library}` says why it does not load."
-
-
-RULES = (failed_load,)

@@ -4,9 +4,9 @@ import re
 from typing import NamedTuple
 
 from crashguard.diagnosis import crash_words as words
-from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts, last_words
-from crashguard.facts.symptoms import is_own_doing
+from crashguard.facts.symptoms import gave_up
+from crashguard.report.findings import ASSERTION_FAILED, UNCAUGHT_EXCEPTION
 from crashguard.report.types import Finding, Frame, NativeFrame
 
 MAX_FRAMES = 40
@@ -74,10 +74,6 @@ def _is_on_stack(pattern: str, facts: Facts) -> bool:
     return any(re.search(pattern, frame["function"] or "") for frame in frames if frame["trust"] != "scan")
 
 
-def _gave_up(facts: Facts) -> bool:
-    return is_own_doing(facts) and facts.signal_name in ("SIGABRT", "SIGILL", "SIGTRAP", None)
-
-
 def origin(facts: Facts) -> NativeFrame | None:
     """The code that failed: the first beyond what only throws, logs or aborts."""
     run = facts.native_run[:MAX_FRAMES]
@@ -89,7 +85,7 @@ def origin(facts: Facts) -> NativeFrame | None:
 
 
 def assertion_failed(facts: Facts) -> Finding | None:
-    if not _gave_up(facts):
+    if not gave_up(facts):
         return None
     message = facts.message
     check = next(
@@ -110,8 +106,7 @@ def assertion_failed(facts: Facts) -> Finding | None:
         if frame and words.python_place(facts.frames)
         else f"Start from the message. If it makes no sense, memory may be damaged. {words.next_step(facts)}"
     )
-    return finding(
-        "assertion-failed",
+    return ASSERTION_FAILED.finding(
         "medium" if check is _CHECKS[-1] else "high",
         words.sentence(f"{who} {check.what}{text and f': {text}'}"),
         [
@@ -124,7 +119,7 @@ def assertion_failed(facts: Facts) -> Finding | None:
 
 
 def uncaught_exception(facts: Facts) -> Finding | None:
-    if not _gave_up(facts) or "pure virtual method" in facts.message:
+    if not gave_up(facts) or "pure virtual method" in facts.message:
         return None
     frame = origin(facts)
     who = words.code(frame, facts) if frame else "Native code"
@@ -133,8 +128,7 @@ def uncaught_exception(facts: Facts) -> Finding | None:
     if last_words.says(last_words.PANIC, facts.message) or _is_on_stack(_PANICS, facts):
         panic = re.search(r"panicked at (?:(\S+:\d+):\d+:\n(.*)|'(.*)', (\S+:\d+))", facts.message)
         text, place = (panic[2] or panic[3], panic[1] or panic[4]) if panic else ("", None)
-        return finding(
-            "uncaught-exception",
+        return UNCAUGHT_EXCEPTION.finding(
             "high" if facts.signal_name else "medium",
             words.sentence(
                 f"A Rust panic in {words.lower(who)} ended the process{text and f': {words.clipped(text)}'}"
@@ -148,8 +142,7 @@ def uncaught_exception(facts: Facts) -> Finding | None:
     if kind and not last_words.says(last_words.ASSERTION, facts.message):
         # An exception may also be in hand when its handler aborts.
         is_stripped = not any(each["function"] for each in facts.native_run[3:5])
-        return finding(
-            "uncaught-exception",
+        return UNCAUGHT_EXCEPTION.finding(
             "high" if is_terminating else "medium" if is_stripped else "low",
             words.sentence(f"Nothing caught a C++ {kind}{text and f': {words.clipped(text)}'}"),
             [f"It came from {words.lower(who)}." if frame else None],
@@ -159,8 +152,7 @@ def uncaught_exception(facts: Facts) -> Finding | None:
     if not is_terminating:
         return None
     is_known = "without an active exception" in facts.message
-    return finding(
-        "uncaught-exception",
+    return UNCAUGHT_EXCEPTION.finding(
         "medium",
         f"{who} called std::terminate{', with no exception in flight' if is_known else ''}.",
         [f"It said: {words.clipped(facts.message)}" if facts.message else _UNSEEN],
@@ -178,6 +170,3 @@ def _exception(facts: Facts) -> tuple[str | None, str]:
     kind = facts.exception_type
     is_its_text = kind and facts.message.startswith(kind)
     return kind, facts.message[len(kind or "") + 2 :] if is_its_text else ""
-
-
-RULES = (assertion_failed, uncaught_exception)

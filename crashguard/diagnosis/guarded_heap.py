@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from crashguard.diagnosis import crash_words as words
-from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts
 from crashguard.facts.guard import Block, Call, GuardFacts
 from crashguard.report import roles
+from crashguard.report.findings import HEAP_OVERFLOW, INVALID_FREE, USE_AFTER_FREE, FindingType
 from crashguard.report.types import Confidence, Finding, ReportData
 
 NEAR = 4_096  # Further from a block than this, an access may have been meant for another.
@@ -27,7 +27,7 @@ def heap_overflow(facts: Facts) -> Finding | None:
     )
     return _with_stacks(
         facts,
-        "heap-overflow",
+        HEAP_OVERFLOW,
         "high" if is_near else "medium",
         f"{_access(facts)} was {_position(guard)} {_described(block)}.",
         [
@@ -64,7 +64,7 @@ def _damaged_padding(facts: Facts, guard: GuardFacts) -> Finding:
         )
     found = _with_stacks(
         facts,
-        "heap-overflow",
+        HEAP_OVERFLOW,
         "high",
         f"A write was made {_position(guard)} {_described(block)}.",
         [
@@ -83,7 +83,7 @@ def use_after_free(facts: Facts) -> Finding | None:
         return None
     return _with_stacks(
         facts,
-        "use-after-free",
+        USE_AFTER_FREE,
         "high",
         f"{_access(facts)} was {_position(guard)} {_described(guard.block)} that had been freed.",
         [
@@ -108,7 +108,7 @@ def invalid_free(facts: Facts) -> Finding | None:
         advice = "Free the pointer that the allocator returned, not one that has been moved along the block."
     return _with_stacks(
         facts,
-        "invalid-free",
+        INVALID_FREE,
         "high",
         summary,
         [
@@ -121,14 +121,19 @@ def invalid_free(facts: Facts) -> Finding | None:
 
 
 def _with_stacks(
-    facts: Facts, id: str, confidence: Confidence, summary: str, evidence: list[str | None], advice: str
+    facts: Facts,
+    kind: FindingType,
+    confidence: Confidence,
+    summary: str,
+    evidence: list[str | None],
+    advice: str,
 ) -> Finding:
     assert facts.guard
     block, report = facts.guard.block, facts.report
     # Whether the last use or the first free is the mistake, the evidence cannot tell.
     stacks = [facts.frames, *([block.freed.frames] if block.freed else [])]
     frames = filter(None, (roles.responsible_frame(stack, report) for stack in stacks))
-    found = finding(id, confidence, summary, evidence, advice, dict.fromkeys(f["library"] for f in frames))
+    found = kind.finding(confidence, summary, evidence, advice, dict.fromkeys(f["library"] for f in frames))
     found["evidence"].append(_numbers(facts.guard))
     calls = {"Freed": block.freed, "Allocated": block.allocated}
     found["stacks"] = [
@@ -195,6 +200,3 @@ def _thread(call: Call, report: ReportData) -> str:
         return ""
     name = next((each["name"] for each in report["threads"] if each["native_id"] == call.thread), None)
     return f" thread {call.thread}" + (f" ({name})" if name else "")
-
-
-RULES = (heap_overflow, use_after_free, invalid_free)

@@ -6,9 +6,9 @@ import re
 from os.path import basename
 
 from crashguard.diagnosis import crash_words as words
-from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts, last_words
 from crashguard.facts.symptoms import allocator_frames, is_fault, is_own_doing
+from crashguard.report.findings import HEAP_CORRUPTION
 from crashguard.report.roles import is_interpreter
 from crashguard.report.types import Finding, NativeFrame
 
@@ -51,8 +51,7 @@ def heap_corruption(facts: Facts) -> Finding | None:
         allocator = "Python's own, for small objects"
     elif frames and caller and frames[0]["library"] == caller["library"]:
         allocator = f"one that is built into {basename(caller['library'] or '')}"
-    return finding(
-        "heap-corruption",
+    return HEAP_CORRUPTION.finding(
         "high" if said else "medium",
         words.sentence(summary),
         [
@@ -87,6 +86,3 @@ def _advice(facts: Facts, has_caller: bool) -> str:
     if has_caller and not words.is_importing(facts) and words.python_place(facts.frames):
         return f"{words.check_the_call(facts, 'a wrong shape, type or length')} {words.next_step(facts)}"
     return words.next_step(facts)
-
-
-RULES = (heap_corruption,)

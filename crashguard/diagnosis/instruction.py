@@ -6,9 +6,14 @@ import re
 
 from crashguard.diagnosis import crash_words as words
 from crashguard.diagnosis.instruction_sets import TRAP, feature_needed, x86_operand
-from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts
 from crashguard.facts.symptoms import is_fault, is_own_doing
+from crashguard.report.findings import (
+    FLOATING_POINT_TRAP,
+    FORBIDDEN_SYSTEM_CALL,
+    ILLEGAL_INSTRUCTION,
+    INTEGER_DIVISION,
+)
 from crashguard.report.types import Finding
 
 _OTHER_BUILD = (
@@ -36,8 +41,7 @@ def illegal_instruction(facts: Facts) -> Finding | None:
             return None
         feature, shown = TRAP, "It is a breakpoint, and no debugger is attached."
     if feature == TRAP:
-        return finding(
-            "illegal-instruction",
+        return ILLEGAL_INSTRUCTION.finding(
             "high",
             f"{who} reached a trap instruction, which marks a failed check or code that must not be reached.",
             [shown, "Every CPU stops there, so no CPU feature is missing."],
@@ -59,8 +63,7 @@ def illegal_instruction(facts: Facts) -> Finding | None:
             f"It belongs to {feature}, which this CPU has: it may need a later extension, or be no code."
         )
     is_unexplained = code and not is_missing and (features or not feature)
-    return finding(
-        "illegal-instruction",
+    return ILLEGAL_INSTRUCTION.finding(
         "high" if is_missing else "medium",
         summary,
         [shown, verdict, words.inside(facts)],
@@ -83,8 +86,7 @@ def integer_division(facts: Facts) -> Finding | None:
     what = "divided an integer by zero"
     if divisor:
         what = "made an integer division whose result does not fit, as with the smallest integer by -1"
-    return finding(
-        "integer-division",
+    return INTEGER_DIVISION.finding(
         "high" if raised or (facts.signal_code or "").startswith("FPE_") else "medium",
         f"{words.who(facts)} {what}.",
         [
@@ -102,8 +104,7 @@ def integer_division(facts: Facts) -> Finding | None:
 def floating_point_trap(facts: Facts) -> Finding | None:
     if not is_fault(facts, "SIGFPE") or facts.signal_code not in _FLOAT_ERRORS:
         return None
-    return finding(
-        "floating-point-trap",
+    return FLOATING_POINT_TRAP.finding(
         "high",
         f"A floating-point operation {_FLOAT_ERRORS[facts.signal_code]} in {words.lower(words.who(facts))}, "
         "and traps for that are on.",
@@ -116,8 +117,7 @@ def forbidden_system_call(facts: Facts) -> Finding | None:
     if not is_fault(facts, "SIGSYS") or facts.signal_code not in ("SYS_SECCOMP", None):
         return None
     number = facts.system_call
-    return finding(
-        "forbidden-system-call",
+    return FORBIDDEN_SYSTEM_CALL.finding(
         "high" if facts.signal_code else "medium",
         f"{words.who(facts)} made a system call that the sandbox forbids.",
         [
@@ -127,6 +127,3 @@ def forbidden_system_call(facts: Facts) -> Finding | None:
         "Allow the call in the container's seccomp profile, or in the service's `SystemCallFilter`."
         + ("" if number is None else f" `scmp_sys_resolver {number}` gives its name."),
     )
-
-
-RULES = (illegal_instruction, integer_division, floating_point_trap, forbidden_system_call)

@@ -6,11 +6,11 @@ import re
 from itertools import dropwhile, takewhile
 
 from crashguard.diagnosis import crash_words as words
-from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts
-from crashguard.facts.symptoms import is_own_doing
+from crashguard.facts.symptoms import exiting_thread, is_own_doing, thread_inside
 from crashguard.report import roles
 from crashguard.report.code import layer_of
+from crashguard.report.findings import DURING_SHUTDOWN, GIL_NOT_HELD
 from crashguard.report.roles import is_libffi
 from crashguard.report.types import Confidence, Finding, Frame, NativeFrame, Thread
 
@@ -23,7 +23,6 @@ _NEEDS_NO_GIL = (
 )
 # A function that such a call reaches may release the GIL, and rightly.
 _CALLS = r"Call|[cC]all$|vectorcall|EvalFrame|PyImport_|PyIter_Next"
-_EXITS = ("exit", "__run_exit_handlers", "_dl_fini", "__cxa_finalize")
 _SAYS_SHUTDOWN = r"at interpreter shutdown|while finalizing|during finalization"
 
 
@@ -49,8 +48,7 @@ def gil_not_held(facts: Facts) -> Finding | None:
     if words.is_foreign_call(facts):
         advice = f"CDLL and cffi release the GIL, and `ctypes.PyDLL` keeps it: use that, or p{advice[1:]}"
     is_known = facts.report["origin"] == "process" and lack == "the GIL"
-    return finding(
-        "gil-not-held",
+    return GIL_NOT_HELD.finding(
         confidence,
         f"{who} used Python's C API without {lack}.",
         [
@@ -104,8 +102,8 @@ def _intruder(facts: Facts) -> tuple[Thread, tuple[NativeFrame, NativeFrame | No
 def during_shutdown(facts: Facts) -> Finding | None:
     if not is_own_doing(facts):
         return None
-    exiting = next((each for each in facts.report["threads"] if _is_in(each, _EXITS)), None)
-    ending = exiting or next((t for t in facts.report["threads"] if _is_in(t, ("Py_FinalizeEx",))), None)
+    exiting = exiting_thread(facts)
+    ending = exiting or thread_inside(facts, ("Py_FinalizeEx",))
     said = facts.message and re.search(_SAYS_SHUTDOWN, facts.message)
     # Py_FinalizeEx first waits for threads and runs atexit functions, while all is still in place.
     if not (exiting or said or facts.report["python"].get("finalizing")):
@@ -133,8 +131,7 @@ def during_shutdown(facts: Facts) -> Finding | None:
             "Close the library's objects before the program ends, in a `with` block or an `atexit` function."
         )
     verb = "aborted" if facts.signal_name == "SIGABRT" else "crashed"
-    return finding(
-        "during-shutdown",
+    return DURING_SHUTDOWN.finding(
         confidence,
         f"{who} {'used Python after it was gone,' if call else verb} while {stage}.",
         [
@@ -148,16 +145,3 @@ def during_shutdown(facts: Facts) -> Finding | None:
         f"{advice} As a stopgap, flush your files and end with `os._exit(0)`.",
         words.blamed(facts),
     )
-
-
-def _is_in(thread: Thread, functions: tuple[str, ...]) -> bool:
-    return any(
-        frame["kind"] == "native"
-        and frame["trust"] != "scan"
-        and (frame["function"] or "").removeprefix("__GI_") in functions
-        and (frame["function"] != "exit" or not frame["library"] or roles.is_c_library(frame["library"]))
-        for frame in thread["frames"]
-    )
-
-
-RULES = (gil_not_held, during_shutdown)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from os.path import basename
 
 from crashguard.diagnosis import loader_words as words
-from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts
 from crashguard.facts.loader import ChangedLibrary
+from crashguard.report.findings import LIBRARY_CHANGED, LIBRARY_UNLOADED
 from crashguard.report.roles import is_loader, is_significant
 from crashguard.report.types import Confidence, Finding
 
@@ -25,8 +25,7 @@ def library_changed(facts: Facts) -> Finding | None:
     changed = min(facts.loader.changed, key=lambda each: _ORDER.index(_tie(each, facts)[0]))
     confidence, tie = _tie(changed, facts)
     others = [basename(each.path) for each in facts.loader.changed if each is not changed]
-    return finding(
-        "library-changed",
+    return LIBRARY_CHANGED.finding(
         confidence,
         f"{words.short(changed.path, facts)} was overwritten on disk while it was loaded.",
         [
@@ -68,8 +67,7 @@ def library_unloaded(facts: Facts) -> Finding | None:
     user = next((frame for frame in facts.native_run if is_significant(frame, facts.report)), None)
     holder = user["library"] if user else None
     who = words.short(holder, facts) if holder else "The program"
-    return finding(
-        "library-unloaded",
+    return LIBRARY_UNLOADED.finding(
         "medium" if region else "high",
         f"{who} {'called' if was_call else 'used'} {what} "
         f"in {words.short(unloaded.path, facts)}, which dlclose had removed.",
@@ -81,6 +79,3 @@ def library_unloaded(facts: Facts) -> Finding | None:
         f"To keep it, open it with RTLD_NODELETE or start with `{words.preload(unloaded.path, facts)}`.",
         [unloaded.path, holder],
     )
-
-
-RULES = (library_changed, library_unloaded)

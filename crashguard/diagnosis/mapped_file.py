@@ -5,16 +5,15 @@ from __future__ import annotations
 from os.path import basename
 
 from crashguard.diagnosis import crash_words as words
-from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts
 from crashguard.facts.fault import MappedFile
 from crashguard.facts.symptoms import is_fault
+from crashguard.report.findings import MAPPED_FILE_TRUNCATED
 from crashguard.report.types import Confidence, Finding
 
 FULL = 1 << 20  # Free bytes.
 JUST_WRITTEN = 10.0  # Seconds.
 
-_ID = "mapped-file-truncated"
 _RENAME = "Replace a mapped file by writing a new one and renaming it (`os.replace`), not by overwriting it."
 _MORE_SHARED_MEMORY = (
     "Give /dev/shm more room, as with `docker run --shm-size=8g` or a `medium: Memory` volume in Kubernetes, "
@@ -29,7 +28,9 @@ def mapped_file_truncated(facts: Facts) -> Finding | None:
     region = facts.maps.containing(address or 0)
     if address is None or (region is None and not len(facts.maps)):
         summary = "SIGBUS mostly means that a mapped file was cut short, or that /dev/shm is full."
-        return finding(_ID, "low", summary, ["The address is not known."], f"{_RENAME} {_MORE_SHARED_MEMORY}")
+        return MAPPED_FILE_TRUNCATED.finding(
+            "low", summary, ["The address is not known."], f"{_RENAME} {_MORE_SHARED_MEMORY}"
+        )
     if region is None or region.path is None or not region.is_file:
         return None
     file, name = facts.mapped_file or MappedFile(None, None), basename(region.path)
@@ -58,7 +59,4 @@ def mapped_file_truncated(facts: Facts) -> Finding | None:
         None if file.size is None else f"The file now holds {file.size:,} bytes.",
         f"{words.size(file.free_bytes or 0)} are free." if "is full" in summary else None,
     ]
-    return finding(_ID, confidence, summary, evidence, advice)
-
-
-RULES = (mapped_file_truncated,)
+    return MAPPED_FILE_TRUNCATED.finding(confidence, summary, evidence, advice)

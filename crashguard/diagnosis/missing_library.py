@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from os.path import basename, dirname
 
 from crashguard.diagnosis import loader_words as words
-from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts
 from crashguard.facts.loader import LoadFailure
+from crashguard.report.findings import MISSING_LIBRARY
 from crashguard.report.types import Finding
 
 # Libraries that no wheel may ship, so that installing a Python package again never helps.
@@ -33,8 +33,7 @@ def missing_library(facts: Facts) -> Finding | None:
     name = failure.error.library
     needer = f", which {words.short(failure.needed_by[0], facts)} needs," if failure.needed_by else ""
     is_path = "/" in name
-    return finding(
-        "missing-library",
+    return MISSING_LIBRARY.finding(
         # glibc says the same of a file for another CPU, and only the file shows the difference.
         "high" if failure.examined and not failure.path else "medium",
         f"{name}{needer} {'does not exist' if is_path and failure.examined else 'was not found'}.",
@@ -102,6 +101,3 @@ def absence_advice(failure: LoadFailure, facts: Facts) -> str:
     if "/" in name:
         return "Correct the path, or build or install the file."
     return f"Install the package that has {name}, or put its folder in LD_LIBRARY_PATH before Python starts."
-
-
-RULES = (missing_library,)

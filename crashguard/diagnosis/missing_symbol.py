@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from os.path import basename
 
 from crashguard.diagnosis import loader_words as words
-from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts
 from crashguard.facts.loader import LoadFailure, library_stem
+from crashguard.report.findings import MISSING_SYMBOL, VERSION_TOO_OLD
 from crashguard.report.roles import is_c_library
 from crashguard.report.types import Finding
 
@@ -28,8 +28,7 @@ def missing_symbol(facts: Facts) -> Finding | None:
         lack = f"{words.short(failure.provider, facts)} does not have"
     else:
         lack = "none of the libraries that it can see has"
-    return finding(
-        "missing-symbol",
+    return MISSING_SYMBOL.finding(
         "high",
         f"{words.short(needer, facts)} needs {symbol}, which {lack}.",
         _symbol_evidence(failure, symbol, needer, facts),
@@ -99,8 +98,7 @@ def version_too_old(facts: Facts) -> Finding | None:
     related = [each for each in failure.offered if each.rstrip("0123456789._") == family]
     newest = max(related, key=_numbers, default=None)
     is_older = newest is not None and _numbers(newest) < _numbers(version)
-    return finding(
-        "version-too-old",
+    return VERSION_TOO_OLD.finding(
         "high",
         f"{needer} needs {version}, and the {basename(provider)} that the loader took "
         + (f"ends at {newest}." if is_older else "does not have it."),
@@ -129,6 +127,3 @@ def _version_advice(failure: LoadFailure, provider: str, needer: str, facts: Fac
     if failure.remedies:
         return f"Start the program with `{words.preload(failure.remedies[0], facts)}`, or upgrade {provider}."
     return f"Upgrade {words.full(provider, facts)}, or install a build of {needer} for the older one."
-
-
-RULES = (missing_symbol, version_too_old)

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from crashguard.diagnosis import crash_words as words
 from crashguard.diagnosis.giving_up import origin
-from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts
 from crashguard.facts.symptoms import NULL_PAGES, is_bad_jump, is_fault, is_own_doing
+from crashguard.report.findings import OUT_OF_MEMORY
 from crashguard.report.types import Confidence, Finding
 
 ENOMEM = 12
@@ -37,8 +37,7 @@ def failed_allocation(facts: Facts) -> Finding | None:
         asked = re.search(r"(\d+) bytes", facts.message)
         amount = words.size(int(asked[1])) if asked else "memory"
         who = words.code(frame, facts) if frame else "The program"
-        return finding(
-            "out-of-memory",
+        return OUT_OF_MEMORY.finding(
             "high",
             f"{who} could not allocate {amount}, and aborted.",
             [facts.message and f"It said: {words.clipped(facts.message)}", *_usage(facts)],
@@ -57,8 +56,7 @@ def _after_enomem(facts: Facts, effect: str) -> Finding | None:
     if facts.errno != ENOMEM or not (is_at_limit or facts.allocated_with):
         return None
     confidence: Confidence = "high" if is_at_limit and facts.allocated_with else "medium"
-    return finding(
-        "out-of-memory",
+    return OUT_OF_MEMORY.finding(
         confidence,
         f"An allocation failed, and {words.lower(words.who(facts))} {effect}.",
         [
@@ -114,8 +112,7 @@ def oom_kill(facts: Facts) -> Finding | None:
         return None
     memory = facts.report["process"].get("memory") or {}
     peak, limit = memory.get("peak"), memory.get("cgroup_limit")
-    return finding(
-        "out-of-memory",
+    return OUT_OF_MEMORY.finding(
         "high",
         "The kernel's OOM killer ended the process"
         + (f", in a control group that may use {words.size(limit)}." if limit else "."),
@@ -131,6 +128,3 @@ def oom_kill(facts: Facts) -> Finding | None:
         if limit
         else "Use fewer workers or smaller batches, or a machine with more memory.",
     )
-
-
-RULES = (failed_allocation, oom_kill)

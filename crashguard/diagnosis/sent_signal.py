@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from crashguard.diagnosis import crash_words as words
-from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts
+from crashguard.report.findings import SENT_BY_PROCESS
 from crashguard.report.types import Finding
 
 MAX_COMMAND = 120
@@ -20,8 +20,7 @@ def sent_by_process(facts: Facts) -> Finding | None:
     who = f"process {sender.pid}" if sender.pid else "a process outside this container"
     if parent and parent["pid"] == sender.pid:
         who = f"its parent, {who}"
-    return finding(
-        "sent-by-process",
+    return SENT_BY_PROCESS.finding(
         "high",
         f"{name} was sent by {who}. Nothing faulted here.",
         [
@@ -44,8 +43,7 @@ def _sent_by_itself(facts: Facts) -> Finding | None:
     is_sender = any("kill" in name or name in ("raise", "sigqueue") for name in names[:3])
     frame = words.culprit(facts) if is_sender else None
     place = words.python_place(facts.frames) if is_sender else None
-    return finding(
-        "sent-by-process",
+    return SENT_BY_PROCESS.finding(
         "high",
         f"The process sent {facts.signal_name} to itself. No instruction faulted.",
         [
@@ -54,6 +52,3 @@ def _sent_by_itself(facts: Facts) -> Finding | None:
         ],
         "Read what the program printed last: a library that raises a signal has mostly said why.",
     )
-
-
-RULES = (sent_by_process,)

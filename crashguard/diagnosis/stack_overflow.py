@@ -6,17 +6,14 @@ from collections import Counter
 
 from crashguard.diagnosis import crash_words as words
 from crashguard.diagnosis.loader_words import some
-from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts
-from crashguard.facts.fault import ThreadStack
-from crashguard.facts.symptoms import is_fault
+from crashguard.facts.symptoms import is_at_stack_end, is_fault
 from crashguard.report.code import is_main, layer_of
+from crashguard.report.findings import STACK_OVERFLOW
 from crashguard.report.roles import crashed_thread
 from crashguard.report.types import Finding, Frame
 
-REACH = 64 << 10  # How far from the stack pointer a function touches its own frame.
 LARGE_FRAME = 32 << 10
-LARGEST_FRAME = 4 << 30
 REPEATS = 8
 DEEP = 1_000
 FAULTHANDLER_DEPTH = 100  # It prints no more frames than this.
@@ -26,7 +23,7 @@ def stack_overflow(facts: Facts) -> Finding | None:
     if facts.report["origin"] == "log":
         return _from_log(facts)
     stack = facts.stack
-    if not is_fault(facts, "SIGSEGV") or not stack or not _is_at_end(stack, facts):
+    if not is_fault(facts, "SIGSEGV") or not stack or not is_at_stack_end(facts):
         return None
     thread = crashed_thread(facts.report)
     on_main = bool(thread and is_main(thread, facts.report)) and not facts.report["process"].get("forked")
@@ -40,8 +37,7 @@ def stack_overflow(facts: Facts) -> Finding | None:
     else:
         summary = f"The stack overflowed in {words.lower(words.who(facts))}."
     wanted = 1 << (max(size * 4, size + frame_bytes * 2) - 1).bit_length()
-    return finding(
-        "stack-overflow",
+    return STACK_OVERFLOW.finding(
         "high",
         summary,
         [
@@ -58,14 +54,6 @@ def stack_overflow(facts: Facts) -> Finding | None:
         + f"For a larger stack, {_enlarge(on_main, wanted, facts)}.",
         words.blamed(facts),
     )
-
-
-def _is_at_end(stack: ThreadStack, facts: Facts) -> bool:
-    address, pointer = facts.fault_address, facts.stack_pointer
-    if address is None or pointer is None or not pointer - REACH <= address < stack.start:
-        return False
-    # A large frame may leap far over the end. Then its caller must be known, or the pointer is just garbage.
-    return -REACH < stack.start - pointer <= REACH + min(stack.innermost_frame_bytes or 0, LARGEST_FRAME)
 
 
 def _enlarge(on_main: bool, wanted: int, facts: Facts) -> str:
@@ -102,20 +90,14 @@ def _name(frame: Frame, facts: Facts) -> tuple[str, bool] | None:
 def _from_log(facts: Facts) -> Finding | None:
     if facts.report["kind"] == "crash" and "has overflowed its stack" in facts.message:
         advice = "Look for a recursion without end, or set RUST_MIN_STACK to a larger number of bytes."
-        return finding(
-            "stack-overflow", "high", "A Rust thread overflowed its stack.", [facts.message], advice
-        )
+        return STACK_OVERFLOW.finding("high", "A Rust thread overflowed its stack.", [facts.message], advice)
     cycle, depth = _repeating(facts), _depth(facts)
     in_cycle = sum((_name(frame, facts) or ("",))[0] in cycle for frame in facts.frames[:50])
     if not is_fault(facts, "SIGSEGV") or depth < FAULTHANDLER_DEPTH or in_cycle < 10:
         return None
-    return finding(
-        "stack-overflow",
+    return STACK_OVERFLOW.finding(
         "medium" if depth >= DEEP or depth == FAULTHANDLER_DEPTH else "low",
         f"The stack seems to have overflowed in a recursion through {some(cycle, 3)}.",
         [f"The log shows {depth:,} frames, but not where the stack ends."],
         "Look for a recursion without end. `ulimit -s 65536` gives a deep one more room.",
     )
-
-
-RULES = (stack_overflow,)

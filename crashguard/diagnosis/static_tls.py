@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from os.path import basename
 
 from crashguard.diagnosis import loader_words as words
-from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts
 from crashguard.facts.loader import LoadFailure
 from crashguard.facts.tunables import static_tls_reserve, with_static_tls_reserve
+from crashguard.report.findings import STATIC_TLS
 from crashguard.report.types import Finding
 
 FIRST_TUNABLE_GLIBC = (2, 32)
@@ -24,8 +24,7 @@ def static_tls(facts: Facts) -> Finding | None:
         return None
     path = failure.path or failure.error.library
     size = next((f"{use.size:,} bytes of " for use in failure.tls if use.path == path), "")
-    return finding(
-        "static-tls",
+    return STATIC_TLS.finding(
         "high",
         f"{words.short(path, facts)} needs {size}static thread-local storage (TLS), "
         "and too little is left for a library that is loaded after start-up.",
@@ -77,6 +76,3 @@ def _tunable(failure: LoadFailure, facts: Facts) -> str | None:
     reserve = (static_tls_reserve(tunables) + needed + 8191) // 4096 * 4096
     line = f"`GLIBC_TUNABLES={shlex.quote(with_static_tls_reserve(tunables, reserve))}`"
     return line if glibc else f"{line} on glibc 2.32 or later"
-
-
-RULES = (static_tls,)

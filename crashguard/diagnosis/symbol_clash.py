@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from os.path import basename
 
 from crashguard.diagnosis import loader_words as words
-from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts
 from crashguard.facts.loader import Clash
 from crashguard.facts.symptoms import symptom_of
+from crashguard.report.findings import SYMBOL_CLASH
 from crashguard.report.roles import is_allocator
 from crashguard.report.types import Confidence, Finding
 
@@ -29,8 +29,7 @@ def symbol_clash(facts: Facts) -> Finding | None:
     confidence, clash = min(rated, key=lambda each: _ORDER.index(each[0]))
     own, winner = clash.own.library, clash.bound.library
     instead = "its own" if own == clash.library else "the one that it was linked to"
-    return finding(
-        "symbol-clash",
+    return SYMBOL_CLASH.finding(
         confidence,
         f"{words.short(own, facts)} and {words.short(winner, facts)} both define {clash.symbol}, "
         f"and {basename(clash.library)} uses the copy in {basename(winner)} in place of {instead}.",
@@ -119,6 +118,3 @@ def _advice(clash: Clash) -> str:
     if clash.scope == "global":
         return f"Load {basename(clash.library)} before {winner}, or load {winner} without RTLD_GLOBAL. {cure}"
     return cure
-
-
-RULES = (symbol_clash,)

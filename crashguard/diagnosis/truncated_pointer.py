@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from crashguard.diagnosis import crash_words as words
-from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts
 from crashguard.facts.memory import Region
 from crashguard.facts.symptoms import NULL_PAGES, is_fault
+from crashguard.report.findings import TRUNCATED_POINTER
 from crashguard.report.types import Confidence, Finding
 
 _SPAN = 1 << 32
@@ -39,8 +39,7 @@ def truncated_pointer(facts: Facts) -> Finding | None:
         if is_foreign
         else "Look for a pointer that is kept in an int, or a C function called without its declaration."
     )
-    return finding(
-        "truncated-pointer",
+    return TRUNCATED_POINTER.finding(
         confidence,
         f"{words.who(facts)} used a pointer that had lost its upper 32 bits.",
         [
@@ -69,6 +68,3 @@ def _confidence(low: int, is_negative: bool, is_foreign: bool, chance: float) ->
     if is_foreign:
         return "high" if chance < 0.1 else "medium"
     return "medium" if chance < 0.02 else None
-
-
-RULES = (truncated_pointer,)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from os.path import basename
 
 from crashguard.diagnosis import loader_words as words
-from crashguard.diagnosis.rule import finding
 from crashguard.facts import Facts
 from crashguard.facts.loader import Flaw, LoadFailure
+from crashguard.report.findings import LOAD_REFUSED, OUT_OF_MEMORY, WRONG_ARCHITECTURE
 from crashguard.report.types import Finding
 
 _REBUILD = "Install or build it for this machine. An environment cannot be copied from one of another kind."
@@ -36,11 +36,10 @@ def wrong_architecture(facts: Facts) -> Finding | None:
             *words.copies("A sound copy lies at", failure.remedies, facts),
         ]
         summary = f"{basename(flaw.path)} {flaw.text}."
-        return finding("wrong-architecture", "high", summary, evidence, flaw_advice(flaw, facts), [flaw.path])
+        return WRONG_ARCHITECTURE.finding("high", summary, evidence, flaw_advice(flaw, facts), [flaw.path])
     if failure and failure.error.kind == "bad-file":
         error = failure.error
-        return finding(
-            "wrong-architecture",
+        return WRONG_ARCHITECTURE.finding(
             "high",
             f"{basename(error.library)} is not a library that this machine can load: {error.reason}.",
             [f"The loader said: {error.text}", words.chain(failure, facts)],
@@ -54,8 +53,7 @@ def cut_while_loading(facts: Facts) -> Finding | None:
     flaw = facts.loader.cut_file
     if flaw is None or flaw.kind != "cut":
         return None
-    return finding(
-        "wrong-architecture",
+    return WRONG_ARCHITECTURE.finding(
         "high",
         f"{basename(flaw.path)} {flaw.text}.",
         [f"The loader mapped {words.full(flaw.path, facts)}, and faulted on a part that the file lacks."],
@@ -80,10 +78,10 @@ def load_refused(facts: Facts) -> Finding | None:
     evidence = [f"The loader said: {failure.error.text}", words.chain(failure, facts)]
     if address_space and " map " in failure.error.reason and not failure.on_noexec_mount:
         summary = f"{basename(path)} did not fit in an address space limited to {address_space >> 20:,} MB."
-        return finding("out-of-memory", "medium", summary, evidence, "Raise the limit of `ulimit -v`.")
+        return OUT_OF_MEMORY.finding("medium", summary, evidence, "Raise the limit of `ulimit -v`.")
     reason, advice = _refusal(failure, path)
     summary = f"The system would not load {words.short(path, facts)}: {reason}."
-    return finding("load-refused", "high", summary, evidence, advice)
+    return LOAD_REFUSED.finding("high", summary, evidence, advice)
 
 
 def _refusal(failure: LoadFailure, path: str) -> tuple[str, str | None]:
@@ -102,6 +100,3 @@ def _refusal(failure: LoadFailure, path: str) -> tuple[str, str | None]:
     if " map " in reason:
         return reason, "Check for a file system mounted noexec, a security policy, and a limit on memory."
     return reason, None
-
-
-RULES = (wrong_architecture, cut_while_loading, load_refused)

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from crashguard.render.details import package_label
 from crashguard.report import roles
+from crashguard.report.findings import BY_ID, HEAP_CORRUPTION, STACK_OVERFLOW
 from crashguard.report.types import Finding, Frame, NativeFrame, Package, PythonFrame, ReportData
 from crashguard.share.installed import package_of
 
-_MISUSED_CALL = ("truncated-pointer", "dead-callback")
-_CIRCUMSTANCES = ("mapped-file-truncated", "library-changed", "out-of-memory", "sent-by-process")
 _SYSTEM_FOLDERS = ("/lib", "/usr/lib", "/usr/local/cuda")
 _CPYTHON_URLS = {"Issues": "https://github.com/python/cpython/issues"}
 _FIND_THE_CULPRIT = (
@@ -37,11 +36,12 @@ def find_owner(report: ReportData) -> Verdict:
 
 def _by_cause(cause: Finding, frames: list[Frame], report: ReportData) -> Verdict | None:
     paths = cause.get("libraries", [])
-    if cause["id"] in _MISUSED_CALL:
+    kind = BY_ID.get(cause["id"])  # A later release may have written the report.
+    if kind and kind.blames == "caller":
         return _blame_caller(frames, report)
-    if cause["id"] in _CIRCUMSTANCES:
+    if kind and kind.blames == "nobody":
         return Verdict("The owner is probably no package: the cause lies outside their code. See its advice.")
-    if cause["id"] == "heap-corruption" and not paths:
+    if kind is HEAP_CORRUPTION and not paths:
         return _only_the_victim(
             "The heap was damaged earlier, and the stack shows only the code that noticed."
         )
@@ -49,7 +49,7 @@ def _by_cause(cause: Finding, frames: list[Frame], report: ReportData) -> Verdic
         return _blame_all(paths, report)
     if paths and not (roles.is_runtime(paths[0]) or roles.is_plumbing(paths[0], report)):
         return _blame_library(paths[0], frames, report)
-    if cause["id"] == "stack-overflow" and report["origin"] == "process":
+    if kind is STACK_OVERFLOW and report["origin"] == "process":
         return Verdict(
             "The owner is unknown: the stack ran out, and the code that met its end need not be "
             "what used it up. Look first at the code or the data that recurs."

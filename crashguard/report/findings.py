@@ -1,0 +1,118 @@
+"""Every type of finding, each declared once. docs/causes.md describes them.
+
+The order is the rank: a type outranks all that stand above it, so symptoms come first and causes last.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Literal
+
+from crashguard.report.types import Confidence, Evidence, Finding
+
+CONFIDENCES: tuple[Confidence, ...] = ("high", "medium", "low")
+BY_ID: dict[str, FindingType] = {}
+
+_ALWAYS: tuple[Evidence, ...] = ("libraries", "memory-map", "message", "process", "diagnosis")
+_LOAD: tuple[Evidence, ...] = (*_ALWAYS, "loader")
+_CRASH: tuple[Evidence, ...] = (*_ALWAYS, "native-frames", "python-frames", "names", "fault")
+
+
+class FindingType:
+    def __init__(
+        self,
+        id: str,
+        rests_on: Iterable[Evidence] = _CRASH,
+        supersedes: Iterable[FindingType] = (),
+        blames: Literal["library", "caller", "nobody"] = "library",
+    ) -> None:
+        self.id, self.rank = id, len(BY_ID)
+        self.rests_on = frozenset(rests_on)  # Without any of these it could be wrong, or be missed.
+        self.supersedes = frozenset(supersedes)  # Beside it, these would only repeat it or mislead.
+        self.blames = blames  # "caller" is the Python code that made a ctypes or cffi call.
+        BY_ID[id] = self
+
+    def finding(
+        self,
+        confidence: Confidence,
+        summary: str,
+        evidence: Iterable[str | None],
+        advice: str | None,
+        libraries: Iterable[str | None] = (),
+    ) -> Finding:
+        """`libraries` are those that the evidence holds responsible. None in a list is left out."""
+        return {
+            "id": self.id,
+            "confidence": confidence,
+            "summary": summary,
+            "evidence": [line for line in evidence if line],
+            "advice": advice,
+            "libraries": [path for path in libraries if path],
+        }
+
+
+# A bad access.
+INVALID_ADDRESS = FindingType("invalid-address")
+NULL_DEREFERENCE = FindingType("null-dereference")
+READ_ONLY_WRITE = FindingType("read-only-write")
+BAD_CALL = FindingType("bad-call", supersedes=[INVALID_ADDRESS])
+SMASHED_STACK = FindingType("smashed-stack", supersedes=[BAD_CALL, INVALID_ADDRESS])
+_WILD = (BAD_CALL, READ_ONLY_WRITE, INVALID_ADDRESS)
+
+# A refusal, a signal, or code that gave up.
+FORBIDDEN_SYSTEM_CALL = FindingType("forbidden-system-call")
+FLOATING_POINT_TRAP = FindingType("floating-point-trap")
+ILLEGAL_INSTRUCTION = FindingType("illegal-instruction")
+SENT_BY_PROCESS = FindingType("sent-by-process", blames="nobody")
+INTEGER_DIVISION = FindingType("integer-division", supersedes=[SENT_BY_PROCESS])
+ASSERTION_FAILED = FindingType("assertion-failed")
+UNCAUGHT_EXCEPTION = FindingType("uncaught-exception")
+
+# The state of the process, or a misused call.
+AFTER_FORK = FindingType("after-fork", [*_CRASH, "other-threads"])
+DURING_SHUTDOWN = FindingType("during-shutdown", [*_CRASH, "other-threads"])
+HEAP_CORRUPTION = FindingType(
+    "heap-corruption", supersedes=[*_WILD, NULL_DEREFERENCE, ASSERTION_FAILED, ILLEGAL_INSTRUCTION]
+)
+GIL_NOT_HELD = FindingType("gil-not-held", [*_CRASH, "other-threads"], supersedes=[HEAP_CORRUPTION])
+DEADLOCK = FindingType("deadlock", [*_CRASH, "other-threads", "source"])
+TRUNCATED_POINTER = FindingType(
+    "truncated-pointer", supersedes=[*_WILD, HEAP_CORRUPTION, AFTER_FORK], blames="caller"
+)
+_DAMAGE = (*_WILD, HEAP_CORRUPTION, SMASHED_STACK, TRUNCATED_POINTER, AFTER_FORK, GIL_NOT_HELD)
+DEAD_CALLBACK = FindingType(
+    "dead-callback", supersedes=[*_DAMAGE, NULL_DEREFERENCE, ILLEGAL_INSTRUCTION], blames="caller"
+)
+
+# Libraries that do not go together.
+FAILED_LOAD = FindingType("failed-load", [*_CRASH, "loader"])
+SYMBOL_CLASH = FindingType("symbol-clash", [*_CRASH, "loader"])
+DUPLICATE_RUNTIME = FindingType("duplicate-runtime", [*_CRASH, "loader"], supersedes=[ASSERTION_FAILED])
+
+# Memory that ran out or went away.
+OUT_OF_MEMORY = FindingType(
+    "out-of-memory", supersedes=[UNCAUGHT_EXCEPTION, ASSERTION_FAILED, TRUNCATED_POINTER], blames="nobody"
+)
+STACK_OVERFLOW = FindingType("stack-overflow", supersedes=_DAMAGE)
+MAPPED_FILE_TRUNCATED = FindingType("mapped-file-truncated", blames="nobody")
+LIBRARY_UNLOADED = FindingType("library-unloaded", [*_CRASH, "loader"], supersedes=_DAMAGE)
+LIBRARY_CHANGED = FindingType(
+    "library-changed",
+    [*_CRASH, "loader"],
+    supersedes=[*_DAMAGE, MAPPED_FILE_TRUNCATED, ILLEGAL_INSTRUCTION],
+    blames="nobody",
+)
+
+# A load that failed.
+LOAD_REFUSED = FindingType("load-refused", _LOAD)
+MISSING_LIBRARY = FindingType("missing-library", _LOAD)
+MISSING_SYMBOL = FindingType("missing-symbol", _LOAD)
+VERSION_TOO_OLD = FindingType("version-too-old", _LOAD)
+WRONG_ARCHITECTURE = FindingType("wrong-architecture", _LOAD, supersedes=[MAPPED_FILE_TRUNCATED])
+STATIC_TLS = FindingType("static-tls", _LOAD)
+
+# What the guarded heap caught in the act.
+_UNGUARDED = (*_DAMAGE, ASSERTION_FAILED, SENT_BY_PROCESS, OUT_OF_MEMORY)
+INVALID_FREE = FindingType("invalid-free", [*_CRASH, "guard"], supersedes=_UNGUARDED)
+USE_AFTER_FREE = FindingType("use-after-free", [*_CRASH, "guard"], supersedes=_UNGUARDED)
+HEAP_OVERFLOW = FindingType("heap-overflow", [*_CRASH, "guard"], supersedes=_UNGUARDED)
