@@ -31,8 +31,7 @@ def after_fork(facts: Facts) -> Finding | None:
     verb = "crashed" if is_own_doing(facts) else "is stuck"
     return AFTER_FORK.finding(
         tie[0],
-        f"{words.code(frame, facts) if frame else 'The program'} {verb} in a child that was forked from "
-        "a process with threads.",
+        f"{words.code(frame, facts)} {verb} in a child that was forked from a process with threads.",
         [
             tie[1],
             fork and f"The parent had {fork.threads} threads, and fork copies only the one that calls it.",
@@ -45,7 +44,7 @@ def after_fork(facts: Facts) -> Finding | None:
 def _crash(facts: Facts, frame: NativeFrame | None) -> tuple[Confidence, str] | None:
     fork = facts.fork
     if facts.report["process"].get("forked") and re.search(r"(?i)\bfork(?:ed|ing)?\b", facts.message):
-        return "high", f"It said: {words.clipped(facts.message)}"
+        return "high", f"It said: {words.quote(facts.message)}"
     if fork and fork.parent_has_address:
         return "high", f"The parent has memory at {facts.fault_address:#x}, which it keeps from its children."
     path = frame["library"] if frame else None

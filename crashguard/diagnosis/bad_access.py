@@ -11,11 +11,13 @@ from crashguard.facts import Facts
 from crashguard.facts.symptoms import NULL_PAGES, is_bad_jump, is_fault
 from crashguard.report.findings import INVALID_ADDRESS, NULL_DEREFERENCE, READ_ONLY_WRITE
 from crashguard.report.types import Finding
+from crashguard.report.words import byte_size
 
 NEAR = 4096  # An access this close to a mapping most likely ran off it.
 SMALL = 1 << 22
+WIDEST_STORE = 64  # AVX-512. A loop that runs on into a mapping faults within one store of its start.
 
-_FREED = 0xDD
+_FREED = 0xDD  # PYMEM_DEADBYTE, in CPython's Include/internal/pycore_pymem.h.
 # movaps, movapd, movntps, movdqa and movntdq, plain or with a VEX or EVEX prefix.
 _NEEDS_ALIGNMENT = (
     rb"(?s)\x66?[\x40-\x4f]?\x0f[\x28\x29\x2b]|\x66[\x40-\x4f]?\x0f[\x6f\x7f\xe7]"
@@ -35,7 +37,7 @@ def null_dereference(facts: Facts) -> Finding | None:
     if address >= NEAR:
         reach += ": far into what a null pointer points at, or a small number that was taken for a pointer"
     elif address:
-        reach += f": {words.size(address)} into what a null pointer points at"
+        reach += f": {byte_size(address)} into what a null pointer points at"
     if in_interpreter := words.in_interpreter(facts):
         advice = in_interpreter
     elif words.is_importing(facts):
@@ -65,7 +67,12 @@ def read_only_write(facts: Facts) -> Finding | None:
     target = words.memory(region, facts)
     below = facts.maps.containing(region.start - 1)
     is_library = any(library["path"] == region.path for library in facts.report["libraries"])
-    ran_over = below and "w" in below.permissions and address - region.start < 64 and not _is_data_file(facts)
+    ran_over = (
+        below
+        and "w" in below.permissions
+        and address - region.start < WIDEST_STORE
+        and not _is_data_file(facts)
+    )
     if ran_over and below:
         advice = f"It probably ran off the end of {words.memory(below, facts)}. {words.next_step(facts)}"
     elif is_library:
@@ -132,9 +139,9 @@ def _surroundings(address: int, facts: Facts) -> Iterator[str]:
     distance, nearest = min(gaps, key=lambda gap: gap[0])
     what = words.memory(nearest, facts)
     if nearest.start > address:
-        yield f"That is {words.size(distance)} before the start of the nearest mapping, {what}."
+        yield f"That is {byte_size(distance)} before the start of the nearest mapping, {what}."
     else:
-        amount = words.size(distance) if distance else "the first byte"
+        amount = byte_size(distance) if distance else "the first byte"
         yield f"That is {amount} past the end of the nearest mapping, {what}."
     if distance < NEAR:
         yield "So close to the edge, it probably ran off a buffer."
@@ -162,7 +169,7 @@ def _stack_pointer(facts: Facts) -> str | None:
 
 
 def _refused_address(facts: Facts) -> Finding:
-    """The CPU names no address for one that is misaligned, or that no process could have."""
+    """A misaligned or non-canonical address raises #GP on x86-64, for which Linux gives no si_addr."""
     wild = {name: value for name, value in facts.registers.items() if 0 < value >> 47 < 0x1FFFF}
     is_x86 = facts.architecture == "x86_64"
     if facts.signal_code == "BUS_ADRALN" or (is_x86 and re.match(_NEEDS_ALIGNMENT, facts.instruction)):

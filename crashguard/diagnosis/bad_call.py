@@ -29,7 +29,7 @@ def bad_call(facts: Facts) -> Finding | None:
     if target is None:
         return None
     caller = words.own_code(facts.frames[is_bad_jump(facts) :], facts.report)
-    who = words.code(caller, facts) if caller else "The program"
+    who = words.code(caller, facts)
     blamed = [caller["library"]] if caller else []
     if target < NULL_PAGES:
         return BAD_CALL.finding(
@@ -57,7 +57,7 @@ def bad_call(facts: Facts) -> Finding | None:
 
 
 def _refused_target(facts: Facts) -> int | None:
-    """x86 faults at the `call` or `jmp` itself if the target is outside any possible address."""
+    """x86-64 raises #GP at the `call` (FF /2) or `jmp` (FF /4) itself if the target is not canonical."""
     if not is_fault(facts, "SIGSEGV") or facts.signal_code != "SI_KERNEL":
         return None
     target = x86_operand(facts.instruction, 0xFF, (2, 4), facts.registers)
@@ -72,7 +72,7 @@ def dead_callback(facts: Facts) -> Finding | None:
     maker = "CFUNCTYPE(...)(function)" if callback.maker == "ctypes" else "ffi.callback(...)"
     return DEAD_CALLBACK.finding(
         "medium" if callback.sign == "gone" else "high",
-        f"{words.code(caller, facts) if caller else 'Native code'} called a {callback.maker} callback "
+        f"{words.code(caller, facts, 'native code')} called a {callback.maker} callback "
         "that Python had already freed.",
         [_CALLBACK_SIGNS[callback.sign]],
         f"Keep the object that `{maker}` returns in a global or an attribute, for as long as the library "
@@ -90,7 +90,7 @@ def smashed_stack(facts: Facts) -> Finding | None:
     # Elsewhere than at the return itself, the unwind table may be what is wrong.
     is_returning = smash.value is not None
     is_null = facts.fault_address is not None and facts.fault_address < NULL_PAGES
-    whose = f"of {words.lower(words.code(frame, facts))} " if frame else ""
+    whose = f"of {words.code(frame, facts, opens=False)} " if frame else ""
     return SMASHED_STACK.finding(
         "high" if is_returning and frame else "low" if is_null and not is_returning else "medium",
         f"{'The' if frame else 'A'} return address {whose}was overwritten on the stack.",

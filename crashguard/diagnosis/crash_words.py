@@ -11,7 +11,9 @@ from crashguard.facts.memory import Region
 from crashguard.report import roles
 from crashguard.report.code import layer_of, plain_name
 from crashguard.report.types import Frame, NativeFrame, PythonFrame, ReportData, Thread
+from crashguard.report.words import byte_size, clipped
 
+MAX_FRAMES = 40  # Searched for a name. What aborts on behalf of its caller is never so deep.
 MAX_NAME = 80
 MAX_QUOTE = 300
 
@@ -20,16 +22,16 @@ REPEAT = "If it comes and goes, `crashguard run --repeat 20` shows how often, an
 DOCTOR = "It came during an import: `crashguard doctor A B` tries modules alone and in each order."
 
 
-def size(count: int) -> str:
-    for unit, shift in (("PiB", 50), ("TiB", 40), ("GiB", 30), ("MiB", 20), ("KiB", 10)):
-        if count >> shift:
-            return f"{count / (1 << shift):,.1f}".removesuffix(".0") + f" {unit}"
-    return f"{count} byte{'s' * (count != 1)}"
+def quote(text: str, limit: int = MAX_QUOTE) -> str:
+    return clipped(" ".join(text.split()), limit)
 
 
-def clipped(text: str, limit: int = MAX_QUOTE) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= limit else f"{text[: limit - 3]}..."
+def said(facts: Facts, limit: int = MAX_QUOTE) -> str | None:
+    return f"It said: {quote(facts.message, limit)}" if facts.message else None
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def sentence(text: str) -> str:
@@ -37,30 +39,49 @@ def sentence(text: str) -> str:
 
 
 def function(frame: NativeFrame) -> str | None:
-    name = re.sub(r"(?<=.)(?<!operator)\((?!anonymous).*", "", plain_name(frame["function"] or ""))
-    name = name if name.startswith(("<", "operator")) else re.sub(r"^[^(<]* (?!new|delete)", "", name)
-    name = re.sub(r"^<(\S+) as \S+>|\(anonymous namespace\)::", lambda each: each[1] or "", name)
+    name = plain_name(frame["function"] or "")
+    if name and not name.isidentifier():  # Demangled: drop the parameters, the return type and any trait.
+        name = re.sub(r"(?<=.)(?<!operator)\((?!anonymous).*", "", name)
+        name = name if name.startswith(("<", "operator")) else re.sub(r"^[^(<]* (?!new|delete)", "", name)
+        name = re.sub(r"^<(\S+) as \S+>|\(anonymous namespace\)::", lambda each: each[1] or "", name)
     return (name if len(name) <= MAX_NAME else f"...{name[3 - MAX_NAME :]}") or None
 
 
-def code(frame: NativeFrame, facts: Facts) -> str:
+def place(frame: NativeFrame, facts: Facts) -> str:
     """`parse in libxml2.so.2 (lxml 5.1)`, or as much of that as is known."""
-    name, path = function(frame), frame["library"]
-    region = facts.maps.containing(int(frame["address"] or "0", 16))
-    path = path or (region.path if region and region.is_file else None)  # The loader's list may be damaged.
+    name, path = function(frame), _file_of(frame, facts)
     if not path:
-        return name or ("Generated code" if region else "Native code")
-    if roles.is_interpreter(path, facts.report):
-        return f"{name} in the interpreter" if name else "The interpreter"
-    library = re.sub(r"\.cpython-[^.]*", "", short(path, facts))
-    if roles.is_runtime(path) and not name:
-        return f"A call into {library}"
+        is_mapped = facts.maps.containing(int(frame["address"] or "0", 16))
+        return name or ("generated code" if is_mapped else "native code")
+    is_interpreter = roles.is_interpreter(path, facts.report)
+    library = "the interpreter" if is_interpreter else re.sub(r"\.cpython-[^.]*", "", short(path, facts))
     return f"{name} in {library}" if name else library
 
 
-def lower(subject: str) -> str:
-    """For the middle of a sentence. A function's name keeps its case."""
-    return re.sub(r"^(The|Generated|Native|A) ", lambda word: word[0].lower(), subject)
+def code(frame: NativeFrame | None, facts: Facts, unknown: str = "the program", opens: bool = True) -> str:
+    """The frame as one who acts. If it `opens` a sentence, it gets a capital, which a name never does."""
+    text = unknown
+    if frame:
+        text, path = place(frame, facts), _file_of(frame, facts)
+        if function(frame):
+            return text
+        if path and not roles.is_interpreter(path, facts.report):
+            if not roles.is_runtime(path):
+                return text
+            text = f"a call into {text}"
+    return capital(text) if opens else text
+
+
+def _file_of(frame: NativeFrame, facts: Facts) -> str | None:
+    """The memory map stands in where the loader's list is damaged."""
+    region = facts.maps.containing(int(frame["address"] or "0", 16))
+    return frame["library"] or (region.path if region and region.is_file else None)
+
+
+def is_on_stack(pattern: str, facts: Facts) -> bool:
+    """Whether the crash is inside such a function, with no Python frame between. A guess does not count."""
+    frames = facts.native_run[:MAX_FRAMES]
+    return any(re.search(pattern, frame["function"] or "") for frame in frames if frame["trust"] != "scan")
 
 
 def own_code(frames: list[Frame], report: ReportData) -> NativeFrame | None:
@@ -103,12 +124,11 @@ def callee(facts: Facts, caller: NativeFrame | None) -> NativeFrame | None:
     return entered if entered and entered["library"] != (caller and caller["library"]) else None
 
 
-def who(facts: Facts) -> str:
+def who(facts: Facts, opens: bool = True) -> str:
     """The subject of a sentence about the crash."""
     frame = culprit(facts) or callee(facts, None)
-    if frame is None or (roles.is_runtime(frame["library"]) and facts.signal_name == "SIGABRT"):
-        return "The program"
-    return code(frame, facts)
+    is_abort_itself = frame and roles.is_runtime(frame["library"]) and facts.signal_name == "SIGABRT"
+    return code(None if is_abort_itself else frame, facts, opens=opens)
 
 
 def inside(facts: Facts) -> str | None:
@@ -116,8 +136,7 @@ def inside(facts: Facts) -> str | None:
     caller = culprit(facts)
     if not caller or not (entered := callee(facts, caller)):
         return None
-    place = lower(code(entered, facts)).removeprefix("a call into ")
-    return f"The fault is inside {place}, which {lower(code(caller, facts))} called."
+    return f"The fault is inside {place(entered, facts)}, which {code(caller, facts, opens=False)} called."
 
 
 def blamed(facts: Facts) -> list[str | None]:
@@ -133,8 +152,8 @@ def python_place(frames: list[Frame]) -> str | None:
 
 
 def check_the_call(facts: Facts, what: str) -> str:
-    place = python_place(facts.frames)
-    return f"Check the arguments of the call at {place} for {what}." if place else f"Look for {what}."
+    line = python_place(facts.frames)
+    return f"Check the arguments of the call at {line} for {what}." if line else f"Look for {what}."
 
 
 def is_foreign_call(facts: Facts) -> bool:
@@ -157,7 +176,7 @@ def in_interpreter(facts: Facts) -> str | None:
 
 
 def thread(each: Thread) -> str:
-    return f"thread {each['native_id']}" + (f" ({clipped(each['name'], 40)})" if each["name"] else "")
+    return f"thread {each['native_id']}" + (f" ({quote(each['name'], 40)})" if each["name"] else "")
 
 
 def memory(region: Region, facts: Facts) -> str:
@@ -168,13 +187,15 @@ def memory(region: Region, facts: Facts) -> str:
         return f"the {part} of {basename(region.path or '')}"
     if region.is_file:
         return f"a mapping of {region.path}"
-    return names.get(region.path or "") or f"{size(region.end - region.start)} of anonymous memory"
+    return names.get(region.path or "") or f"{byte_size(region.end - region.start)} of anonymous memory"
 
 
 def is_importing(facts: Facts) -> bool:
     """Whether the crash is in the loading of a library or of an extension module."""
     python = next((frame for frame in facts.frames if frame["kind"] == "python"), None)
-    if python and "importlib" in (python["file"] or ""):
+    if python and roles.short_python_path(python["file"] or "").startswith(
+        ("<frozen importlib.", "importlib/")
+    ):
         return True
     return any(frame["function"] == "dlopen" for frame in facts.native_run)
 
@@ -190,7 +211,9 @@ def next_step(facts: Facts) -> str:
     """The command that finds the culprit, where the stack may show only the victim."""
     if facts.report["origin"] == "log":
         return f"For the whole stack, use `crashguard run`. {GUARD_HEAP}"
-    is_guarded = facts.guard is not None or "guarded" in (facts.report["process"].get("allocator") or "")
+    is_guarded = facts.guard or any(
+        "/libcrashguard_guard" in each["path"] for each in facts.report["libraries"]
+    )
     if is_importing(facts):
         return DOCTOR if is_guarded else f"{GUARD_HEAP} {DOCTOR}"
     if is_raced(facts):

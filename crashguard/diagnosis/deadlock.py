@@ -11,6 +11,8 @@ from crashguard.report.types import Confidence, Finding, Thread
 
 MAX_LISTED = 6
 
+# If it has a problem, a thread that is not listed may still exist. Later steps show in `lost`.
+_LISTING_STEP = "threads"
 _ONE_ORDER = "Make every thread take these locks in the same order, or let one thread make all these calls."
 _RELEASE_GIL = (
     "Native code must release the GIL before it waits (`Py_BEGIN_ALLOW_THREADS`, `with nogil:`, "
@@ -43,7 +45,7 @@ def deadlock(facts: Facts) -> Finding | None:
     # Short of a cycle, waiting is a fault only if someone found it too long.
     is_overdue = facts.report["kind"] == "hang" or (facts.signal_name == "SIGABRT" and not facts.message)
     confidence: Confidence = "medium" if is_overdue else "low"
-    is_whole = not any("threads" in problem["step"] for problem in facts.report["problems"])
+    is_whole = all(problem["step"] != _LISTING_STEP for problem in facts.report["problems"])
     orphans = [wait for wait in facts.waits if wait.owner and wait.owner not in threads and is_whole]
     if orphans and not facts.fork:
         summary = "A thread waits for a lock whose holder has ended without releasing it."
@@ -111,4 +113,4 @@ def _describe(wait: Wait, threads: dict[int, Thread], facts: Facts) -> str:
     elif wait.owner:
         what += ", which it holds itself" if wait.owner == wait.thread else f", which {owner} holds"
         what += f" as `{wait.name}`" if wait.name else ""
-    return f"T{words.thread(threads[wait.thread])[1:]} waits{place} for {what}."
+    return f"{words.capital(words.thread(threads[wait.thread]))} waits{place} for {what}."

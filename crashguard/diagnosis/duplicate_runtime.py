@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from crashguard.diagnosis import loader_words as words
+from crashguard.diagnosis.crash_words import is_on_stack
 from crashguard.facts import Facts
 from crashguard.facts.loader import library_stem
 from crashguard.report.findings import DUPLICATE_RUNTIME
@@ -24,15 +25,17 @@ class Runtime(NamedTuple):
     proof: str | None = None  # Words with which it says that it has met another copy.
     sign: str | None = None  # Words that a second copy explains, if one is loaded.
     advice: str = _ONE_SOURCE
+    is_layered: bool = False  # Among its names, a front end such as libcblas rightly calls a back end.
 
 
+_OPENMP = Runtime(
+    "the OpenMP runtime",
+    words.OPENMP_STEMS,
+    proof=r"OMP: Error #15\b|multiple copies of the OpenMP runtime",
+    advice=f"{_ONE_SOURCE} `KMP_DUPLICATE_LIB_OK=TRUE` turns the check off, and risks wrong results.",
+)
 _RUNTIMES = (
-    Runtime(
-        "the OpenMP runtime",
-        r"lib(i?omp5?|gomp)",
-        proof=r"OMP: Error #15\b|multiple copies of the OpenMP runtime",
-        advice=f"{_ONE_SOURCE} `KMP_DUPLICATE_LIB_OK=TRUE` turns the check off, and risks wrong results.",
-    ),
+    _OPENMP,
     Runtime(
         "Qt",
         r"libQt\dCore",
@@ -47,7 +50,10 @@ _RUNTIMES = (
         sign=r"File already exists in database|[dD]atabase\S*->Add|Protocol Buffers? runtime library",
     ),
     Runtime(
-        "LLVM", r"libLLVM(-\d+)?|libllvmlite", sign=r"registered more than once|inconsistency in registered"
+        "LLVM",
+        r"libLLVM(-\d+)?|libllvmlite",
+        sign=r"registered more than once|inconsistency in registered",
+        is_layered=True,
     ),
     Runtime(
         "gflags",
@@ -56,7 +62,7 @@ _RUNTIMES = (
         sign=r"defined more than once",
     ),
     Runtime("HDF5", r"libhdf5(_serial)?", sign=r"HDF5 library version mismatched"),
-    Runtime("BLAS", r"lib((scipy_)?openblas\w*|c?blas|blis|mkl_rt)"),
+    Runtime("BLAS", r"lib((scipy_)?openblas\w*|c?blas|blis|mkl_rt)", is_layered=True),
     Runtime("the C++ runtime", r"libstdc\+\+|libc\+\+"),
     Runtime("the Fortran runtime", r"libgfortran"),
     Runtime("the CUDA runtime", r"libcudart"),
@@ -64,7 +70,7 @@ _RUNTIMES = (
     Runtime("TBB", r"libtbb"),
     Runtime("Arrow", r"libarrow"),
     Runtime("OpenSSL", r"libcrypto"),
-    Runtime("GLib", r"libglib|libgobject"),
+    Runtime("GLib", r"libglib|libgobject", is_layered=True),
 )
 # Intel's and LLVM's runtimes abort here, and only when another of their kind has registered.
 _OPENMP_CHECK = "__kmp_register_library_startup"
@@ -74,8 +80,12 @@ def duplicate_runtime(facts: Facts) -> Finding | None:
     if facts.report["kind"] != "crash":
         return None
     for runtime in _RUNTIMES:
-        if tie := _complaint(runtime, facts) or _crossing(runtime, facts):
-            return _finding(runtime, *tie, facts)
+        if tie := _complaint(runtime, facts):
+            copies = _copies(runtime, facts)
+            checking = [path for path in copies if library_stem(path) != "libgomp"]  # GCC's has no check.
+            return _finding(runtime, *tie, checking or copies, facts)
+        if tie := _crossing(runtime, facts):
+            return _finding(runtime, *tie, _copies(runtime, facts), facts)
     return None
 
 
@@ -92,8 +102,7 @@ def _complaint(runtime: Runtime, facts: Facts) -> tuple[Confidence, str] | None:
         return "high", said
     if facts.message and runtime.sign and re.search(runtime.sign, facts.message):
         return ("medium", said) if len(_copies(runtime, facts)) > 1 else None
-    in_check = any(_OPENMP_CHECK in (frame["function"] or "") for frame in facts.native_run[:12])
-    if runtime is _RUNTIMES[0] and in_check and "OMP: Error #" not in facts.message:
+    if runtime is _OPENMP and is_on_stack(_OPENMP_CHECK, facts) and "OMP: Error #" not in facts.message:
         text = "It aborted in the check that it is the only copy."
         return "high" if len(_copies(runtime, facts)) > 1 else "medium", text
     return None
@@ -106,19 +115,13 @@ def _crossing(runtime: Runtime, facts: Facts) -> tuple[Confidence, str] | None:
         if not callee or not caller or callee == caller:
             continue
         stems = library_stem(callee), library_stem(caller)
-        # Among these names, a front end such as libcblas rightly calls a back end.
-        is_layered = runtime.name in ("BLAS", "GLib", "LLVM") and stems[0] != stems[1]
+        is_layered = runtime.is_layered and stems[0] != stems[1]
         if not is_layered and all(re.fullmatch(runtime.stems, stem) for stem in stems):
             return "medium", f"On the crashed stack, {caller} calls into {callee}."
     return None
 
 
-def _finding(runtime: Runtime, confidence: Confidence, tie: str, facts: Facts) -> Finding:
-    copies = _copies(runtime, facts)
-    if runtime is _RUNTIMES[0] and "calls into" not in tie:
-        copies = [
-            path for path in copies if library_stem(path) != "libgomp"
-        ] or copies  # It takes no part in the check.
+def _finding(runtime: Runtime, confidence: Confidence, tie: str, copies: list[str], facts: Facts) -> Finding:
     on_stack = {frame["library"] for frame in facts.native_run}
     listed = [
         f"{words.full(path, facts)} is loaded{', and is on the crashed stack' if path in on_stack else ''}."

@@ -1,15 +1,15 @@
 """Code that ended the process on purpose: a failed check, or an exception that nothing caught."""
 
 import re
+from itertools import dropwhile
 from typing import NamedTuple
 
 from crashguard.diagnosis import crash_words as words
 from crashguard.facts import Facts, last_words
 from crashguard.facts.symptoms import gave_up
 from crashguard.report.findings import ASSERTION_FAILED, UNCAUGHT_EXCEPTION
-from crashguard.report.types import Finding, Frame, NativeFrame
-
-MAX_FRAMES = 40
+from crashguard.report.roles import is_c_library
+from crashguard.report.types import Confidence, Finding, Frame, NativeFrame
 
 _UNSEEN = "Its text went to standard error. A report has it with `2>errors.log` or `crashguard run --watch`."
 _TERMINATES = r"std::terminate|__cxa_(?:re)?throw|__cxa_call_terminate|__verbose_terminate|__clang_call_term"
@@ -29,6 +29,7 @@ class Check(NamedTuple):
     frame: str  # A pattern for a function on its way to the abort.
     what: str
     look_for: str = "a value that the check rules out"
+    confidence: Confidence = "high"
 
 
 _OVERRUN = "a string or a count that is too large for a buffer"
@@ -46,7 +47,7 @@ _CHECKS = (
     Check(
         r"fatal runtime error: (?!failed to initiate panic)", "(?!)", "met a fatal error of Rust's runtime"
     ),
-    Check(r"(?i)\b(?:assert(?:ion)?|check)\b.*\bfail|\bfatal\b", "(?!)", "gave up"),
+    Check(r"(?i)\b(?:assert(?:ion)?|check)\b.*\bfail|\bfatal\b", "(?!)", "gave up", confidence="medium"),
 )
 _REMEDIES = (
     (
@@ -69,14 +70,9 @@ _REMEDIES = (
 )
 
 
-def _is_on_stack(pattern: str, facts: Facts) -> bool:
-    frames = facts.native_run[:MAX_FRAMES]
-    return any(re.search(pattern, frame["function"] or "") for frame in frames if frame["trust"] != "scan")
-
-
 def origin(facts: Facts) -> NativeFrame | None:
     """The code that failed: the first beyond what only throws, logs or aborts."""
-    run = facts.native_run[:MAX_FRAMES]
+    run = facts.native_run[: words.MAX_FRAMES]
     last = max((i for i, frame in enumerate(run) if re.search(_REPORTS, frame["function"] or "")), default=-1)
     frames: list[Frame] = [f for f in run[last + 1 :] if not re.search(_MACHINERY, f["function"] or "")]
     named = [frame for frame in frames if frame.get("function")]
@@ -89,16 +85,16 @@ def assertion_failed(facts: Facts) -> Finding | None:
         return None
     message = facts.message
     check = next(
-        (c for c in _CHECKS if last_words.says(c.said, message) or _is_on_stack(c.frame, facts)), None
+        (c for c in _CHECKS if last_words.says(c.said, message) or words.is_on_stack(c.frame, facts)), None
     )
     is_exception = facts.exception_type or re.search(f"{last_words.TERMINATE}|{last_words.PANIC}", message)
-    if not check or (is_exception and not _is_on_stack(check.frame, facts)):
+    if not check or (is_exception and not words.is_on_stack(check.frame, facts)):
         return None
     frame = origin(facts)
-    who = words.code(frame, facts) if frame else "The program"
+    who = words.code(frame, facts)
     condition = re.search(r"Assertion [`'](.*)' failed", message)
     first_line = re.sub(r"^\*\*\* | \*\*\*.*|^Fatal Python error: ", "", message.partition("\n")[0])
-    text = words.clipped(condition[1] if condition else first_line)
+    text = words.quote(condition[1] if condition else first_line)
     says_more = condition or "\n" in message
     advice = next((remedy for pattern, remedy in _REMEDIES if re.search(pattern, message)), None)
     advice = advice or (
@@ -107,10 +103,10 @@ def assertion_failed(facts: Facts) -> Finding | None:
         else f"Start from the message. If it makes no sense, memory may be damaged. {words.next_step(facts)}"
     )
     return ASSERTION_FAILED.finding(
-        "medium" if check is _CHECKS[-1] else "high",
+        check.confidence,
         words.sentence(f"{who} {check.what}{text and f': {text}'}"),
         [
-            f"It said: {words.clipped(message, 600)}" if says_more else None,
+            words.said(facts, 600) if says_more else None,
             None if message else _UNSEEN,
         ],
         advice,
@@ -122,30 +118,29 @@ def uncaught_exception(facts: Facts) -> Finding | None:
     if not gave_up(facts) or "pure virtual method" in facts.message:
         return None
     frame = origin(facts)
-    who = words.code(frame, facts) if frame else "Native code"
+    who = words.code(frame, facts, "native code", opens=False)
     blamed = [frame["library"] if frame else None]
     check = words.check_the_call(facts, "what the message complains of")
-    if last_words.says(last_words.PANIC, facts.message) or _is_on_stack(_PANICS, facts):
+    if last_words.says(last_words.PANIC, facts.message) or words.is_on_stack(_PANICS, facts):
         panic = re.search(r"panicked at (?:(\S+:\d+):\d+:\n(.*)|'(.*)', (\S+:\d+))", facts.message)
         text, place = (panic[2] or panic[3], panic[1] or panic[4]) if panic else ("", None)
         return UNCAUGHT_EXCEPTION.finding(
             "high" if facts.signal_name else "medium",
-            words.sentence(
-                f"A Rust panic in {words.lower(who)} ended the process{text and f': {words.clipped(text)}'}"
-            ),
+            words.sentence(f"A Rust panic in {who} ended the process{text and f': {words.quote(text)}'}"),
             [place and f"It panicked at {place}.", None if facts.message else _UNSEEN],
             f"{check} The library must catch panics at its boundary, with `catch_unwind`.",
             blamed,
         )
     kind, text = _exception(facts)
-    is_terminating = _is_on_stack(_TERMINATES, facts) or last_words.says(last_words.TERMINATE, facts.message)
+    is_terminating = words.is_on_stack(_TERMINATES, facts) or last_words.says(
+        last_words.TERMINATE, facts.message
+    )
     if kind and not last_words.says(last_words.ASSERTION, facts.message):
         # An exception may also be in hand when its handler aborts.
-        is_stripped = not any(each["function"] for each in facts.native_run[3:5])
         return UNCAUGHT_EXCEPTION.finding(
-            "high" if is_terminating else "medium" if is_stripped else "low",
-            words.sentence(f"Nothing caught a C++ {kind}{text and f': {words.clipped(text)}'}"),
-            [f"It came from {words.lower(who)}." if frame else None],
+            "high" if is_terminating else "medium" if _may_hide_terminate(facts) else "low",
+            words.sentence(f"Nothing caught a C++ {kind}{text and f': {words.quote(text)}'}"),
+            [f"It came from {who}." if frame else None],
             f"{check} The library must catch it before it reaches Python, a destructor or a thread's start.",
             blamed,
         )
@@ -154,11 +149,18 @@ def uncaught_exception(facts: Facts) -> Finding | None:
     is_known = "without an active exception" in facts.message
     return UNCAUGHT_EXCEPTION.finding(
         "medium",
-        f"{who} called std::terminate{', with no exception in flight' if is_known else ''}.",
-        [f"It said: {words.clipped(facts.message)}" if facts.message else _UNSEEN],
+        f"{words.code(frame, facts, 'native code')} called std::terminate"
+        f"{', with no exception in flight' if is_known else ''}.",
+        [words.said(facts) or _UNSEEN],
         "Mostly a std::thread was destroyed while it ran: close or join the library's objects first.",
         blamed,
     )
+
+
+def _may_hide_terminate(facts: Facts) -> bool:
+    """A stripped C++ runtime aborts from two nameless frames: the terminate handler, and its caller."""
+    callers = list(dropwhile(lambda frame: is_c_library(frame["library"]), facts.native_run))
+    return not any(frame["function"] for frame in callers[:2])
 
 
 def _exception(facts: Facts) -> tuple[str | None, str]:

@@ -8,6 +8,7 @@ from crashguard.facts.guard import Block, Call, GuardFacts
 from crashguard.report import roles
 from crashguard.report.findings import HEAP_OVERFLOW, INVALID_FREE, USE_AFTER_FREE, FindingType
 from crashguard.report.types import Confidence, Finding, ReportData
+from crashguard.report.words import counted
 
 NEAR = 4_096  # Further from a block than this, an access may have been meant for another.
 ALIGNMENT = 16
@@ -45,7 +46,8 @@ def _unwatched(guard: GuardFacts) -> str | None:
     padding = -guard.block.size % ALIGNMENT
     if padding and guard.address - guard.block.start - guard.block.size == padding:
         return (
-            f"Aligning the block leaves {_bytes(padding)} before the guard, so the overrun may start earlier."
+            f"Aligning the block leaves {counted(padding, 'byte')} before the guard, "
+            "so the overrun may start earlier."
         )
     return None
 
@@ -68,7 +70,8 @@ def _damaged_padding(facts: Facts, guard: GuardFacts) -> Finding:
         "high",
         f"A write was made {_position(guard)} {_described(block)}.",
         [
-            f"{_bytes(guard.end - guard.address)} had changed when {when}. The write itself came earlier.",
+            f"{counted(guard.end - guard.address, 'byte')} had changed when {when}. "
+            "The write itself came earlier.",
             _origin("The block was allocated", block.allocated, facts),
         ],
         advice,
@@ -160,18 +163,18 @@ def _is_stale_access(guard: GuardFacts) -> bool:
 def _access(facts: Facts) -> str:
     kind = {"read": "A read", "write": "A write", "execute": "A call"}.get(facts.access or "", "An access")
     frame = words.culprit(facts)
-    return f"{kind} by {words.lower(words.code(frame, facts))}" if frame else kind
+    return f"{kind} by {words.code(frame, facts, opens=False)}" if frame else kind
 
 
 def _position(guard: GuardFacts) -> str:
     offset = guard.address - guard.block.start
     if offset < 0:
-        return f"{_bytes(-offset)} before the start of"
+        return f"{counted(-offset, 'byte')} before the start of"
     if offset == 0 and guard.block.size:
         return "at the start of"
     if _is_inside(guard):
-        return f"{_bytes(offset)} into"
-    return f"{_bytes(_distance(guard)) if _distance(guard) else 'just'} past the end of"
+        return f"{counted(offset, 'byte')} into"
+    return f"{counted(_distance(guard), 'byte') if _distance(guard) else 'just'} past the end of"
 
 
 def _numbers(guard: GuardFacts) -> str:
@@ -181,16 +184,12 @@ def _numbers(guard: GuardFacts) -> str:
 
 
 def _described(block: Block) -> str:
-    return f"a block of {_bytes(block.size)}"
-
-
-def _bytes(count: int) -> str:
-    return "1 byte" if count == 1 else f"{count:,} bytes"
+    return f"a block of {counted(block.size, 'byte')}"
 
 
 def _origin(opening: str, call: Call, facts: Facts) -> str | None:
     native, place = words.own_code(call.frames, facts.report), words.python_place(call.frames)
-    parts = [native and f"by {words.lower(words.code(native, facts))}", place and f"at {place}"]
+    parts = [native and f"by {words.code(native, facts, opens=False)}", place and f"at {place}"]
     return f"{opening} {' '.join(filter(None, parts))}." if native or place else None
 
 

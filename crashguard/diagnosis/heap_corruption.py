@@ -1,4 +1,4 @@
-"""The allocator found its books in disorder, or faulted on them."""
+"""The allocator found its chunk headers, bins or tcache damaged, or faulted on them."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from crashguard.report.findings import HEAP_CORRUPTION
 from crashguard.report.roles import is_interpreter
 from crashguard.report.types import Finding, NativeFrame
 
+# By the texts that glibc's malloc/malloc.c passes to malloc_printerr.
 _MEANINGS = (
     (
         r"double free detected|\((?:fasttop|!prev|top)\)",
@@ -42,7 +43,7 @@ def heap_corruption(facts: Facts) -> Finding | None:
     if not caller and entry and words.is_foreign_call(facts) and not _is_pythons(frames, facts):
         called = f"The call at {words.python_place(facts.frames)} reached {entry}"
     if said:
-        line = words.clipped(re.sub(r"\*\*\* (?:Error in `.*?': )?| \*\*\*", "", said.partition("\n")[0]))
+        line = words.quote(re.sub(r"\*\*\* (?:Error in `.*?': )?| \*\*\*", "", said.partition("\n")[0]))
         summary = f"The allocator found the heap damaged, or was given a bad pointer: {line}"
     else:
         summary = f"{entry or 'The allocator'} crashed on a damaged heap, or was given a bad pointer."

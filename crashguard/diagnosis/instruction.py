@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from crashguard.diagnosis import crash_words as words
 from crashguard.diagnosis.instruction_sets import TRAP, feature_needed, x86_operand
 from crashguard.facts import Facts
@@ -20,7 +18,7 @@ _OTHER_BUILD = (
     "Install a build for this CPU, or build the package on this machine. "
     "A build made with `-march=native` runs only on CPUs like the one that made it."
 )
-_RAISES_FOR_DIVISION = r"__aeabi_[il]div0|__div0|__gmp_divide_by_zero"
+_RAISES_FOR_DIVISION = r"^(?:__aeabi_[il]div0|__div0|__gmp_divide_by_zero)"
 _FLOAT_ERRORS = {
     "FPE_FLTDIV": "divided by zero",
     "FPE_FLTOVF": "overflowed",
@@ -76,7 +74,7 @@ def illegal_instruction(facts: Facts) -> Finding | None:
 def integer_division(facts: Facts) -> Finding | None:
     if facts.signal_name != "SIGFPE" or not is_own_doing(facts):
         return None
-    raised = any(re.match(_RAISES_FOR_DIVISION, frame["function"] or "") for frame in facts.native_run[:6])
+    raised = words.is_on_stack(_RAISES_FOR_DIVISION, facts)
     # ARM does not trap, so code that checks its divisor raises the signal.
     stands_in = facts.architecture != "x86_64" and facts.signal_code == "SI_TKILL" and facts.responsible
     trapped = is_fault(facts, "SIGFPE") and facts.signal_code in ("FPE_INTDIV", "FPE_INTOVF", None)
@@ -106,7 +104,7 @@ def floating_point_trap(facts: Facts) -> Finding | None:
         return None
     return FLOATING_POINT_TRAP.finding(
         "high",
-        f"A floating-point operation {_FLOAT_ERRORS[facts.signal_code]} in {words.lower(words.who(facts))}, "
+        f"A floating-point operation {_FLOAT_ERRORS[facts.signal_code]} in {words.who(facts, opens=False)}, "
         "and traps for that are on.",
         ["They are off by default, so some library has turned them on. It need not be this one."],
         "Look for `feenableexcept`, or Fortran built with `-ffpe-trap`, in the libraries that were loaded.",

@@ -1,4 +1,8 @@
-"""The little that rules decode of an instruction: the CPU feature that it needs, or its one operand."""
+"""The little that rules decode of an instruction: the CPU feature that it needs, or its one operand.
+
+See the Intel SDM, volume 2, chapter 2 (REX, ModR/M, VEX, EVEX) and appendix A (opcode maps), and the
+Arm ARM, chapter C4 (A64 encodings).
+"""
 
 from __future__ import annotations
 
@@ -83,9 +87,9 @@ def x86_operand(
 ) -> int | None:
     """The signed value of the register on which this one-operand instruction works, if it is that one."""
     rex = code[0] if code and code[0] >> 4 == 4 else 0
-    first, form = code[bool(rex) :].ljust(2, b"\0")[:2]
-    value = registers.get(_X86_REGISTERS[form & 7 | (rex & 1) << 3])
-    if first != opcode or form >> 6 != 3 or form >> 3 & 7 not in extensions or value is None:
+    first, modrm = code[bool(rex) :].ljust(2, b"\0")[:2]
+    value = registers.get(_X86_REGISTERS[modrm & 7 | (rex & 1) << 3])
+    if first != opcode or modrm >> 6 != 3 or modrm >> 3 & 7 not in extensions or value is None:
         return None
     width = 8 if rex & 8 or opcode == 0xFF else 4
     return int.from_bytes(value.to_bytes(8, "little")[:width], "little", signed=True)

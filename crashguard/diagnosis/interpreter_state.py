@@ -41,22 +41,22 @@ def gil_not_held(facts: Facts) -> Finding | None:
         confidence, call = "medium", found[1]
         state = f"That was in {words.thread(found[0])}, while the crashed thread ran the interpreter."
     entry, caller = call or (None, words.culprit(facts))
-    who = words.code(caller, facts) if caller else "A foreign call" if call else "Native code"
+    who = words.code(caller, facts, "a foreign call" if call else "native code")
     name = entry and words.function(entry)
-    lack = "an attached thread state" if facts.report["python"].get("free_threaded") else "the GIL"
-    advice = "Put `PyGILState_Ensure` and `PyGILState_Release` around the call (`with gil:` in Cython)."
+    has_gil = not facts.report["python"].get("free_threaded")
+    advice = "put `PyGILState_Ensure` and `PyGILState_Release` around the call (`with gil:` in Cython)."
     if words.is_foreign_call(facts):
-        advice = f"CDLL and cffi release the GIL, and `ctypes.PyDLL` keeps it: use that, or p{advice[1:]}"
-    is_known = facts.report["origin"] == "process" and lack == "the GIL"
+        advice = f"CDLL and cffi release the GIL, and `ctypes.PyDLL` keeps it: use that, or {advice}"
+    is_known = facts.report["origin"] == "process" and has_gil
     return GIL_NOT_HELD.finding(
         confidence,
-        f"{who} used Python's C API without {lack}.",
+        f"{who} used Python's C API without {'the GIL' if has_gil else 'an attached thread state'}.",
         [
             name and f"It was inside {name}.",
-            f"It said: {words.clipped(facts.message)}" if said else None,
+            words.said(facts) if said else None,
             state if is_known else None,
         ],
-        advice,
+        words.capital(advice),
         [caller["library"] if caller else None],
     )
 
@@ -111,8 +111,7 @@ def during_shutdown(facts: Facts) -> Finding | None:
     stage = "C exit handlers were running" if exiting else "the interpreter was shutting down"
     is_bystander = bool(ending and not ending["crashed"])
     call = _api_call(facts.frames, facts) if not facts.is_attached else None
-    frame = words.culprit(facts)
-    who = words.code(frame, facts) if frame else "The program"
+    who = words.code(words.culprit(facts), facts)
     if call or is_bystander or said:
         confidence: Confidence = "high" if call or said else "medium"
     else:
@@ -130,16 +129,17 @@ def during_shutdown(facts: Facts) -> Finding | None:
         advice = (
             "Close the library's objects before the program ends, in a `with` block or an `atexit` function."
         )
-    verb = "aborted" if facts.signal_name == "SIGABRT" else "crashed"
+    is_abort = facts.signal_name == "SIGABRT"
+    verb = "aborted" if is_abort else "crashed"
     return DURING_SHUTDOWN.finding(
         confidence,
         f"{who} {'used Python after it was gone,' if call else verb} while {stage}.",
         [
-            f"It said: {words.clipped(facts.message)}" if facts.message else None,
+            words.said(facts),
             f"The crashed thread was still running while {words.thread(ending)} was ending the process."
             if ending and is_bystander
             else None,
-            words.inside(facts) if verb == "crashed" else None,
+            None if is_abort else words.inside(facts),
             "The interpreter had begun to finalize." if facts.report["python"].get("finalizing") else None,
         ],
         f"{advice} As a stopgap, flush your files and end with `os._exit(0)`.",

@@ -7,7 +7,7 @@ from os.path import basename
 from crashguard.diagnosis import loader_words as words
 from crashguard.facts import Facts
 from crashguard.facts.loader import ChangedLibrary
-from crashguard.report.findings import LIBRARY_CHANGED, LIBRARY_UNLOADED
+from crashguard.report.findings import CONFIDENCES, LIBRARY_CHANGED, LIBRARY_UNLOADED
 from crashguard.report.roles import is_loader, is_significant
 from crashguard.report.types import Confidence, Finding
 
@@ -16,13 +16,12 @@ _SIGNS = {
     "reset": "The addresses that the loader had filled in are gone from its memory.",
     "rewritten": "Its memory no longer holds the tables that the loader read.",
 }
-_ORDER = ("high", "medium", "low")
 
 
 def library_changed(facts: Facts) -> Finding | None:
     if not facts.loader.changed or facts.signal_code in ("SI_USER", "SI_QUEUE"):
         return None
-    changed = min(facts.loader.changed, key=lambda each: _ORDER.index(_tie(each, facts)[0]))
+    changed = min(facts.loader.changed, key=lambda each: CONFIDENCES.index(_tie(each, facts)[0]))
     confidence, tie = _tie(changed, facts)
     others = [basename(each.path) for each in facts.loader.changed if each is not changed]
     return LIBRARY_CHANGED.finding(
@@ -48,7 +47,7 @@ def _tie(changed: ChangedLibrary, facts: Facts) -> tuple[Confidence, str]:
     if on_stack := [frame for frame in frames if frame["library"] == changed.path]:
         only_scanned = all(frame["trust"] == "scan" for frame in on_stack)
         return "medium" if only_scanned else "high", "It is on the crashed stack."
-    if any(is_loader(frame["library"]) for frame in frames[:2]):
+    if any(is_loader(frame["library"]) for frame in frames[:2]):  # In it, or in one call such as strcmp.
         return "medium", "The crash is in the loader, which reads the tables of every library."
     if frames and not frames[0]["library"]:
         return "medium", "The program jumped to where no code is, as a call through its lost addresses does."

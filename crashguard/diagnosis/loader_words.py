@@ -8,9 +8,12 @@ from os.path import basename, dirname
 
 from crashguard.facts import Facts
 from crashguard.facts.loader import LoadFailure, parse_loader_error
+from crashguard.report.types import Package
+from crashguard.report.words import package_label
 
 MAX_LISTED = 6
 MAX_COPIES = 3
+OPENMP_STEMS = r"lib(gomp|i?omp5?)"  # The runtimes of GCC, LLVM and Intel.
 
 
 def load_failure(facts: Facts) -> LoadFailure | None:
@@ -21,11 +24,15 @@ def load_failure(facts: Facts) -> LoadFailure | None:
     return LoadFailure(error, needed_by=[error.needed_by] if error.needed_by else []) if error else None
 
 
+def package_at(path: str, facts: Facts) -> Package | None:
+    listed = (each["package"] for each in facts.report["libraries"] if each["path"] == path)
+    return facts.loader.packages.get(path) or next(listed, None)
+
+
 def owner(path: str, facts: Facts) -> str | None:
     """The package that shipped the file, with its version."""
-    listed = (each["package"] for each in facts.report["libraries"] if each["path"] == path)
-    package = facts.loader.packages.get(path) or next(listed, None)
-    return f"{package['name']} {package['version'] or ''}".strip() if package else None
+    package = package_at(path, facts)
+    return package_label(package) if package else None
 
 
 def short(path: str, facts: Facts) -> str:

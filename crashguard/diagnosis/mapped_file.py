@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from os.path import basename
 
-from crashguard.diagnosis import crash_words as words
 from crashguard.facts import Facts
 from crashguard.facts.fault import MappedFile
 from crashguard.facts.symptoms import is_fault
 from crashguard.report.findings import MAPPED_FILE_TRUNCATED
 from crashguard.report.types import Confidence, Finding
+from crashguard.report.words import byte_size
 
 FULL = 1 << 20  # Free bytes.
 JUST_WRITTEN = 10.0  # Seconds.
@@ -36,10 +36,12 @@ def mapped_file_truncated(facts: Facts) -> Finding | None:
     file, name = facts.mapped_file or MappedFile(None, None), basename(region.path)
     offset = region.file_offset + address - region.start
     confidence: Confidence = "high"
+    room = None
     if file.size is not None and offset >= file.size:
         summary = f"{name} is mapped into memory, but the file is now shorter than the mapping."
         advice = f"{_RENAME} If it was never that long, extend it before mapping it."
     elif file.free_bytes is not None and file.free_bytes < FULL:
+        room = f"{byte_size(file.free_bytes)} are free."
         is_shared = region.path.startswith("/dev/shm/")
         place = "/dev/shm" if is_shared else "its file system"
         summary = f"{name} is mapped into memory, but {place} is full and has no room for the page."
@@ -55,8 +57,8 @@ def mapped_file_truncated(facts: Facts) -> Finding | None:
         summary = f"{name} is mapped into memory, and its file system failed to supply a page."
     evidence = [
         f"The {facts.access or 'access'} was at offset {offset:,} of {region.path}, "
-        f"of which {words.size(region.end - region.start)} are mapped.",
+        f"of which {byte_size(region.end - region.start)} are mapped.",
         None if file.size is None else f"The file now holds {file.size:,} bytes.",
-        f"{words.size(file.free_bytes or 0)} are free." if "is full" in summary else None,
+        room,
     ]
     return MAPPED_FILE_TRUNCATED.finding(confidence, summary, evidence, advice)

@@ -54,7 +54,8 @@ def absence_evidence(failure: LoadFailure, facts: Facts) -> Iterator[str]:
         return
     if failure.searched:
         places = (
-            f"{each.source} ({words.some(each.folders)})".removesuffix(" ()") for each in failure.searched
+            f"{each.source} ({words.some(each.folders)})" if each.folders else each.source
+            for each in failure.searched
         )
         yield f"The loader looked in {'; '.join(places)}."
         yield from _library_path_evidence(facts)

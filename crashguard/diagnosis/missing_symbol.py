@@ -79,9 +79,10 @@ def _symbol_advice(failure: LoadFailure, symbol: str, needer: str, facts: Facts)
     if any(("(" in each) != ("(" in symbol) for each in failure.offered):
         return 'One side was compiled as C and the other as C++. Declare the function `extern "C"`.'
     if failure.provider:
-        other = words.owner(failure.provider, facts) or basename(failure.provider)
+        package = words.package_at(failure.provider, facts)
+        other = package["name"] if package else basename(failure.provider)
         return (
-            f"{name} was built for another release of {other.partition(' ')[0]}. "
+            f"{name} was built for another release of {other}. "
             f"Install releases that belong together, or build {name} again against the one that is here."
         )
     return f"Install the releases that {name} was built for, or link it to the library that has the symbol."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from errno import ENOMEM
 
 from crashguard.diagnosis import crash_words as words
 from crashguard.diagnosis.giving_up import origin
@@ -11,8 +12,8 @@ from crashguard.facts import Facts
 from crashguard.facts.symptoms import NULL_PAGES, is_bad_jump, is_fault, is_own_doing
 from crashguard.report.findings import OUT_OF_MEMORY
 from crashguard.report.types import Confidence, Finding
+from crashguard.report.words import byte_size
 
-ENOMEM = 12
 NEAR_LIMIT = 0.95
 MANY_MAPPINGS = 65_000  # Linux allows 65,530 by default.
 ABSURD = 1 << 40
@@ -30,17 +31,15 @@ def failed_allocation(facts: Facts) -> Finding | None:
     if not is_own_doing(facts):
         return None
     if facts.signal_name in ("SIGABRT", "SIGILL", None):
-        in_handler = any(re.search(_FRAMES, frame["function"] or "") for frame in facts.native_run[:20])
+        in_handler = words.is_on_stack(_FRAMES, facts)
         if not in_handler and not (facts.message and re.search(_SAYS, facts.message)):
             return _after_enomem(facts, "aborted") if not facts.message and facts.allocated_with else None
-        frame = origin(facts)
         asked = re.search(r"(\d+) bytes", facts.message)
-        amount = words.size(int(asked[1])) if asked else "memory"
-        who = words.code(frame, facts) if frame else "The program"
+        amount = byte_size(int(asked[1])) if asked else "memory"
         return OUT_OF_MEMORY.finding(
             "high",
-            f"{who} could not allocate {amount}, and aborted.",
-            [facts.message and f"It said: {words.clipped(facts.message)}", *_usage(facts)],
+            f"{words.code(origin(facts), facts)} could not allocate {amount}, and aborted.",
+            [words.said(facts), *_usage(facts)],
             _advice(facts, int(asked[1]) if asked else None),
         )
     address = facts.fault_address
@@ -58,7 +57,7 @@ def _after_enomem(facts: Facts, effect: str) -> Finding | None:
     confidence: Confidence = "high" if is_at_limit and facts.allocated_with else "medium"
     return OUT_OF_MEMORY.finding(
         confidence,
-        f"An allocation failed, and {words.lower(words.who(facts))} {effect}.",
+        f"An allocation failed, and {words.who(facts, opens=False)} {effect}.",
         [
             "The thread's errno is ENOMEM"
             + (
@@ -86,9 +85,9 @@ def _is_at_limit(facts: Facts) -> bool:
 def _usage(facts: Facts) -> Iterator[str]:
     memory = facts.report["process"].get("memory") or {}
     for name, limit in _limits(facts).items():
-        yield f"{name} (`ulimit {_LIMITS[name][1]}`) holds {_LIMITS[name][0]} to {words.size(limit)}."
+        yield f"{name} (`ulimit {_LIMITS[name][1]}`) holds {_LIMITS[name][0]} to {byte_size(limit)}."
     if (virtual := memory.get("virtual")) and (resident := memory.get("resident")):
-        yield f"The process had {words.size(virtual)} of address space, with {words.size(resident)} resident."
+        yield f"The process had {byte_size(virtual)} of address space, with {byte_size(resident)} resident."
     if len(facts.maps) >= MANY_MAPPINGS:
         yield f"It has {len(facts.maps):,} mappings, and vm.max_map_count is 65,530 by default."
     elif facts.report["process"].get("limits") and not _limits(facts):
@@ -115,10 +114,10 @@ def oom_kill(facts: Facts) -> Finding | None:
     return OUT_OF_MEMORY.finding(
         "high",
         "The kernel's OOM killer ended the process"
-        + (f", in a control group that may use {words.size(limit)}." if limit else "."),
+        + (f", in a control group that may use {byte_size(limit)}." if limit else "."),
         [
             f"The group's count of OOM kills rose by {facts.kill.oom_kills} as the process died.",
-            f"The process used {words.size(peak)} at its peak." if peak else None,
+            f"The process used {byte_size(peak)} at its peak." if peak else None,
             "The limit covers the whole group, so other processes may have used the rest."
             if peak and limit and peak < limit / 2
             else None,

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import re
+from itertools import takewhile
+
 from crashguard.diagnosis import crash_words as words
 from crashguard.facts import Facts
+from crashguard.report.code import layer_of, plain_name
 from crashguard.report.findings import SENT_BY_PROCESS
 from crashguard.report.types import Finding
 
 MAX_COMMAND = 120
+
+_SENDS = r"(?:__GI_)?_*(?:(?:t|tg)?kill|killpg|pthread_kill\w*|raise|gsignal|(?:pthread_)?sigqueue)$"
 
 
 def sent_by_process(facts: Facts) -> Finding | None:
@@ -25,9 +31,7 @@ def sent_by_process(facts: Facts) -> Finding | None:
         f"{name} was sent by {who}. Nothing faulted here.",
         [
             f"The sender ran as user {sender.uid}"
-            + (
-                f", with the command: {words.clipped(sender.command, MAX_COMMAND)}" if sender.command else "."
-            ),
+            + (f", with the command: {words.quote(sender.command, MAX_COMMAND)}" if sender.command else "."),
         ],
         "Find out why it was sent. Watchdogs, such as gunicorn's and systemd's, send SIGABRT to a process "
         "that does not answer in time: the stacks show what it was doing.",
@@ -35,12 +39,13 @@ def sent_by_process(facts: Facts) -> Finding | None:
 
 
 def _sent_by_itself(facts: Facts) -> Finding | None:
-    names = [frame["function"] or "" for frame in facts.native_run]
     # abort() raises its signal, and a handler may pass on a fault in the same way.
     is_abort = facts.signal_name == "SIGABRT" and facts.signal_code == "SI_TKILL"
-    if is_abort or any(name.startswith("<signal handler") for name in names):
+    if is_abort or any((frame["function"] or "").startswith("<signal handler") for frame in facts.native_run):
         return None
-    is_sender = any("kill" in name or name in ("raise", "sigqueue") for name in names[:3])
+    # `kill` may deliver to any thread, so the crashed one is the sender only if it is still in that call.
+    inner = takewhile(lambda frame: layer_of(frame, facts.report) != "code", facts.native_run)
+    is_sender = any(re.match(_SENDS, plain_name(frame["function"] or "")) for frame in inner)
     frame = words.culprit(facts) if is_sender else None
     place = words.python_place(facts.frames) if is_sender else None
     return SENT_BY_PROCESS.finding(

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 
 from crashguard.diagnosis import crash_words as words
-from crashguard.diagnosis.loader_words import some
+from crashguard.diagnosis.loader_words import OPENMP_STEMS, some
 from crashguard.facts import Facts
+from crashguard.facts.loader import library_stem
 from crashguard.facts.symptoms import is_at_stack_end, is_fault
 from crashguard.report.code import is_main, layer_of
 from crashguard.report.findings import STACK_OVERFLOW
 from crashguard.report.roles import crashed_thread
 from crashguard.report.types import Finding, Frame
+from crashguard.report.words import byte_size
 
 LARGE_FRAME = 32 << 10
 REPEATS = 8
 DEEP = 1_000
+INNERMOST = 50  # A recursion that ran out of stack fills a fair part of these. One further out is only deep.
 FAULTHANDLER_DEPTH = 100  # It prints no more frames than this.
 
 
@@ -35,16 +39,16 @@ def stack_overflow(facts: Facts) -> Finding | None:
     if cycle:
         summary = f"The stack overflowed in a recursion through {some(cycle, 3)}."
     else:
-        summary = f"The stack overflowed in {words.lower(words.who(facts))}."
+        summary = f"The stack overflowed in {words.who(facts, opens=False)}."
     wanted = 1 << (max(size * 4, size + frame_bytes * 2) - 1).bit_length()
     return STACK_OVERFLOW.finding(
         "high",
         summary,
         [
-            f"{'The main' if on_main else 'This'} thread's stack holds {words.size(size)}, "
-            f"and the fault is {words.size(stack.start - (facts.fault_address or 0))} beyond what is mapped.",
+            f"{'The main' if on_main else 'This'} thread's stack holds {byte_size(size)}, "
+            f"and the fault is {byte_size(stack.start - (facts.fault_address or 0))} beyond what is mapped.",
             f"It is {_depth(facts):,} frames deep." if cycle or _depth(facts) >= DEEP else None,
-            f"One frame alone takes {words.size(frame_bytes)}." if is_large else None,
+            f"One frame alone takes {byte_size(frame_bytes)}." if is_large else None,
         ],
         (
             "If the recursion has no end, look for a cycle in the data or a missing base case. "
@@ -61,7 +65,8 @@ def _enlarge(on_main: bool, wanted: int, facts: Facts) -> str:
         return f"run `ulimit -s {wanted >> 10}` before starting Python"
     if any(frame["kind"] == "python" for frame in facts.frames):
         return f"call `threading.stack_size({wanted})` before starting the thread"
-    if any("omp" in str(frame.get("library")).rpartition("/")[2] for frame in facts.frames):
+    # With no Python frame, OpenMP's runtime is on the stack only if the thread is one of its pool.
+    if any(re.fullmatch(OPENMP_STEMS, library_stem(frame["library"] or "")) for frame in facts.native_run):
         return f"start the program with `OMP_STACKSIZE={wanted >> 10}K`"
     return f"run `ulimit -s {wanted >> 10}` first, which holds for threads whose library sets no size"
 
@@ -83,8 +88,8 @@ def _name(frame: Frame, facts: Facts) -> tuple[str, bool] | None:
     if frame["kind"] == "gap" or frame["inlined"] or frame["trust"] == "scan":
         return None
     is_own = layer_of(frame, facts.report) == "code"
-    name = words.code(frame, facts) if is_own else words.function(frame)
-    return (words.lower(name), is_own) if name else None
+    name = words.code(frame, facts, opens=False) if is_own else words.function(frame)
+    return (name, is_own) if name else None
 
 
 def _from_log(facts: Facts) -> Finding | None:
@@ -92,8 +97,8 @@ def _from_log(facts: Facts) -> Finding | None:
         advice = "Look for a recursion without end, or set RUST_MIN_STACK to a larger number of bytes."
         return STACK_OVERFLOW.finding("high", "A Rust thread overflowed its stack.", [facts.message], advice)
     cycle, depth = _repeating(facts), _depth(facts)
-    in_cycle = sum((_name(frame, facts) or ("",))[0] in cycle for frame in facts.frames[:50])
-    if not is_fault(facts, "SIGSEGV") or depth < FAULTHANDLER_DEPTH or in_cycle < 10:
+    in_cycle = sum((_name(frame, facts) or ("",))[0] in cycle for frame in facts.frames[:INNERMOST])
+    if not is_fault(facts, "SIGSEGV") or depth < FAULTHANDLER_DEPTH or in_cycle < INNERMOST // 5:
         return None
     return STACK_OVERFLOW.finding(
         "medium" if depth >= DEEP or depth == FAULTHANDLER_DEPTH else "low",

@@ -1,4 +1,4 @@
-"""The loader's reserve of static thread-local storage ran out."""
+"""The loader's surplus of static TLS, which initial-exec libraries need, ran out (glibc's elf/dl-tls.c)."""
 
 from __future__ import annotations
 

@@ -10,11 +10,10 @@ from crashguard.diagnosis import loader_words as words
 from crashguard.facts import Facts
 from crashguard.facts.loader import Clash
 from crashguard.facts.symptoms import symptom_of
-from crashguard.report.findings import SYMBOL_CLASH
+from crashguard.report.findings import CONFIDENCES, SYMBOL_CLASH
 from crashguard.report.roles import is_allocator
 from crashguard.report.types import Confidence, Finding
 
-_ORDER = ("high", "medium", "low")
 _SCOPES = {
     "global": "{winner} was loaded first, and globally (RTLD_GLOBAL), so its definition wins.",
     "start-up": "{winner} was loaded at start-up, which makes it global, so its definition wins.",
@@ -26,7 +25,7 @@ def symbol_clash(facts: Facts) -> Finding | None:
     rated = [(rating, clash) for clash in facts.loader.clashes if (rating := _confidence(clash, facts))]
     if not rated:
         return None
-    confidence, clash = min(rated, key=lambda each: _ORDER.index(each[0]))
+    confidence, clash = min(rated, key=lambda each: CONFIDENCES.index(each[0]))
     own, winner = clash.own.library, clash.bound.library
     instead = "its own" if own == clash.library else "the one that it was linked to"
     return SYMBOL_CLASH.finding(
@@ -69,7 +68,7 @@ def _confidence(clash: Clash, facts: Facts) -> Confidence | None:
 
 
 def _code_differs(clash: Clash) -> bool:
-    """Two builds of one function differ only in the distances that they hold, which are a small part."""
+    """Two builds of one function differ only in their PC-relative displacements, which are a small part."""
     pairs = zip(clash.own.content, clash.bound.content, strict=False)
     changed = sum(own != bound for own, bound in pairs)
     return clash.own.size != clash.bound.size or changed > len(clash.own.content) // 3

@@ -11,7 +11,9 @@ from crashguard.report.types import Confidence, Finding
 
 _SPAN = 1 << 32
 _SMALL = 1 << 20  # Numbers this close to 0, or this round, are rather sizes and error codes.
-_MARKERS = (0xDEAD, 0xBAAD, 0xCAFE, 0xFEED, 0x1234, 0x4141)  # The upper halves of made-up addresses.
+# The upper halves of values that programs make up, as poison or as a placeholder: 0xDEADBEEF, 0xBAADF00D,
+# 0xCAFEBABE, 0xFEEDFACE, 0x12345678. ASLR gives a real pointer each of them once in 65,536 times.
+_MADE_UP = (0xDEAD, 0xBAAD, 0xCAFE, 0xFEED, 0x1234)
 
 
 def truncated_pointer(facts: Facts) -> Finding | None:
@@ -61,7 +63,9 @@ def _widened(low: int, region: Region) -> int | None:
 
 def _confidence(low: int, is_negative: bool, is_foreign: bool, chance: float) -> Confidence | None:
     """The more is mapped, the likelier that a match is an accident."""
-    if low >> 16 in _MARKERS:
+    # As rare is what `memset` leaves, such as jemalloc's junk 0x5A5A5A5A. The last byte may hold an offset.
+    is_fill = len(set(low.to_bytes(4, "big")[:3])) == 1
+    if is_fill or low >> 16 in _MADE_UP:
         return "low" if is_foreign and is_negative else None
     if is_negative:
         return "high" if is_foreign else "medium" if chance < 0.25 else None

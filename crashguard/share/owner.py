@@ -5,10 +5,10 @@ from __future__ import annotations
 from os.path import basename
 from typing import NamedTuple
 
-from crashguard.render.details import package_label
 from crashguard.report import roles
 from crashguard.report.findings import BY_ID, HEAP_CORRUPTION, STACK_OVERFLOW
 from crashguard.report.types import Finding, Frame, NativeFrame, Package, PythonFrame, ReportData
+from crashguard.report.words import package_label
 from crashguard.share.installed import package_of
 
 _SYSTEM_FOLDERS = ("/lib", "/usr/lib", "/usr/local/cuda")

@@ -1,3 +1,6 @@
+import importlib
+import inspect
+import pkgutil
 import platform
 import re
 import shutil
@@ -8,6 +11,9 @@ from pathlib import Path
 
 import harness
 import pytest
+
+from crashguard import diagnosis
+from crashguard.diagnosis.rules import rules_for
 
 HERE = Path(__file__).parent
 START = """\
@@ -55,6 +61,33 @@ def without_debug_files(tmp_path_factory):
     changed = content[:build_id] + bytes(8) + content[build_id + 8 :]
     (folder / "libc.so.6").write_bytes(changed.replace(b".gnu_debuglink", b".no_debug_link"))
     return {"LD_LIBRARY_PATH": folder}
+
+
+@pytest.fixture(scope="session")
+def every_rule():
+    """Found by their signature, so that one which rules.py forgets is among them."""
+    names = [each.name for each in pkgutil.iter_modules(diagnosis.__path__, "crashguard.diagnosis.")]
+    return {
+        function
+        for module in map(importlib.import_module, names)
+        for name, function in inspect.getmembers(module, inspect.isfunction)
+        if not name.startswith("_") and "Finding" in str(function.__annotations__.get("return"))
+    }
+
+
+@pytest.fixture(autouse=True)
+def gates_hide_nothing(every_rule, monkeypatch):
+    """Where a test diagnoses in its own process, the rules that are passed over must find nothing."""
+    hidden = []
+
+    def checked(facts):
+        chosen = list(rules_for(facts))
+        hidden.extend(filter(None, (rule(facts) for rule in every_rule.difference(chosen))))
+        return chosen
+
+    monkeypatch.setattr(diagnosis, "rules_for", checked)
+    yield
+    assert not hidden
 
 
 class Diagnosis:

@@ -6,13 +6,14 @@ import shutil
 import subprocess
 
 import pytest
+from sample_reports import FAST, LIBC, native
 
 from crashguard import diagnosis
 from crashguard.diagnosis.instruction_sets import TRAP, feature_needed
 from crashguard.facts import Facts, Kill
 from crashguard.facts.fault import MappedFile, ThreadStack
 from crashguard.facts.memory import MemoryMap, Region
-from crashguard.report.blank import blank_report
+from crashguard.report.blank import blank_report, blank_thread
 from crashguard.sources.log import read_log
 
 FRAME = '  File "app.py", line 3 in visit\n'
@@ -117,6 +118,47 @@ def test_large_address_space_matches_any_truncated_pointer():
     assert findings_of(crash("SIGSEGV", "SEGV_MAPERR", "0x5a5b1230", maps=maps)) == [
         ("invalid-address", "high")
     ]
+
+
+@pytest.mark.parametrize(
+    ("address", "expected"),
+    [
+        ("0x5a5b1230", "truncated-pointer"),
+        ("0xdeadbeef", "invalid-address"),
+        ("0x5a5a5a62", "invalid-address"),
+        ("0xcdcdcdcd", "invalid-address"),
+    ],
+)
+def test_poison_that_matches_by_chance_is_no_truncated_pointer(address, expected):
+    start = 0x7F00_0000_0000 + (int(address, 16) & ~0xFFF)
+    maps = MemoryMap([Region(start, start + 0x1000, "rw-p")])
+
+    assert findings_of(crash("SIGSEGV", "SEGV_MAPERR", address, maps=maps))[0][0] == expected
+
+
+@pytest.mark.parametrize(
+    ("library", "is_openmp"),
+    [("libgomp-a34b3233.so.1", True), ("libiomp5.so", True), ("libcompress.so", False)],
+)
+def test_only_openmps_threads_get_its_setting(library, is_openmp):
+    stack = ThreadStack(1 << 40, (1 << 40) + 8192, 64)
+    facts = crash("SIGSEGV", "SEGV_MAPERR", hex(stack.start - 8), stack_pointer=stack.start - 8, stack=stack)
+    facts.report["threads"] = [
+        blank_thread() | {"crashed": True, "frames": [native("run", f"/lib/{library}")]}
+    ]
+
+    assert findings_of(facts) == [("stack-overflow", "high")]
+    assert ("OMP_STACKSIZE" in facts.report["findings"][0]["advice"]) == is_openmp
+
+
+@pytest.mark.parametrize("depth", [1, 3, 5])
+@pytest.mark.parametrize(("caller", "confidence"), [(None, "medium"), ("on_error", "low")])
+def test_exception_in_hand_at_an_abort_with_any_c_library(depth, caller, confidence):
+    facts = crash("SIGABRT", "SI_TKILL", exception_type="E")
+    frames = [*[native("abort", LIBC)] * depth, native(caller, FAST), native(None, FAST), native("run", FAST)]
+    facts.report["threads"] = [blank_thread() | {"crashed": True, "frames": frames}]
+
+    assert findings_of(facts) == [("uncaught-exception", confidence)]
 
 
 @pytest.mark.parametrize(("count", "expected"), [(1, [("out-of-memory", "high")]), (0, []), (None, [])])

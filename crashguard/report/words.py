@@ -1,0 +1,22 @@
+"""Wording that findings and views share."""
+
+from crashguard.report.types import Package
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def byte_size(size: int) -> str:
+    for unit, shift in (("PiB", 50), ("TiB", 40), ("GiB", 30), ("MiB", 20), ("KiB", 10)):
+        if size >= 1 << shift:
+            return f"{size / (1 << shift):,.1f}".removesuffix(".0") + f" {unit}"
+    return counted(size, "byte")
+
+
+def clipped(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
+def package_label(package: Package) -> str:
+    return f"{package['name']} {package['version']}" if package["version"] else package["name"]
