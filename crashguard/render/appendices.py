@@ -5,6 +5,7 @@ from __future__ import annotations
 from crashguard.render import details
 from crashguard.render.details import Table
 from crashguard.report.types import Library, ReportData
+from crashguard.report.words import package_label
 
 
 def appendices(report: ReportData) -> list[tuple[str, Table]]:
@@ -34,6 +35,6 @@ def appendices(report: ReportData) -> list[tuple[str, Table]]:
 
 def library_text(library: Library) -> str:
     package, build_id = library["package"], library["build_id"]
-    notes = [package and details.package_label(package), build_id and f"build id {build_id}"]
+    notes = [package and package_label(package), build_id and f"build id {build_id}"]
     known = "; ".join(filter(None, [*notes, *details.library_notes(library)]))
     return f"{library['path']} ({known})" if known else library["path"]

@@ -4,26 +4,12 @@ from __future__ import annotations
 
 import shlex
 
-from crashguard.report.types import Finding, Library, Local, Package, ReportData
+from crashguard.report.types import Finding, Library, Local, ReportData
+from crashguard.report.words import byte_size, clipped
 
 Table = list[tuple[str, str]]
 
 _KINDS = {"loader-error": "a library failed to load", "hang": "hang", "snapshot": "snapshot"}
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def byte_size(size: int) -> str:
-    for unit, scale in (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
-        if size >= scale:
-            return f"{size / scale:,.1f}".removesuffix(".0") + f" {unit}"
-    return counted(size, "byte")
-
-
-def clipped(text: str, width: int) -> str:
-    return text if len(text) <= width else f"{text[: width - 3]}..."
 
 
 def when(time: str | None) -> str | None:
@@ -44,10 +30,6 @@ def event(report: ReportData) -> str:
 
 def cause_label(finding: Finding) -> str:
     return {"high": "Cause", "medium": "Likely cause"}.get(finding["confidence"], "Possible cause")
-
-
-def package_label(package: Package) -> str:
-    return f"{package['name']} {package['version']}" if package["version"] else package["name"]
 
 
 def library_notes(library: Library) -> list[str]:

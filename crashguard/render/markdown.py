@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from crashguard.render import details
 from crashguard.render.appendices import library_text
-from crashguard.render.details import Table, clipped, counted
+from crashguard.render.details import Table
 from crashguard.render.lines import UNLIMITED, stack_lines, table_lines, written
 from crashguard.render.loader_history import history_lines
 from crashguard.render.stack import Stacks
@@ -21,6 +21,7 @@ from crashguard.report.code import layer_of, leading_thread
 from crashguard.report.redaction import redacted
 from crashguard.report.roles import frames_of
 from crashguard.report.types import Finding, Frame, Library, ReportData
+from crashguard.report.words import clipped, counted, package_label
 
 MAX_BODY = 65_000  # A GitHub issue holds 65,536 characters.
 MAX_FULL = 1_000_000  # A GitLab issue holds 1 MB, and a job summary on GitHub 1 MiB.
@@ -162,7 +163,7 @@ class _Body:
         """What a maintainer asks for first."""
         report, system = self._report, self._report["system"]
         packages = {
-            f"{details.package_label(package)}{f' ({by})' if (by := package['installer']) else ''}": None
+            f"{package_label(package)}{f' ({by})' if (by := package['installer']) else ''}": None
             for library in self._involved()
             if (package := library["package"])
         }

@@ -4,11 +4,11 @@ from itertools import groupby
 from os.path import basename
 from typing import NamedTuple
 
-from crashguard.render.details import counted, package_label
 from crashguard.report import roles
 from crashguard.report.code import frame_key, layer_of, library_stem
 from crashguard.report.lost import lacks
 from crashguard.report.types import Frame, NativeFrame, PythonFrame, ReportData
+from crashguard.report.words import counted, package_label
 
 MAX_CYCLE = 60  # Frames in one turn of a recursion.
 MIN_TURNS = 3

@@ -6,7 +6,6 @@ from os.path import basename
 from typing import NamedTuple
 
 from crashguard.render import details
-from crashguard.render.details import clipped, counted
 from crashguard.render.lines import (
     ADVICE,
     BOLD,
@@ -33,6 +32,7 @@ from crashguard.render.threads import (
 from crashguard.report.code import leading_thread
 from crashguard.report.roles import frames_of
 from crashguard.report.types import Finding, Frame, ReportData, Thread
+from crashguard.report.words import clipped, counted
 
 SCREEN_ROWS = 40  # On a terminal that is WIDTH columns wide.
 

@@ -3,10 +3,10 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from crashguard.render.details import counted
 from crashguard.report.code import frame_key, is_main
 from crashguard.report.lost import lacks
 from crashguard.report.types import Frame, ReportData, Thread
+from crashguard.report.words import counted
 
 
 class Group(NamedTuple):

@@ -15,13 +15,13 @@ from crashguard.collect.role import role_of
 from crashguard.collect.system import describe_system
 from crashguard.diagnosis import diagnose
 from crashguard.facts import Facts, Kill
-from crashguard.render.details import byte_size
 from crashguard.render.output import render_output
 from crashguard.report.blank import blank_report
 from crashguard.report.fingerprint import identify
 from crashguard.report.secrets import scrub_report
 from crashguard.report.size import fit
 from crashguard.report.types import ReportData
+from crashguard.report.words import byte_size
 from crashguard.reporter.steps import OutOfTime, time_limit
 from crashguard.runtime import settings
 from crashguard.store.folder import save

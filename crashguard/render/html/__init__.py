@@ -9,7 +9,6 @@ from os.path import basename, dirname
 from pathlib import Path
 
 from crashguard.render import details
-from crashguard.render.details import counted
 from crashguard.render.html.markup import Html, join, prose, tag
 from crashguard.render.html.memory import fault_picture
 from crashguard.render.html.stack import definitions, stack_html
@@ -20,6 +19,7 @@ from crashguard.report.code import leading_thread
 from crashguard.report.redaction import redacted
 from crashguard.report.roles import frames_of
 from crashguard.report.types import Finding, Library, ReportData, Thread
+from crashguard.report.words import clipped, counted, package_label
 
 _PAGE_STYLE = ":root{color-scheme:light dark}body{margin:0;background:light-dark(#fbfbfa,#14171c)}"
 
@@ -88,7 +88,7 @@ class _Page:
             tag(
                 "p.facts",
                 *(tag("span", fact) for fact in facts if fact),
-                command and tag("code", details.clipped(command, 200)),
+                command and tag("code", clipped(command, 200)),
             ),
         )
 
@@ -208,7 +208,7 @@ def _library_row(library: Library) -> Html:
         tag("td", tag("code", basename(library["path"])), *notes),
         tag(
             "td.whole",
-            package and join(details.package_label(package), tag("span.dim", package["installer"])),
+            package and join(package_label(package), tag("span.dim", package["installer"])),
         ),
         tag("td.whole", tag("code", library["base"])),
         tag("td", tag("code", library["build_id"])),

@@ -4,9 +4,9 @@ from bisect import bisect_right
 from os.path import basename
 from typing import NamedTuple
 
-from crashguard.render.details import byte_size
 from crashguard.render.html.markup import Html, tag
 from crashguard.report.types import Mapping, ReportData
+from crashguard.report.words import byte_size
 
 NEIGHBOURS = 2  # On each side.
 WIDTH, HEIGHT, TOP, BLOCK_HEIGHT = 960, 148, 50, 68
