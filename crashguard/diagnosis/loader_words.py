@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from os.path import basename, dirname
 
 from crashguard.facts import Facts
-from crashguard.facts.loader import LoadFailure, parse_loader_error
+from crashguard.facts.loader import ALREADY_LOADED, LoadFailure, parse_loader_error
 from crashguard.report.types import Package
 from crashguard.report.words import package_label
 
@@ -70,7 +70,7 @@ def origin(failure: LoadFailure) -> str | None:
     """How the loader came by the copy that fell short."""
     if not failure.provider_source:
         return None
-    if failure.provider_source == "already loaded":
+    if failure.provider_source == ALREADY_LOADED:
         return "That copy was loaded earlier, and the loader takes one copy of each name."
     return f"The loader found that copy through {failure.provider_source}."
 

@@ -18,11 +18,12 @@ from crashguard.launch import loader_trace
 from crashguard.render.terminal import printable
 from crashguard.report.blank import blank_report
 from crashguard.report.errors import InputError
+from crashguard.report.findings import FAILED_LOAD, LIBRARY_UNLOADED
 from crashguard.report.secrets import scrub
 from crashguard.report.types import Finding
 from crashguard.store.folder import configured_folder, save
 
-_SEEN_BY_TRACING = ("failed-load", "library-unloaded")
+_SEEN_BY_TRACING = (FAILED_LOAD.id, LIBRARY_UNLOADED.id)
 
 
 class Result(TypedDict):

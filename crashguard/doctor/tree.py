@@ -8,8 +8,9 @@ from typing import TypedDict
 
 from crashguard.collect.loader.flaws import flaw_of
 from crashguard.collect.loader.loaded import Loaded
-from crashguard.collect.loader.search import ALREADY_LOADED, Lookup, Search
+from crashguard.collect.loader.search import Lookup, Search
 from crashguard.doctor.trial import Trial
+from crashguard.facts.loader import ALREADY_LOADED
 
 
 class Node(TypedDict):

@@ -14,6 +14,8 @@ FlawKind = Literal["cpu", "libc", "system", "cut", "lfs", "link", "script", "oth
 Scope = Literal["start-up", "global", "together"]
 ClashTie = Literal["entered", "used", "freed"]
 
+ALREADY_LOADED = "already loaded"  # The `source` of a library for which the loader made no search.
+
 
 def library_stem(path: str) -> str:
     """The name less its version and the hash that auditwheel adds: libgomp for libgomp-1a2b3c4d.so.1."""

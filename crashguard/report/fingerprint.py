@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from crashguard.report import roles
 from crashguard.report.code import layer_of, leading_thread, library_stem, plain_name
+from crashguard.report.findings import STACK_OVERFLOW
 from crashguard.report.lost import STACK, lacks
 from crashguard.report.types import NativeFrame, PythonFrame, ReportData, Signal, Thread
 
@@ -76,7 +77,7 @@ def identify(report: ReportData, name_of: NameOf | None = None) -> None:
 
 def _is_overflow(report: ReportData) -> bool:
     """Only a log can leave it in doubt."""
-    found = (each for each in report["findings"] if each["id"] == "stack-overflow")
+    found = (each for each in report["findings"] if each["id"] == STACK_OVERFLOW.id)
     return any(each["confidence"] != "low" or report["origin"] == "process" for each in found)
 
 

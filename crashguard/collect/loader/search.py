@@ -20,12 +20,11 @@ from crashguard.binaries.source import file_start
 from crashguard.collect.loader.flaws import is_passed_over, own_c_library
 from crashguard.collect.loader.loaded import Loaded
 from crashguard.collect.loader.tokens import expanded, run_path_entries
-from crashguard.facts.loader import Place
+from crashguard.facts.loader import ALREADY_LOADED, Place
 
 MAX_LIBRARIES = 2000
 MAX_CACHE_BYTES = 16 << 20
 
-ALREADY_LOADED = "already loaded"
 _CACHE = "/etc/ld.so.cache"
 
 
