@@ -64,14 +64,12 @@ def read_only_write(facts: Facts) -> Finding | None:
         return None
     if facts.access != "write" and (facts.access or facts.signal_code != "SEGV_ACCERR"):
         return None
-    target = words.memory(region, facts)
     below = facts.maps.containing(region.start - 1)
     is_library = any(library["path"] == region.path for library in facts.report["libraries"])
+    is_data_file = region.is_file and not is_library
+    target = f"a mapping of {basename(region.path or '')}" if is_data_file else words.memory(region, facts)
     ran_over = (
-        below
-        and "w" in below.permissions
-        and address - region.start < WIDEST_STORE
-        and not _is_data_file(facts)
+        below and "w" in below.permissions and address - region.start < WIDEST_STORE and not is_data_file
     )
     if ran_over and below:
         advice = f"It probably ran off the end of {words.memory(below, facts)}. {words.next_step(facts)}"
@@ -86,8 +84,7 @@ def read_only_write(facts: Facts) -> Finding | None:
     offset = f"offset {region.file_offset + address - region.start:,} of {region.path}"
     return READ_ONLY_WRITE.finding(
         "high",
-        f"{words.who(facts)} wrote to read-only memory: "
-        f"{f'a mapping of {basename(region.path or str())}' if _is_data_file(facts) else target}.",
+        f"{words.who(facts)} wrote to read-only memory: {target}.",
         [
             f"{address:#x} is {f'at {offset}' if region.is_file else 'in it'}, mapped {region.permissions}.",
             words.inside(facts),
@@ -95,12 +92,6 @@ def read_only_write(facts: Facts) -> Finding | None:
         advice,
         words.blamed(facts),
     )
-
-
-def _is_data_file(facts: Facts) -> bool:
-    region = facts.maps.containing(facts.fault_address or 0)
-    libraries = {library["path"] for library in facts.report["libraries"]}
-    return bool(region and region.is_file and region.path not in libraries)
 
 
 def invalid_address(facts: Facts) -> Finding | None:

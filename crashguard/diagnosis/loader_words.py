@@ -54,12 +54,8 @@ def chain(failure: LoadFailure, facts: Facts) -> str | None:
     if not failure.needed_by:
         return None
     nearest, *outer = failure.needed_by
-    return (
-        ", which is needed by ".join(
-            [f"It is needed by {full(nearest, facts)}", *(short(path, facts) for path in outer[:MAX_LISTED])]
-        )
-        + "."
-    )
+    names = [full(nearest, facts), *(short(path, facts) for path in outer[:MAX_LISTED])]
+    return f"It is needed by {', which is needed by '.join(names)}."
 
 
 def copies(lead: str, paths: list[str], facts: Facts) -> Iterator[str]:

@@ -9,9 +9,9 @@ from errno import ENOMEM
 from crashguard.diagnosis import crash_words as words
 from crashguard.diagnosis.giving_up import origin
 from crashguard.facts import Facts
-from crashguard.facts.symptoms import NULL_PAGES, is_bad_jump, is_fault, is_own_doing
+from crashguard.facts.symptoms import NULL_PAGES, is_bad_jump, is_fault, is_own_doing, soft_limit
 from crashguard.report.findings import OUT_OF_MEMORY
-from crashguard.report.types import Confidence, Finding
+from crashguard.report.types import Finding
 from crashguard.report.words import byte_size
 
 NEAR_LIMIT = 0.95
@@ -54,31 +54,22 @@ def _after_enomem(facts: Facts, effect: str) -> Finding | None:
     is_at_limit = _is_at_limit(facts)
     if facts.errno != ENOMEM or not (is_at_limit or facts.allocated_with):
         return None
-    confidence: Confidence = "high" if is_at_limit and facts.allocated_with else "medium"
+    call = f", and the code calls {facts.allocated_with} before this place" if facts.allocated_with else ""
     return OUT_OF_MEMORY.finding(
-        confidence,
+        "high" if is_at_limit and facts.allocated_with else "medium",
         f"An allocation failed, and {words.who(facts, opens=False)} {effect}.",
-        [
-            "The thread's errno is ENOMEM"
-            + (
-                f", and the code calls {facts.allocated_with} before this place."
-                if facts.allocated_with
-                else "."
-            ),
-            *_usage(facts),
-        ],
+        [f"The thread's errno is ENOMEM{call}.", *_usage(facts)],
         _advice(facts, None),
     )
 
 
 def _limits(facts: Facts) -> dict[str, int]:
-    limits = facts.report["process"].get("limits") or {}
-    return {name: soft for name in _LIMITS if name in limits and (soft := limits[name]["soft"])}
+    return {name: soft for name in _LIMITS if (soft := soft_limit(facts, name))}
 
 
 def _is_at_limit(facts: Facts) -> bool:
     used = (facts.report["process"].get("memory") or {}).get("virtual") or 0
-    limit = _limits(facts).get("RLIMIT_AS")
+    limit = soft_limit(facts, "RLIMIT_AS")
     return len(facts.maps) >= MANY_MAPPINGS or bool(limit and used >= limit * NEAR_LIMIT)
 
 

@@ -9,7 +9,7 @@ from crashguard.diagnosis import crash_words as words
 from crashguard.diagnosis.loader_words import OPENMP_STEMS, some
 from crashguard.facts import Facts
 from crashguard.facts.loader import library_stem
-from crashguard.facts.symptoms import is_at_stack_end, is_fault
+from crashguard.facts.symptoms import is_at_stack_end, is_fault, soft_limit
 from crashguard.report.code import is_main, layer_of
 from crashguard.report.findings import STACK_OVERFLOW
 from crashguard.report.roles import crashed_thread
@@ -22,6 +22,8 @@ DEEP = 1_000
 INNERMOST = 50  # A recursion that ran out of stack fills a fair part of these. One further out is only deep.
 FAULTHANDLER_DEPTH = 100  # It prints no more frames than this.
 
+_ENDLESS = "If the recursion has no end, look for a cycle in the data or a missing base case. "
+
 
 def stack_overflow(facts: Facts) -> Finding | None:
     if facts.report["origin"] == "log":
@@ -32,30 +34,21 @@ def stack_overflow(facts: Facts) -> Finding | None:
     thread = crashed_thread(facts.report)
     on_main = bool(thread and is_main(thread, facts.report)) and not facts.report["process"].get("forked")
     on_main = on_main or any(r.path == "[stack]" and r.start == stack.start for r in facts.maps)
-    limit = (facts.report["process"].get("limits") or {}).get("RLIMIT_STACK")
-    size = limit["soft"] if on_main and limit and limit["soft"] else stack.end - stack.start
+    size = (on_main and soft_limit(facts, "RLIMIT_STACK")) or stack.end - stack.start
     cycle, frame_bytes = _repeating(facts), stack.innermost_frame_bytes or 0
     is_large = frame_bytes >= LARGE_FRAME
-    if cycle:
-        summary = f"The stack overflowed in a recursion through {some(cycle, 3)}."
-    else:
-        summary = f"The stack overflowed in {words.who(facts, opens=False)}."
+    where = f"a recursion through {some(cycle, 3)}" if cycle else words.who(facts, opens=False)
     wanted = 1 << (max(size * 4, size + frame_bytes * 2) - 1).bit_length()
     return STACK_OVERFLOW.finding(
         "high",
-        summary,
+        f"The stack overflowed in {where}.",
         [
             f"{'The main' if on_main else 'This'} thread's stack holds {byte_size(size)}, "
             f"and the fault is {byte_size(stack.start - (facts.fault_address or 0))} beyond what is mapped.",
             f"It is {_depth(facts):,} frames deep." if cycle or _depth(facts) >= DEEP else None,
             f"One frame alone takes {byte_size(frame_bytes)}." if is_large else None,
         ],
-        (
-            "If the recursion has no end, look for a cycle in the data or a missing base case. "
-            if cycle
-            else ""
-        )
-        + f"For a larger stack, {_enlarge(on_main, wanted, facts)}.",
+        f"{_ENDLESS if cycle else ''}For a larger stack, {_enlarge(on_main, wanted, facts)}.",
         words.blamed(facts),
     )
 

@@ -100,9 +100,7 @@ def _evidence(clash: Clash, facts: Facts) -> Iterator[str | None]:
     if shared := shared - {clash.symbol}:
         yield f"The two also share {words.some(sorted(shared), 3)}."
     if symptom_of(facts) == "allocator":
-        replaced = next(
-            (each["path"] for each in facts.report["libraries"] if is_allocator(each["path"])), None
-        )
+        replaced = any(is_allocator(each["path"]) for each in facts.report["libraries"])
         allocator = facts.report["process"].get("allocator") or (None if replaced else "the C library's")
         yield allocator and f"The allocator in use is {allocator}."
 

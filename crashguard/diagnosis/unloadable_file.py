@@ -7,6 +7,7 @@ from os.path import basename
 from crashguard.diagnosis import loader_words as words
 from crashguard.facts import Facts
 from crashguard.facts.loader import Flaw, LoadFailure
+from crashguard.facts.symptoms import soft_limit
 from crashguard.report.findings import LOAD_REFUSED, OUT_OF_MEMORY, WRONG_ARCHITECTURE
 from crashguard.report.types import Finding
 
@@ -73,8 +74,7 @@ def load_refused(facts: Facts) -> Finding | None:
     if not failure or failure.error.kind != "refused":
         return None
     path = failure.path or failure.error.library
-    limit = (facts.report["process"].get("limits") or {}).get("RLIMIT_AS")
-    address_space = limit["soft"] if limit else None
+    address_space = soft_limit(facts, "RLIMIT_AS")
     evidence = [f"The loader said: {failure.error.text}", words.chain(failure, facts)]
     if address_space and " map " in failure.error.reason and not failure.on_noexec_mount:
         summary = f"{basename(path)} did not fit in an address space limited to {address_space >> 20:,} MB."

@@ -62,6 +62,11 @@ def is_bad_jump(facts: Facts) -> bool:
     return is_fault(facts, "SIGSEGV") and (facts.access == "execute" or is_at_address)
 
 
+def soft_limit(facts: Facts, name: str) -> int | None:
+    limit = (facts.report["process"].get("limits") or {}).get(name)
+    return limit["soft"] if limit else None
+
+
 def is_at_stack_end(facts: Facts) -> bool:
     """Whether the fault is in the crashed thread's own frame, below the lowest address of its stack."""
     stack, address, pointer = facts.stack, facts.fault_address, facts.stack_pointer
