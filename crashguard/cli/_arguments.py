@@ -8,9 +8,30 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from crashguard.cli import COMMANDS
 from crashguard.report.errors import InputError
-from crashguard.store.folder import configured_folder, newest
+from crashguard.store.folder import configured_folder
+
+COMMANDS = {
+    "run": "run a script, module or command with crashguard on",
+    "show": "print a report, by default the newest",
+    "list": "list reports, or count them by fingerprint",
+    "prune": "delete old reports",
+    "symbolize": "finish a raw record, or improve a report with debug files",
+    "doctor": "describe this environment, or say why something does not load",
+    "explain": "make a report from a pasted log",
+    "issue": "prepare a bug report for the right tracker",
+    "send": "send a report to Sentry",
+}
+
+
+def usage() -> str:
+    commands = "\n".join(f"  {name:<11}{purpose}" for name, purpose in COMMANDS.items())
+    return (
+        "usage: crashguard COMMAND [OPTIONS]\n\n"
+        "A crash handler for Python programs that use native code.\n\n"
+        f"commands:\n{commands}\n\n"
+        "options:\n  --help     this text; after a command, that command's options\n  --version  the version"
+    )
 
 
 class Parser(argparse.ArgumentParser):
@@ -34,15 +55,6 @@ class Parser(argparse.ArgumentParser):
             help="the report folder (default: $CRASHGUARD_DIR, else $XDG_STATE_HOME/crashguard)",
         )
 
-    def add_report(self) -> None:
-        self.add_argument("report", nargs="?", type=Path, metavar="REPORT", help="default: the newest")
+    def add_report(self, metavar: str = "REPORT", help: str = "default: the newest") -> None:
+        self.add_argument("report", nargs="?", type=Path, metavar=metavar, help=help)
         self.add_folder()
-
-
-def chosen_report(options: argparse.Namespace) -> Path:
-    """The file that `add_report`'s arguments name: a path, a name in the folder, or the newest there."""
-    folder: Path = options.dir
-    named: Path | None = options.report
-    if named is None or named.is_dir():
-        return newest(named or folder)
-    return next((path for path in (named, folder / named, folder / f"{named}.json") if path.exists()), named)

@@ -4,50 +4,31 @@ from __future__ import annotations
 
 import argparse
 import json
-import sys
-from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from crashguard.cli._arguments import Parser, chosen_report
-from crashguard.render.terminal import printable, wants_colour
+from crashguard.cli._arguments import Parser
+from crashguard.render.terminal import note as note
+from crashguard.render.terminal import wants_colour
 from crashguard.report.errors import InputError
 from crashguard.report.redaction import redacted
 from crashguard.report.types import ReportData
-from crashguard.reporter.unfinished import finish_pending
+from crashguard.reporter.stored import finish_records
 from crashguard.store.files import read_report
-from crashguard.store.folder import stored
+from crashguard.store.folder import find
 
 
-def note(text: str) -> None:
-    """Tell the user something, outside the output that they may be piping."""
-    print(f"crashguard: {printable(text)}", file=sys.stderr)
-
-
-def finish_records(folder: Path) -> None:
-    """Turn the raw records that a reporter left unfinished into reports."""
-    for complaint in finish_pending(folder):
-        note(complaint)
+def chosen_report(options: argparse.Namespace) -> Path:
+    """The file that `add_report`'s arguments name."""
+    if options.report is None:
+        finish_records(options.dir)
+    return find(options.report, options.dir)
 
 
 def open_chosen(options: argparse.Namespace) -> tuple[Path, ReportData]:
-    if options.report is None:
-        finish_records(options.dir)
     path = chosen_report(options)
     if path.suffix == ".raw":
         raise InputError(f"{path} is an unfinished record; finish it with: crashguard symbolize {path}")
     return path, read_report(path)
-
-
-def readable_reports(folder: Path, unchecked: Collection[str] = ()) -> Iterator[tuple[Path, ReportData]]:
-    """The folder's reports, oldest first. A damaged file is named and passed over."""
-    finish_records(folder)
-    for path in stored(folder):
-        try:
-            yield path, read_report(path, unchecked)
-        except FileNotFoundError:  # Another process pruned it.
-            continue
-        except (InputError, OSError) as error:
-            note(f"passed over: {error}")
 
 
 def add_view_options(parser: Parser) -> None:

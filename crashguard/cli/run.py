@@ -3,10 +3,10 @@
 Its imports add to every program's start-up, so it reads its own options, without argparse.
 """
 
-import os
 import sys
 
 from crashguard import launch
+from crashguard.launch.program import Options, command_for, environment_for, misuse
 from crashguard.report.errors import InputError
 from crashguard.runtime import settings
 
@@ -31,30 +31,22 @@ MAX_REPEATS = 1_000_000
 _FLAGS = ("--watch", "--trace-loader")
 _WITH_VALUE = ("--hang", "--dump-on", "--repeat")
 _PYTHON_LONG = ("--check-hash-based-pycs", "--version", "--help-env", "--help-xoptions", "--help-all")
-_PYTHON_SHORT = "bBcdEiImOPqRsStuvVWxX"
 
 
 def main(arguments: list[str]) -> int:
     options, words = _split(arguments)
-    if "--help" in options:
+    if options.help:
         print(USAGE)
         return 0
-    command = _command(words)
-    times = _count(options["--repeat"]) if "--repeat" in options else None
-    env = launch.original_environment()
-    if not settings.is_switched_off():
-        given = dict(env)
-        _turn_on(env, options)
-        if command[0] != sys.executable and launch.RUN_VARIABLE not in env:  # Else --repeat has said it.
-            from crashguard.launch.other_python import warn_if_uncovered
-
-            warn_if_uncovered(command, given)
+    command = command_for(words)
+    times = None if options.repeat is None else _count(options.repeat)
+    env = environment_for(command, options)
     if times:
         from crashguard.experiments.repeat import repeat
 
-        watcher = [sys.executable, "-m", "crashguard", "run", "--watch", "--"] if "--watch" in options else []
+        watcher = [sys.executable, "-m", "crashguard", "run", "--watch", "--"] if options.watch else []
         return repeat([*watcher, *command], env, times)
-    if "--watch" in options and not settings.is_switched_off():
+    if options.watch and not settings.is_switched_off():
         if sys.platform != "linux":
             raise InputError("--watch needs Linux")
         from crashguard.launch.watch import watch
@@ -63,90 +55,42 @@ def main(arguments: list[str]) -> int:
     return launch.execute(command, env)
 
 
-def _split(arguments: list[str]) -> tuple[dict[str, str], list[str]]:
-    options, words = {}, list(arguments)
+def _split(arguments: list[str]) -> tuple[Options, list[str]]:
+    options, words = Options(), list(arguments)
     while words and words[0] != "--" and (words[0].startswith("--") or words[0] == "-h"):
         name, equals, value = words[0].partition("=")
         if name in _PYTHON_LONG:
             break
         del words[0]
-        if name in _WITH_VALUE:
-            if not equals and not words:
-                raise _misuse(f"{name} needs a value")
-            options[name] = value if equals else words.pop(0)
-        elif name == "--guard-heap":
-            if equals and value not in ("before", "after"):
-                raise _misuse(f"--guard-heap takes 'before' or 'after', not {value!r}")
-            options[name] = value or "after"
-        elif name in (*_FLAGS, "--help", "-h") and not equals:
-            options["--help" if name == "-h" else name] = ""
-        else:
-            raise _misuse(f"{name} takes no value" if name in _FLAGS else f"unknown option {name}")
+        if name in _FLAGS and equals:
+            raise misuse(f"{name} takes no value")
+        if name in _WITH_VALUE and not equals:
+            if not words:
+                raise misuse(f"{name} needs a value")
+            value = words.pop(0)
+        match name:
+            case "--help" | "-h" if not equals:
+                options.help = True
+            case "--watch":
+                options.watch = True
+            case "--trace-loader":
+                options.trace_loader = True
+            case "--hang":
+                options.hang = value
+            case "--dump-on":
+                options.dump_on = value
+            case "--repeat":
+                options.repeat = value
+            case "--guard-heap":
+                if equals and value not in ("before", "after"):
+                    raise misuse(f"--guard-heap takes 'before' or 'after', not {value!r}")
+                options.guard_heap = value or "after"
+            case _:
+                raise misuse(f"unknown option {name}")
     return options, words
-
-
-def _command(words: list[str]) -> list[str]:
-    if not words or words == ["--"]:
-        raise _misuse("name a script, a module or a command to run")
-    first = words[0]
-    if first == "--":
-        return words[1:]
-    if first.startswith("-"):
-        _check_python_options(words)
-    elif first.endswith(".py"):
-        if not os.path.exists(first):
-            raise InputError(f"{first}: no such script")
-    elif not (os.path.isfile(first) and not os.access(first, os.X_OK)) and not _is_runnable_folder(first):
-        return words
-    return [sys.executable, *words]
-
-
-def _is_runnable_folder(path: str) -> bool:
-    return os.path.isfile(os.path.join(path, "__main__.py"))
-
-
-def _check_python_options(words: list[str]) -> None:
-    remaining = iter(words)
-    for word in remaining:
-        if not word.startswith("-") or word.startswith("--") or word == "-":
-            return
-        for position, letter in enumerate(word[1:], start=2):
-            if letter not in _PYTHON_SHORT:
-                raise _misuse(f"unknown option -{letter}")
-            if letter == "S":
-                settings.warn("Python's -S keeps crashguard from starting; call crashguard.install() instead")
-            if letter in "cmWX":
-                if position == len(word) and next(remaining, None) is None:
-                    raise _misuse(f"-{letter} needs a value")
-                if letter in "cm":
-                    return
-                break
 
 
 def _count(text: str) -> int:
     if not (text.isascii() and text.isdigit() and len(text) < 9 and 0 < int(text) <= MAX_REPEATS):
-        raise _misuse(f"--repeat takes a whole number from 1 to {MAX_REPEATS:,}, not {text!r}")
+        raise misuse(f"--repeat takes a whole number from 1 to {MAX_REPEATS:,}, not {text!r}")
     return int(text)
-
-
-def _turn_on(env: dict[str, str], options: dict[str, str]) -> None:
-    launch.turn_on(env)
-    if "--hang" in options or "--dump-on" in options:
-        from crashguard.runtime import stalls
-
-        try:
-            env |= stalls.variables_for(options.get("--hang"), options.get("--dump-on"))
-        except ValueError as error:
-            raise _misuse(str(error)) from None
-    if "--guard-heap" in options:
-        from crashguard.launch import guard_heap
-
-        guard_heap.enable(env, options["--guard-heap"])
-    if "--trace-loader" in options:
-        from crashguard.launch import loader_trace
-
-        loader_trace.enable(env)
-
-
-def _misuse(text: str) -> InputError:
-    return InputError(f"{text}; see crashguard run --help")

@@ -13,16 +13,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from crashguard import launch
-from crashguard.cli._reports import finish_records, note
 from crashguard.collect.signals import signal_name
 from crashguard.launch import guard_heap
 from crashguard.launch.outlet import Outlet
 from crashguard.render.terminal import printable, wants_colour
+from crashguard.render.details import counted
+from crashguard.render.terminal import note, printable, wants_colour
 from crashguard.render.text import render_text
 from crashguard.report.encoding import encode_report
 from crashguard.report.errors import InputError
 from crashguard.report.types import ReportData
 from crashguard.report.words import counted
+from crashguard.reporter.stored import finish_records
 from crashguard.runtime import settings
 from crashguard.store.files import read_report
 from crashguard.store.folder import configured_folder, stored

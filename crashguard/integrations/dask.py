@@ -15,10 +15,12 @@ from typing import Any
 from distributed import WorkerPlugin
 
 import crashguard
-from crashguard.integrations.recent import claim, recent_crashes, report_folder
 from crashguard.report.encoding import encode_report, parse_report
 from crashguard.report.types import ReportData
+from crashguard.reporter.stored import recent_crashes
 from crashguard.reporter.view import Report
+from crashguard.store.claims import claim
+from crashguard.store.folder import current_folder
 
 __all__ = ["CrashguardPlugin", "reports"]
 
@@ -70,7 +72,7 @@ class CrashguardPlugin(WorkerPlugin):
     async def _look(self) -> None:
         with contextlib.suppress(OSError):
             # The folder may be on a slow server, so the event loop does not touch it.
-            changed = await asyncio.to_thread(os.path.getmtime, report_folder())
+            changed = await asyncio.to_thread(os.path.getmtime, current_folder())
             if changed != self._seen or time.time() - changed < 2 * _SECONDS_BETWEEN_LOOKS:
                 self._seen = changed
                 for path, report in await asyncio.to_thread(self._claim_news, self._since):

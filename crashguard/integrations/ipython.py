@@ -9,13 +9,15 @@ import time
 from typing import Any
 
 import crashguard
-from crashguard.integrations.recent import claim, recent_crashes
 from crashguard.report.types import ReportData
+from crashguard.reporter.stored import recent_crashes
 from crashguard.reporter.view import Report
 from crashguard.runtime import live, settings
 from crashguard.runtime.loader_errors import details_of
+from crashguard.store.claims import claim
 
 MAX_AGE = 7 * 86_400  # Seconds after which a crash is no news.
+_NOTEBOOK = "notebook"  # An annotation's key.
 
 
 def load_extension(shell: Any) -> None:
@@ -43,7 +45,7 @@ def _whereabouts(shell: Any) -> tuple[str, str]:
     """What this session has in common with the one that will replace it."""
     notebook = shell.user_ns.get("__vsc_ipynb_file__") or os.environ.get("JPY_SESSION_NAME", "")
     if str(notebook).endswith(".ipynb"):
-        return "notebook", str(notebook)
+        return _NOTEBOOK, str(notebook)
     return "IPython started in", str(shell.starting_dir)
 
 
@@ -53,7 +55,7 @@ def _show_last_crash(key: str, place: str) -> None:
     ours = [found for found in recent_crashes(time.time() - MAX_AGE) if _is_predecessor(found[1], key, place)]
     if news := [(path, report) for path, report in ours if claim(path)]:
         path, report = news[0]
-        whose = "kernel of this notebook" if key == "notebook" else "session that started in this folder"
+        whose = "kernel of this notebook" if key == _NOTEBOOK else "session that started in this folder"
         print(f"An earlier {whose} crashed. Its report is {path.name}:")
         display(Report(report, str(path)))  # type: ignore[no-untyped-call, unused-ignore]
 

@@ -99,7 +99,7 @@ class _Session:
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_handlecrashitem(self, report: pytest.TestReport) -> None:
         """pytest-xdist's controller is about to fail the test that killed a worker."""
-        from crashguard.integrations.recent import recent_crashes
+        from crashguard.reporter.stored import recent_crashes
         from crashguard.reporter.view import Report
 
         for path, crash in recent_crashes(self._start_time):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 
 
 def printable(text: str) -> str:
@@ -14,3 +15,8 @@ def printable(text: str) -> str:
 
 def wants_colour(descriptor: int) -> bool:
     return os.isatty(descriptor) and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def note(text: str) -> None:
+    """Tell the user something, outside the output that they may be piping."""
+    print(f"crashguard: {printable(text)}", file=sys.stderr)

@@ -9,7 +9,7 @@ from os.path import basename
 from typing import Literal
 
 from crashguard.report import roles
-from crashguard.report.types import Frame, NativeFrame, ReportData, Thread
+from crashguard.report.types import Finding, Frame, NativeFrame, ReportData, Thread
 
 # runtime: the C and C++ runtimes. plumbing: the interpreter and its call glue. code: all the rest.
 Layer = Literal["runtime", "plumbing", "code"]
@@ -76,3 +76,8 @@ def leading_thread(report: ReportData) -> Thread | None:
         key=lambda thread: (thread["crashed"], bool(thread["holds_gil"]), is_main(thread, report)),
         default=None,
     )
+
+
+def cause_of(report: ReportData) -> Finding | None:
+    """The leading finding, unless it is only a possibility."""
+    return next((finding for finding in report["findings"][:1] if finding["confidence"] != "low"), None)

@@ -25,6 +25,9 @@ CYCLE_WINDOW = 200  # Innermost frames in which a recursion is looked for.
 CYCLE_TURNS = 3
 FIRST_PAGES = 0x10000
 MAX_SIGNATURE = 200
+# A signature is what happened, one of these links, and a function, a program or a message.
+IN, OF, QUOTING = " in ", " of ", ": "
+LOADER_ERROR = "loader error"
 
 NameOf = Callable[[NativeFrame], str | None]
 
@@ -53,11 +56,11 @@ def identify(report: ReportData, name_of: NameOf | None = None) -> None:
     thread = leading_thread(report)
     stack = _Stack(thread, report, name_of)
     what: str = report["signal"]["name"] if report["signal"] else report["kind"]
-    link = " in "
+    link = IN
     if report["kind"] == "loader-error":
-        what, link, parts = "loader error", ": ", _loader_error(report["message"] or "")
+        what, link, parts = LOADER_ERROR, QUOTING, _loader_error(report["message"] or "")
     elif report["kind"] == "killed":
-        link, parts = " of ", _program(report)
+        link, parts = OF, _program(report)
     elif report["kind"] != "crash":
         what, parts = report["kind"], _standstill(report, thread, name_of)
     elif _is_overflow(report):
@@ -68,7 +71,7 @@ def identify(report: ReportData, name_of: NameOf | None = None) -> None:
     if is_partial and lacks(report, *STACK):
         parts = []
     elif not parts and report["message"]:
-        link, parts = ": ", _message(report["message"])
+        link, parts = QUOTING, _message(report["message"])
     hashed = "\n".join([what, *(part.key for part in parts)]).encode(errors="backslashreplace")
     report["fingerprint"] = f"{RULE}:{hashlib.sha256(hashed).hexdigest()[:16]}{PARTIAL * is_partial}"
     signature = (f"{what}{link}{parts[0].label}" if parts else what)[:MAX_SIGNATURE]

@@ -115,6 +115,14 @@ def all_stacks(report: ReportData) -> Iterator[list[Frame]]:
             yield stack["frames"]
 
 
+def native_frames(report: ReportData) -> list[NativeFrame]:
+    return [frame for stack in all_stacks(report) for frame in stack if frame["kind"] == "native"]
+
+
+def python_frames(report: ReportData) -> list[PythonFrame]:
+    return [frame for stack in all_stacks(report) for frame in stack if frame["kind"] == "python"]
+
+
 def innermost_native_run(frames: list[Frame]) -> list[NativeFrame]:
     """The native frames inside the innermost Python frame."""
     run = []

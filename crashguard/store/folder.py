@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from pathlib import Path
 
 from crashguard.report.errors import InputError
+from crashguard.report.times import in_utc
 from crashguard.report.types import ReportData
-from crashguard.runtime.settings import default_directory
+from crashguard.runtime import settings
 from crashguard.store.files import write_report
 
 # TIME-PID-ID. csrc/record/file.c names raw records in the same way.
@@ -16,7 +18,17 @@ OWN_NAME = re.compile(r"\d{8}T\d{6}-\d+-[0-9a-f]{8}")
 
 
 def configured_folder() -> Path:
-    return Path(os.environ.get("CRASHGUARD_DIR") or default_directory()).expanduser()
+    return Path(os.environ.get("CRASHGUARD_DIR") or settings.default_directory()).expanduser()
+
+
+def current_folder() -> Path:
+    """As `install()` may have set it."""
+    return Path(settings.current()["directory"])
+
+
+def stamp(seconds: float) -> str:
+    """A time as it stands in a file's name."""
+    return time.strftime("%Y%m%dT%H%M%S", time.gmtime(seconds))
 
 
 def stored(folder: Path, suffix: str = ".json") -> list[Path]:
@@ -41,18 +53,9 @@ def _age_key(entry: os.DirEntry[str]) -> tuple[str, int]:
     return entry.name[:15] if OWN_NAME.match(entry.name) else "", entry.stat().st_mtime_ns
 
 
-def newest(folder: Path) -> Path:
-    reports = stored(folder)
-    if not reports:
-        raise InputError(f"there are no reports in {folder}")
-    return reports[-1]
-
-
-def file_name(report: ReportData, time: str | None = None) -> str:
-    from crashguard.report.times import in_utc
-
-    stamp = re.sub(r"\D", "", in_utc(time or report["time"] or "")).ljust(14, "0")
-    return f"{stamp[:8]}T{stamp[8:14]}-{report['process'].get('pid') or 0}-{report['id'][:8]}.json"
+def _file_name(report: ReportData, time: str | None = None) -> str:
+    digits = re.sub(r"\D", "", in_utc(time or report["time"] or "")).ljust(14, "0")
+    return f"{digits[:8]}T{digits[8:14]}-{report['process'].get('pid') or 0}-{report['id'][:8]}.json"
 
 
 def save(report: ReportData, folder: Path, private: bool | None = None, time: str | None = None) -> Path:
@@ -61,8 +64,17 @@ def save(report: ReportData, folder: Path, private: bool | None = None, time: st
     The default folder is private; one that the user named follows the umask.
     """
     if private is None:
-        private = folder == Path(default_directory())
+        private = folder == Path(settings.default_directory())
     folder.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
-    path = folder / file_name(report, time)
+    path = folder / _file_name(report, time)
     write_report(report, path, 0o600 if private else 0o666)
     return path
+
+
+def find(named: Path | None, folder: Path) -> Path:
+    """A path, a name in the folder, or the newest report there."""
+    if named is None or named.is_dir():
+        if not (reports := stored(named or folder)):
+            raise InputError(f"there are no reports in {named or folder}")
+        return reports[-1]
+    return next((path for path in (named, folder / named, folder / f"{named}.json") if path.exists()), named)

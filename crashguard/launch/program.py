@@ -1,0 +1,91 @@
+"""What `crashguard run` starts, and in which environment. It imports next to nothing."""
+
+import os
+import sys
+
+from crashguard import launch
+from crashguard.report.errors import InputError
+from crashguard.runtime import settings
+
+_PYTHON_SHORT = "bBcdEiImOPqRsStuvVWxX"
+
+
+class Options:
+    """Values are as they were typed. A dataclass would slow every program's start."""
+
+    help = watch = trace_loader = False
+    hang: str | None = None
+    dump_on: str | None = None
+    guard_heap: str | None = None
+    repeat: str | None = None
+
+
+def misuse(text: str) -> InputError:
+    return InputError(f"{text}; see crashguard run --help")
+
+
+def command_for(words: list[str]) -> list[str]:
+    """Words that are Python's own go to this Python, and anything else is a command already."""
+    if not words or words == ["--"]:
+        raise misuse("name a script, a module or a command to run")
+    first = words[0]
+    if first == "--":
+        return words[1:]
+    if first.startswith("-"):
+        _check_python_options(words)
+    elif first.endswith(".py"):
+        if not os.path.exists(first):
+            raise InputError(f"{first}: no such script")
+    elif not (os.path.isfile(first) and not os.access(first, os.X_OK)) and not _is_runnable_folder(first):
+        return words
+    return [sys.executable, *words]
+
+
+def _is_runnable_folder(path: str) -> bool:
+    return os.path.isfile(os.path.join(path, "__main__.py"))
+
+
+def _check_python_options(words: list[str]) -> None:
+    remaining = iter(words)
+    for word in remaining:
+        if not word.startswith("-") or word.startswith("--") or word == "-":
+            return
+        for position, letter in enumerate(word[1:], start=2):
+            if letter not in _PYTHON_SHORT:
+                raise misuse(f"unknown option -{letter}")
+            if letter == "S":
+                settings.warn("Python's -S keeps crashguard from starting; call crashguard.install() instead")
+            if letter in "cmWX":
+                if position == len(word) and next(remaining, None) is None:
+                    raise misuse(f"-{letter} needs a value")
+                if letter in "cm":
+                    return
+                break
+
+
+def environment_for(command: list[str], options: Options) -> dict[str, str]:
+    given = launch.original_environment()
+    if settings.is_switched_off():
+        return given
+    env = dict(given)
+    launch.turn_on(env)
+    if options.hang is not None or options.dump_on is not None:
+        from crashguard.runtime import stalls
+
+        try:
+            env |= stalls.variables_for(options.hang, options.dump_on)
+        except ValueError as error:
+            raise misuse(str(error)) from None
+    if options.guard_heap:
+        from crashguard.launch import guard_heap
+
+        guard_heap.enable(env, options.guard_heap)
+    if options.trace_loader:
+        from crashguard.launch import loader_trace
+
+        loader_trace.enable(env)
+    if command[0] != sys.executable and launch.RUN_VARIABLE not in env:  # Else --repeat has said it.
+        from crashguard.launch.other_python import warn_if_uncovered
+
+        warn_if_uncovered(command, given)
+    return env
