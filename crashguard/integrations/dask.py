@@ -19,8 +19,7 @@ from crashguard.report.encoding import encode_report, parse_report
 from crashguard.report.types import ReportData
 from crashguard.reporter.stored import recent_crashes
 from crashguard.reporter.view import Report
-from crashguard.store.claims import claim
-from crashguard.store.folder import current_folder
+from crashguard.store.folder import claim, current_folder
 
 __all__ = ["CrashguardPlugin", "reports"]
 

@@ -14,7 +14,7 @@ from crashguard.reporter.stored import recent_crashes
 from crashguard.reporter.view import Report
 from crashguard.runtime import live, settings
 from crashguard.runtime.loader_errors import details_of
-from crashguard.store.claims import claim
+from crashguard.store.folder import claim
 
 MAX_AGE = 7 * 86_400  # Seconds after which a crash is no news.
 _NOTEBOOK = "notebook"  # An annotation's key.

@@ -1,11 +1,10 @@
-"""The words and tables that every view shares. Nothing here is escaped yet."""
+"""The words that every view shares. Nothing here is escaped yet."""
 
 from __future__ import annotations
 
-import shlex
-
 from crashguard.report.types import Finding, Library, Local, ReportData
 from crashguard.report.words import byte_size, clipped
+from crashguard.report.types import Finding, Local, Package, ReportData, Thread
 
 Table = list[tuple[str, str]]
 
@@ -32,9 +31,8 @@ def cause_label(finding: Finding) -> str:
     return {"high": "Cause", "medium": "Likely cause"}.get(finding["confidence"], "Possible cause")
 
 
-def library_notes(library: Library) -> list[str]:
-    """How the library was built, where the report says."""
-    return [*library.get("compilers", ()), *filter(None, [library.get("abi")])]
+def package_label(package: Package) -> str:
+    return f"{package['name']} {package['version']}" if package["version"] else package["name"]
 
 
 def local_text(local: Local) -> str:
@@ -52,10 +50,6 @@ def local_text(local: Local) -> str:
     return f"{text}, length {local['length']:,}" if "length" in local and local["shape"] is None else text
 
 
-def command_line(report: ReportData) -> str | None:
-    return shlex.join(report["process"].get("command") or ()) or None
-
-
 def circumstances(report: ReportData) -> list[str]:
     """States of the process that bear on any crash."""
     states = {
@@ -66,59 +60,11 @@ def circumstances(report: ReportData) -> list[str]:
     return [text for text, holds in states.items() if holds]
 
 
-def process_table(report: ReportData) -> Table:
-    process, signal = report["process"], report["signal"]
-    parent, memory = process.get("parent"), process.get("memory") or {}
-    uptime = process.get("uptime")
-    sizes = (f"{name.replace('_', ' ')} {byte_size(n)}" for name, n in memory.items() if isinstance(n, int))
-    limits = (
-        f"{name} {limit['soft']:,}"
-        for name, limit in (process.get("limits") or {}).items()
-        if limit["soft"] is not None
-    )
-    return _known(
-        ("Signal", signal and _joined(signal["name"], signal["code"], signal["address"])),
-        ("Time", when(report["time"])),
-        ("Command", command_line(report)),
-        ("Process", _joined(process.get("pid"), process.get("role"), *circumstances(report))),
-        ("Parent", parent and _joined(parent["pid"], shlex.join(parent["command"] or ()))),
-        ("Folder", process.get("working_directory")),
-        ("Uptime", None if uptime is None else f"{uptime:,.1f} s"),
-        ("Memory", _joined(*sizes)),
-        ("Limits", _joined(*limits)),
-        ("Allocator", process.get("allocator")),
-    )
+def setting(report: ReportData) -> list[str | None]:
+    """When it happened, and on which Python."""
+    version = report["python"].get("version")
+    return [when(report["time"]) if report["origin"] == "process" else None, version and f"Python {version}"]
 
 
-def system_table(report: ReportData) -> Table:
-    python, system = report["python"], report["system"]
-    threading = "free-threaded" if python.get("free_threaded") else None
-    return _known(
-        ("Python", _joined(python.get("version"), threading, python.get("build"))),
-        ("Executable", python.get("executable")),
-        ("System", _joined(system.get("os"), system.get("kernel"), system.get("libc"))),
-        ("Host", _joined(system.get("host"), system.get("container"))),
-        ("CPU", _joined(system.get("architecture"), system.get("cpu"))),
-        ("CPU features", " ".join(system.get("cpu_features") or ())),
-        ("GPU driver", system.get("gpu_driver")),
-    )
-
-
-def environment_table(report: ReportData) -> Table:
-    return [(name, "(not set)" if value is None else value) for name, value in report["environment"].items()]
-
-
-def breadcrumb_table(report: ReportData) -> Table:
-    return [((crumb["time"] or "")[11:23], crumb["text"]) for crumb in report["breadcrumbs"]]
-
-
-def problem_table(report: ReportData) -> Table:
-    return [(problem["step"], problem["reason"]) for problem in report["problems"]]
-
-
-def _joined(*parts: object) -> str:
-    return ", ".join(str(part) for part in parts if part)
-
-
-def _known(*rows: tuple[str, str | None]) -> Table:
-    return [(name, value) for name, value in rows if value]
+def annotation_table(report: ReportData, leader: Thread | None) -> Table:
+    return [*(leader["annotations"] if leader else {}).items(), *report["annotations"].items()]

@@ -12,6 +12,12 @@ from crashguard.report.code import plain_name
 from crashguard.report.roles import is_users_own
 from crashguard.report.types import Local, NativeFrame, PythonFrame
 from crashguard.report.words import clipped
+from crashguard.render.details import Table, clipped, local_text
+from crashguard.render.stack import Fold, Stacks
+from crashguard.render.terminal import printable
+from crashguard.report.code import plain_name
+from crashguard.report.roles import is_users_own
+from crashguard.report.types import Frame, Local, NativeFrame, PythonFrame
 
 # Each is an ANSI code.
 PLAIN, BOLD, DIM, FAULT, ADVICE, WARNING, OWN = "", "1", "2", "1;31", "1;32", "33", "1;36"
@@ -38,9 +44,10 @@ def table_lines(table: Table, indent: str = "  ") -> Iterator[Line]:
 
 
 def stack_lines(
-    stacks: Stacks, rows: list[Row], *, full: bool = False, most_locals: int = UNLIMITED
+    stacks: Stacks, stack: list[Frame], *, full: bool, most_frames: int, most_locals: int
 ) -> Iterator[Line]:
-    """One line a frame. `>` marks the user's own code."""
+    """One line a frame. `>` marks the user's own code. With `full`, no frame is folded."""
+    rows = stacks.unfolded(stack) if full else stacks.shortened(stack, most_frames)
     frames = [row for row in rows if not isinstance(row, Fold)]
     names = {id(frame): _fitted(stacks.name(frame), full) for frame in frames}
     column = max((len(name) for name in names.values() if len(name) <= NAME_COLUMN), default=0)
@@ -58,7 +65,7 @@ def stack_lines(
         if (package := stacks.package(row)) and package != last_package:
             line.append((f" ({package})", PLAIN))
             last_package = package
-        line += [(f" [{mark}]", DIM if mark == "inlined" else WARNING) for mark in stacks.marks(row)]
+        line += [(f" [{mark}]", DIM if row.get("inlined") else WARNING) for mark in stacks.marks(row)]
         if row["kind"] == "native":
             yield line
             continue

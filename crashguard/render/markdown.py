@@ -12,9 +12,10 @@ from typing import NamedTuple
 from crashguard.render import details
 from crashguard.render.appendices import library_text
 from crashguard.render.details import Table
+from crashguard.render import details, tables
+from crashguard.render.details import Table, clipped, counted
 from crashguard.render.lines import UNLIMITED, stack_lines, table_lines, written
-from crashguard.render.loader_history import history_lines
-from crashguard.render.stack import Stacks
+from crashguard.render.stack import NO_FRAMES, Stacks
 from crashguard.render.terminal import printable
 from crashguard.render.threads import group_title, other_groups, thread_notes, unlisted_threads
 from crashguard.report.code import layer_of, leading_thread
@@ -69,8 +70,13 @@ def render_markdown(
     return text
 
 
+def _ticks_around(text: str) -> str:
+    """A run of backticks that nothing in the text can close (CommonMark 4.5 and 6.1)."""
+    return "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+
+
 def _code(text: str) -> str:
-    ticks = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    ticks = _ticks_around(text)
     return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
 
 
@@ -126,7 +132,7 @@ class _Body:
         if len(shown) > most:
             shown[most:] = [f"... {len(shown) - most:,} more"]
         body = "\n".join(shown)
-        fence = "`" * max(3, 1 + max(map(len, re.findall("`+", body)), default=0))
+        fence = _ticks_around(body).ljust(3, "`")
         return f"{fence}text\n{body}\n{fence}"
 
     def _table(self, table: Table, most: int | None = None) -> str:
@@ -134,10 +140,9 @@ class _Body:
 
     def _stack(self, frames: list[Frame], most: int) -> list[str]:
         full = self._room is _EVERYTHING
-        rows = self._stacks.unfolded(frames) if full else self._stacks.shortened(frames, most)
         most_locals = UNLIMITED if self._room.all_libraries else self._room.rows
-        lines = stack_lines(self._stacks, rows, full=full, most_locals=most_locals)
-        return [*map(written, lines)] or ["no frames are known"]
+        lines = stack_lines(self._stacks, frames, full=full, most_frames=most, most_locals=most_locals)
+        return [*map(written, lines)] or [NO_FRAMES]
 
     def _finding(self, finding: Finding, label: str) -> Iterator[str]:
         yield f"**{label}:** {self._text(finding['summary'])}"
@@ -178,33 +183,29 @@ class _Body:
             "Process": [report["process"].get("role"), *details.circumstances(report)],
         }
         table = [(name, ", ".join(filter(None, parts))) for name, parts in facts.items() if any(parts)]
-        return [
-            *table,
-            *(self._leader["annotations"] if self._leader else {}).items(),
-            *report["annotations"].items(),
-        ]
+        return table + details.annotation_table(report, self._leader)
 
     def _folded_parts(self) -> Iterator[str]:
         report = self._report
         libraries = report["libraries"] if self._room.all_libraries else self._involved()
         total = len(report["libraries"])
         share = f"{total:,}" if len(libraries) == total else f"{len(libraries):,} of {total:,}"
-        tables = {
-            "Environment": details.system_table(report) + details.environment_table(report),
-            "Process": details.process_table(report),
-            "Breadcrumbs, newest first": details.breadcrumb_table(report)[::-1],
-            "Problems in making this report": details.problem_table(report),
+        titled = {
+            "Environment": tables.system_table(report) + tables.environment_table(report),
+            "Process": tables.process_table(report),
+            "Breadcrumbs, newest first": tables.breadcrumb_table(report)[::-1],
+            tables.PROBLEMS: tables.problem_table(report),
         }
-        history = history_lines(report)[-self._room.rows :]
+        history = tables.history_lines(report)[-self._room.rows :]
         parts = {
             "Other findings": [*self._other_findings()],
             f"Other threads ({len(report['threads']) - 1 + report.get('omitted_threads', 0):,})": [
                 *self._other_threads()
             ],
-            f"Libraries ({share})": [self._fenced(map(library_text, libraries), self._room.rows)]
+            f"Libraries ({share})": [self._fenced(map(tables.library_text, libraries), self._room.rows)]
             * bool(libraries),
             "Loader history": [self._fenced(history)] * bool(history),
-            **{title: [self._table(table)] for title, table in tables.items() if table},
+            **{title: [self._table(table)] for title, table in titled.items() if table},
         }
         for title, blocks in parts.items():
             if blocks:

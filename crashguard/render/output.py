@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pathlib import Path
+import os
 
 from crashguard.render.terminal import wants_colour
 from crashguard.render.text import render_parts
@@ -11,7 +11,7 @@ from crashguard.report.types import ReportData
 
 
 def render_output(
-    report: ReportData, path: Path | None, form: str | None, descriptor: int
+    report: ReportData, path: str | os.PathLike[str] | None, form: str | None, descriptor: int
 ) -> tuple[str, str]:
     """The text in two parts. Only the second depends on whether the report is stored."""
     if form in ("json", "none"):

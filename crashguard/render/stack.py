@@ -5,7 +5,7 @@ from os.path import basename
 from typing import NamedTuple
 
 from crashguard.report import roles
-from crashguard.report.code import frame_key, layer_of, library_stem
+from crashguard.report.code import depth, frame_key, layer_of, library_stem
 from crashguard.report.lost import lacks
 from crashguard.report.types import Frame, NativeFrame, PythonFrame, ReportData
 from crashguard.report.words import counted, package_label
@@ -13,6 +13,7 @@ from crashguard.report.words import counted, package_label
 MAX_CYCLE = 60  # Frames in one turn of a recursion.
 MIN_TURNS = 3
 FAULTING_PLUMBING = 3  # Frames shown of a fault inside the interpreter.
+NO_FRAMES = "no frames are known"
 
 _DOUBTS = {"scan": "guessed from the stack", "frame-pointer": "by frame pointer"}
 _LANDMARKS = ("abort", "__cxa_throw", "exit")
@@ -24,6 +25,7 @@ class Fold(NamedTuple):
     frames: list[Frame]
     label: str
     quiet: bool = False  # Plumbing that a short view need not even mention.
+    is_recursion: bool = False
 
 
 Row = NativeFrame | PythonFrame | Fold
@@ -40,7 +42,7 @@ class Stacks:
         return [
             frame
             if frame["kind"] == "native" or frame["kind"] == "python"
-            else Fold([frame], f"{counted(_depth([frame]), 'frame')} not recorded")
+            else Fold([frame], f"{counted(depth([frame]), 'frame')} not recorded")
             for frame in frames
         ]
 
@@ -75,7 +77,7 @@ class Stacks:
                 shown += run
             else:
                 cut = [frame for row in run for frame in (row.frames if isinstance(row, Fold) else [row])]
-                shown.append(Fold(cut, f"{counted(_depth(cut), 'more frame')}{self._whose(cut)}"))
+                shown.append(Fold(cut, f"{counted(depth(cut), 'more frame')}{self._whose(cut)}"))
         return shown
 
     def name(self, frame: NativeFrame | PythonFrame) -> str:
@@ -125,7 +127,7 @@ class Stacks:
         chain: list[NativeFrame | PythonFrame] = [*(code or (inner if not python else []))[:1], *python[:1]]
         chain += [frame for frame in own[:1] if frame is not python[0]]
         steps = [f"{self.name(frame)} ({self._brief_place(frame)})" for frame in chain]
-        return " from ".join(steps) or "no frames are known"
+        return " from ".join(steps) or NO_FRAMES
 
     def _brief_place(self, frame: NativeFrame | PythonFrame) -> str:
         if frame["kind"] == "native" and frame["library"] and frame["function"]:
@@ -150,7 +152,8 @@ class Stacks:
                 while end < len(frames) and (keys[end] in turn or frames[end]["kind"] == "gap"):
                     end += 1
                 repeats = frames[at + length : end]
-                rows.append(Fold(repeats, f"{counted(_depth(repeats), 'more frame')} of this recursion"))
+                label = f"{counted(depth(repeats), 'more frame')} of this recursion"
+                rows.append(Fold(repeats, label, is_recursion=True))
             at = end
         return rows
 
@@ -207,9 +210,7 @@ class Stacks:
             index for index, frame in frames if frame["kind"] == "native" and not self._is_machinery(frame)
         ]
         entry = [index for index in code if python and index < python[0]][-1:]
-        repeats = [
-            i for i, row in enumerate(rows) if isinstance(row, Fold) and row.label.endswith("recursion")
-        ]
+        repeats = [i for i, row in enumerate(rows) if isinstance(row, Fold) and row.is_recursion]
         top = [index for index, _ in frames[:4]]
         order = [*code[:1], *own[:1], *top[:1], *python[:1], *repeats[:1], *top, *code[:3], *own[:2], *entry]
         return list(dict.fromkeys([*order, *own[-1:], *own[:5], *range(len(rows))]))
@@ -254,7 +255,3 @@ def _is_native(row: Row) -> bool:
 
 def _bare(function: str | None) -> str:
     return (function or "").removeprefix("__GI_")
-
-
-def _depth(frames: list[Frame]) -> int:
-    return sum(frame["omitted"] if frame["kind"] == "gap" else 1 for frame in frames)

@@ -20,7 +20,7 @@ from crashguard.render.lines import (
     table_lines,
     written,
 )
-from crashguard.render.stack import Stacks
+from crashguard.render.stack import NO_FRAMES, Stacks
 from crashguard.render.threads import (
     Group,
     group_title,
@@ -29,7 +29,9 @@ from crashguard.render.threads import (
     thread_notes,
     unlisted_threads,
 )
-from crashguard.report.code import leading_thread
+from crashguard.report.code import cause_of, crashed_too, leading_thread
+from crashguard.report.fingerprint import quotes_message
+from crashguard.report.lost import STORE_STEP
 from crashguard.report.roles import frames_of
 from crashguard.report.types import Finding, Frame, ReportData, Thread
 from crashguard.report.words import clipped, counted
@@ -103,12 +105,13 @@ class _View:
     def lines(self, room: _Room) -> list[tuple[Line, int]]:
         self._room = room
         if room is _EVERYTHING:
-            middle = [*self._every_finding(), self._context(), self._leading_stack(), *self._every_group()]
-            middle += [self._unlisted_threads(), *self._appendices()]
+            middle = [*self._every_finding(), self._context(), self._leading_stack()]
+            middle += [*map(self._whole_group, self._groups), self._unlisted_threads(), *self._appendices()]
         else:
             middle = [self._cause(), self._context()]
             if not self._under_traceback:
-                middle += [self._leading_stack(), *self._related_stacks(), self._other_threads()]
+                related = self._related_stacks(self._report["findings"][:1], 3)
+                middle += [self._leading_stack(), *related, self._other_threads()]
         lines: list[tuple[Line, int]] = []
         for block in map(list, (self._heading(), *middle, self._ending())):
             lines += [([], 0), *block] if lines and block else block
@@ -141,14 +144,9 @@ class _View:
         yield self._line((f"crashguard: {details.event(report)}", FAULT), (rest, BOLD))
         if self._under_traceback and self._room is not _EVERYTHING:
             return
-        version, command = report["python"].get("version"), process.get("command") or []
+        command = process.get("command") or []
         program = " ".join([*map(basename, command[:1]), *command[1:]])
-        facts = [
-            *details.circumstances(report),
-            details.when(report["time"]) if report["origin"] == "process" else None,
-            version and f"Python {version}",
-            program,
-        ]
+        facts = [*details.circumstances(report), *details.setting(report), program]
         if any(facts):
             yield [(f"  {', '.join(filter(None, facts))}", DIM)], WIDTH
 
@@ -179,10 +177,7 @@ class _View:
             said = [] if self._under_traceback or all(line.strip() in told for line in said) else said
         for index, text in enumerate(said[: max(most, 1)]):
             yield [("         " if index else "Message: ", BOLD), (text, PLAIN)], self._room.prose_width
-        notes = [
-            *(self._leader["annotations"] if self._leader else {}).items(),
-            *report["annotations"].items(),
-        ]
+        notes = details.annotation_table(report, self._leader)
         for name, value in notes[:most]:
             yield self._line((f"{name}: ", BOLD), (value, PLAIN))
         if len(notes) > most > 0:
@@ -192,14 +187,12 @@ class _View:
 
     def _stack(self, title: str, frames: list[Frame], most: int, most_locals: int = 0) -> _Block:
         full = self._room is _EVERYTHING
-        rows = self._stacks.unfolded(frames) if full else self._stacks.shortened(frames, most)
-        yield [(title, BOLD)], self._room.line_width
-        for line in stack_lines(
-            self._stacks, rows, full=full, most_locals=UNLIMITED if full else most_locals
-        ):
-            yield line, self._room.line_width
+        most_locals = UNLIMITED if full else most_locals
+        yield self._line((title, BOLD))
+        for line in stack_lines(self._stacks, frames, full=full, most_frames=most, most_locals=most_locals):
+            yield self._line(*line)
         if not frames:
-            yield self._line(("  no frames are known", DIM))
+            yield self._line((f"  {NO_FRAMES}", DIM))
 
     def _leading_stack(self) -> _Block:
         if thread := self._leader:
@@ -212,9 +205,9 @@ class _View:
             )
             yield from self._registers(thread)
 
-    def _related_stacks(self) -> Iterator[_Block]:
-        related = [stack for finding in self._report["findings"][:1] for stack in finding.get("stacks", ())]
-        for stack in related[: 3 if self._room.related_frames else 0]:
+    def _related_stacks(self, findings: list[Finding], most: int) -> Iterator[_Block]:
+        related = [stack for finding in findings for stack in finding.get("stacks", ())]
+        for stack in related[: most if self._room.related_frames else 0]:
             yield self._stack(f"{stack['title'].rstrip(':')}:", stack["frames"], self._room.related_frames)
 
     def _other_threads(self) -> _Block:
@@ -225,10 +218,9 @@ class _View:
             return
         if self._report["kind"] != "crash":  # In a hang, the other threads are the story.
             most *= 2
-        crashed_too = sum("signal" in thread for group in self._groups for thread in group.threads)
-        title = counted(total + self._report.get("omitted_threads", 0), "other thread") + (
-            f", of which {crashed_too} crashed too" if crashed_too else ""
-        )
+        title = counted(total + self._report.get("omitted_threads", 0), "other thread")
+        if crashed := sum(crashed_too(thread) for group in self._groups for thread in group.threads):
+            title += f", of which {crashed} crashed too"
         yield self._line((title + (":" if most else "."), BOLD))
         for place, group in places[:most]:
             total -= len(group.threads)
@@ -259,10 +251,10 @@ class _View:
 
     def _ending(self) -> _Block:
         report = self._report
-        problems = details.problem_table(report)
-        if self._room is not _EVERYTHING and (others := [p for p in problems if p[0] != "store"]):
-            more = f" (and {len(others) - 1} more)" if others[1:] else ""
-            yield self._line((f"Incomplete{more}: ", WARNING), (": ".join(others[0]), PLAIN))
+        others = [problem for problem in report["problems"] if problem["step"] != STORE_STEP]
+        if others and self._room is not _EVERYTHING:
+            first, more = others[0], f" (and {len(others) - 1} more)" if others[1:] else ""
+            yield self._line((f"Incomplete{more}: ", WARNING), (f"{first['step']}: {first['reason']}", PLAIN))
         if report["process"].get("stdout_buffered") and report["kind"] in ("crash", "killed"):
             warning = (
                 "Standard output was buffered, so its last lines may be lost. PYTHONUNBUFFERED=1 keeps them."
@@ -272,38 +264,28 @@ class _View:
             yield [("Report: ", BOLD), (self._path, PLAIN)], UNLIMITED
             more = "" if self._room is _EVERYTHING else "`crashguard show --all` for everything, or to "
             yield [(f"  Give it to {more}`crashguard issue` to file a bug.", DIM)], UNLIMITED
-        for reason in [reason for step, reason in problems if step == "store" and not self._path][:1]:
-            yield (
-                [("The report could not be stored: ", WARNING), (reason, PLAIN)],
-                max(self._room.prose_width, 300),
-            )
+        elif failure := next((each for each in report["problems"] if each["step"] == STORE_STEP), None):
+            line = [("The report could not be stored: ", WARNING), (failure["reason"], PLAIN)]
+            yield line, max(self._room.prose_width, 300)
         yield [(f"crashguard: {self._last_words()}", FAULT)], max(self._room.prose_width, 2 * WIDTH)
 
     def _last_words(self) -> str:
         """Often the only line that a job's status page shows."""
         report = self._report
-        cause = next((f for f in report["findings"][:1] if f["confidence"] != "low"), None)
+        cause = cause_of(report)
         if cause and report["kind"] == "loader-error":
             return cause["summary"]
         if cause:
             return f"{report['signature']}. {details.cause_label(cause)}: {cause['summary']}"
         said = (report["message"] or "").strip().partition("\n")[0]
-        return (
-            f"{report['signature']}. Message: {said}"
-            if said and ": " not in report["signature"]
-            else report["signature"]
-        )
+        is_news = said and not quotes_message(report)
+        return f"{report['signature']}. Message: {said}" if is_news else report["signature"]
 
     def _every_finding(self) -> Iterator[_Block]:
         for index, finding in enumerate(self._report["findings"]):
             label = "Also" if index else details.cause_label(finding)
             yield self._finding(finding, f"{label} ({finding['id']}, {finding['confidence']} confidence)")
-            for stack in finding.get("stacks", ()):
-                yield self._stack(f"{stack['title'].rstrip(':')}:", stack["frames"], UNLIMITED)
-
-    def _every_group(self) -> Iterator[_Block]:
-        for group in self._groups:
-            yield self._whole_group(group)
+            yield from self._related_stacks([finding], UNLIMITED)
 
     def _whole_group(self, group: Group) -> _Block:
         yield from self._stack(f"{group_title(group.threads, UNLIMITED)}:", group.frames, UNLIMITED)
@@ -321,12 +303,10 @@ class _View:
                 yield self._line((f"  {'  '.join(cells[start : start + 3])}", DIM))
 
     def _appendices(self) -> Iterator[_Block]:
-        from crashguard.render.appendices import appendices
+        from crashguard.render.tables import every_table, history_lines
 
-        for title, table in appendices(self._report):
-            yield (self._line(*line) for line in ([(f"{title}:", BOLD)], *table_lines(table)))
-        if self._report.get("loader_history"):
-            from crashguard.render.loader_history import history_lines
-
-            history = (self._line((f"  {text}", PLAIN)) for text in history_lines(self._report))
+        for title, table in every_table(self._report).items():
+            if table:
+                yield (self._line(*line) for line in ([(f"{title}:", BOLD)], *table_lines(table)))
+        if history := [self._line((f"  {text}", PLAIN)) for text in history_lines(self._report)]:
             yield iter([self._line(("Loader history:", BOLD)), *history])

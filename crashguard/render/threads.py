@@ -4,6 +4,8 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from crashguard.report.code import frame_key, is_main
+from crashguard.render.details import counted
+from crashguard.report.code import crashed_too, every_threads_frames, frame_key, is_main
 from crashguard.report.lost import lacks
 from crashguard.report.types import Frame, ReportData, Thread
 from crashguard.report.words import counted
@@ -23,7 +25,7 @@ def thread_name(thread: Thread) -> str:
 
 def thread_notes(thread: Thread) -> list[str]:
     notes = {
-        f"also crashed, with {thread.get('signal')}": "signal" in thread and not thread["crashed"],
+        f"also crashed, with {thread.get('signal')}": crashed_too(thread) and not thread["crashed"],
         "holds the GIL": thread["holds_gil"],
         "not stopped, so its stack may be partial": thread.get("stopped") is False,
     }
@@ -49,13 +51,11 @@ def unlisted_threads(report: ReportData) -> str | None:
 
 def other_groups(report: ReportData, leader: Thread | None) -> list[Group]:
     """Every thread but the leader, the most telling groups first."""
-    stacks = {t["native_id"]: t["frames"] for t in report["threads"] if t["same_as"] is None}
     keys: dict[int, int] = {}
     numbers: dict[Hashable, int] = {}
     groups: dict[Hashable, Group] = {}
-    for thread in report["threads"]:
+    for thread, frames in zip(report["threads"], every_threads_frames(report), strict=True):
         if thread is not leader:
-            frames = thread["frames"] if thread["same_as"] is None else stacks.get(thread["same_as"], _NONE)
             if id(frames) not in keys:
                 keys[id(frames)] = numbers.setdefault(tuple(map(frame_key, frames)), len(numbers))
             key = keys[id(frames)], *thread_notes(thread)
@@ -63,7 +63,7 @@ def other_groups(report: ReportData, leader: Thread | None) -> list[Group]:
 
     def interest(group: Group) -> tuple[bool, ...]:
         return (
-            "signal" in group.threads[0],
+            crashed_too(group.threads[0]),
             bool(group.threads[0]["holds_gil"]),
             any(is_main(thread, report) for thread in group.threads),
             any(thread["annotations"] for thread in group.threads),
@@ -71,6 +71,3 @@ def other_groups(report: ReportData, leader: Thread | None) -> list[Group]:
         )
 
     return sorted(groups.values(), key=interest, reverse=True)
-
-
-_NONE: list[Frame] = []

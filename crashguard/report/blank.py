@@ -46,6 +46,11 @@ def blank_report(kind: Kind) -> ReportData:
     }
 
 
+def is_identified(report: ReportData) -> bool:
+    """Whether its signature is no longer a blank report's."""
+    return report["signature"] != report["kind"]
+
+
 def blank_thread() -> Thread:
     return {
         "native_id": None,

@@ -14,19 +14,20 @@ from crashguard.report.types import Finding, Frame, NativeFrame, ReportData, Thr
 # runtime: the C and C++ runtimes. plumbing: the interpreter and its call glue. code: all the rest.
 Layer = Literal["runtime", "plumbing", "code"]
 
-_COMPILER_MARKS = re.compile(
+# Patterns that a plain C function in a process does not need are compiled when they are used.
+_COMPILER_MARKS = (
     r" ?\[(?:clone |abi:)[^\]]*\]|\.(?:cold|part|isra|constprop|lto_priv|llvm|localalias)\b[.\d]*"
     r"|::h[0-9a-f]{16}$|(?<=\))#\d+|@@?[A-Z][\w.]*$"
 )
-_INNER_TEMPLATE = re.compile(r"(?<=[\w>])(?<!operator)<[^<>]*>")
+_INNER_TEMPLATE = r"(?<=[\w>])(?<!operator)<[^<>]*>"
 _BUILD_MARKS = re.compile(r"(?:-[0-9a-f]{8})*(?:-\d[\d.]*)?(?:\.(?:cpython-[^.]*|abi3))?\.so(?:\.[\w.]*)?$")
 # gdb names no library for a frame that has a source file, or that is in the executable.
-_RUNTIME_SOURCE = re.compile(
+_RUNTIME_SOURCE = (
     r"(?:\.\.?/)+(?:sysdeps|nptl|malloc|stdlib|assert|csu|elf|dlfcn|debug|misc|libio)/|.*/libstdc\+\+-v3/"
     r"|(?:malloc|abort|assert|raise|pthread_\w+|libc-start)\.c$"
 )
-_INTERPRETER_SOURCE = re.compile(r"(?:^|/)(?:Python|Objects|Include|Programs|Modules)/")
-_INTERPRETER_NAME = re.compile(r"_?Py(?:[A-Z][a-z]\w*?)?_[A-Z]|pymain_|(?:main|_start)$")
+_INTERPRETER_SOURCE = r"(?:^|/)(?:Python|Objects|Include|Programs|Modules)/"
+_INTERPRETER_NAME = r"_?Py(?:[A-Z][a-z]\w*?)?_[A-Z]|pymain_|(?:main|_start)$"
 
 
 def layer_of(frame: NativeFrame, report: ReportData) -> Layer:
@@ -35,9 +36,11 @@ def layer_of(frame: NativeFrame, report: ReportData) -> Layer:
     if report["origin"] != "log":
         return "code"
     source, name = frame["file"] or "", frame["function"] or ""
-    if _RUNTIME_SOURCE.match(source) or name.startswith(("__GI_", "__libc_", "<signal handler")):
+    if re.match(_RUNTIME_SOURCE, source) or name.startswith(("__GI_", "__libc_", "<signal handler")):
         return "runtime"
-    return "plumbing" if _INTERPRETER_SOURCE.search(source) or _INTERPRETER_NAME.match(name) else "code"
+    return (
+        "plumbing" if re.search(_INTERPRETER_SOURCE, source) or re.match(_INTERPRETER_NAME, name) else "code"
+    )
 
 
 _is_runtime = lru_cache(1024)(roles.is_runtime)
@@ -45,9 +48,11 @@ _is_runtime = lru_cache(1024)(roles.is_runtime)
 
 def plain_name(function: str) -> str:
     """The name without template arguments, or the marks that a compiler gives to its copies of a function."""
-    name, removed = _COMPILER_MARKS.sub("", function[:2000]), 1
+    if function.isidentifier():
+        return function[:2000]
+    name, removed = re.sub(_COMPILER_MARKS, "", function[:2000]), 1
     while removed:
-        name, removed = _INNER_TEMPLATE.subn("", name)
+        name, removed = re.subn(_INNER_TEMPLATE, "", name)
     return name
 
 
@@ -63,6 +68,23 @@ def frame_key(frame: Frame) -> Hashable:
     if frame["kind"] == "python":
         return frame["function"], frame["file"], frame["line"]
     return frame.get("omitted")
+
+
+def depth(frames: list[Frame]) -> int:
+    """How many frames these stand for."""
+    return sum(frame["omitted"] if frame["kind"] == "gap" else 1 for frame in frames)
+
+
+def every_threads_frames(report: ReportData) -> list[list[Frame]]:
+    """In the order of `threads`, following `same_as`. Threads that share a stack share its list."""
+    threads, unknown = report["threads"], list[Frame]()
+    stacks = {thread["native_id"]: thread["frames"] for thread in threads if thread["same_as"] is None}
+    return [t["frames"] if t["same_as"] is None else stacks.get(t["same_as"], unknown) for t in threads]
+
+
+def crashed_too(thread: Thread) -> bool:
+    """Whether it faulted while another thread's crash was being reported."""
+    return thread.get("signal") is not None
 
 
 def is_main(thread: Thread, report: ReportData) -> bool:

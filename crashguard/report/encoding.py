@@ -42,6 +42,6 @@ def parse_report(content: bytes | str, name: str, unchecked: Collection[str] = (
     return report
 
 
-def encode_report(report: ReportData) -> str:
-    """One line of ASCII, so that it survives any log and any terminal."""
-    return json.dumps(report, separators=(",", ":"))
+def encode_report(report: object) -> str:
+    """A report, or a part of one, as one line of ASCII, so that it survives any log and any terminal."""
+    return json.dumps(report, separators=(",", ":"), check_circular=False)

@@ -3,8 +3,8 @@
 A change to what is hashed splits every user's groups, so it needs a new RULE.
 """
 
-import hashlib
 import re
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from os.path import basename
@@ -15,6 +15,14 @@ from crashguard.report.code import layer_of, leading_thread, library_stem, plain
 from crashguard.report.findings import STACK_OVERFLOW
 from crashguard.report.lost import STACK, lacks
 from crashguard.report.types import NativeFrame, PythonFrame, ReportData, Signal, Thread
+
+try:  # As in Lib/random.py: hashlib loads OpenSSL, which takes longer than all of this module's work.
+    if sys.version_info >= (3, 12):
+        from _sha2 import sha256  # type: ignore[import-not-found, unused-ignore]
+    else:
+        from _sha256 import sha256  # type: ignore[import-not-found, unused-ignore]
+except ImportError:
+    from hashlib import sha256
 
 RULE = 2
 PARTIAL = "-partial"  # Ends a fingerprint that a whole report of the same bug may not share.
@@ -32,17 +40,22 @@ LOADER_ERROR = "loader error"
 NameOf = Callable[[NativeFrame], str | None]
 
 # How libraries fail on purpose. These lie in the library itself, above the code that has the bug.
-_WAY_TO_ABORT = re.compile(
+_ABORTING_PREFIXES = (
+    *("__rg_oom", "__rd_oom", "__rgl_oom", "__rdl_oom", "__cxa_", "_Unwind_", "__gxx_personality"),
+    *("__clang_call_terminate", "__kmp_abort", "__kmp_fatal", "gomp_fatal", "gomp_vfatal"),
+    *("qAbort", "qt_message", "qt_assert", "je_", "tc_", "mi_"),
+)
+_FATAL_LOGGERS = ("LogMessage", "ArrowLog", "CerrLog")
+_ABORTING_SCOPES = (
     r"<?(?:std|core|alloc)::(?:panic|sys|process|rt|alloc|option|result|terminate|__throw_)|panic_abort::"
-    r"|_*rust_|__rustc::|__r[dg]l?_oom|__cxa_|__cxxabiv1::|__gnu_cxx::__verbose|_Unwind_|__gxx_personality"
-    r"|__clang_call_terminate|__kmp_(?:abort|fatal)|gomp_v?fatal|qAbort|qt_(?:message|assert)|QMessageLogger::"
-    r"|.*(?:LogMessage|ArrowLog|CerrLog)|c10::detail::torch\w+Fail|llvm::report_fatal|(?:je|tc|mi)_|tcmalloc::"
+    r"|__rustc::|__cxxabiv1::|__gnu_cxx::__verbose|QMessageLogger::|c10::detail::torch\w+Fail"
+    r"|llvm::report_fatal|tcmalloc::"
 )
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")  # Frames of their own only before Python 3.12.
 _WAITS_FOR_THREADS = ("threading.py", "queue.py", "concurrent/futures/_base.py")
 # Python's own options that take a value: the letter, and the value if it is in the same word.
 _PYTHON_OPTION = r"-[^-cmWX]*([cmWX])(.*)|--check-hash-based-pycs"
-_PATH = re.compile(r"[^\s:'\"`(]*/[^\s:'\"`)]*")
+_PATH = r"[^\s:'\"`(]*/[^\s:'\"`)]*"
 
 
 class _Part(NamedTuple):
@@ -73,9 +86,13 @@ def identify(report: ReportData, name_of: NameOf | None = None) -> None:
     elif not parts and report["message"]:
         link, parts = QUOTING, _message(report["message"])
     hashed = "\n".join([what, *(part.key for part in parts)]).encode(errors="backslashreplace")
-    report["fingerprint"] = f"{RULE}:{hashlib.sha256(hashed).hexdigest()[:16]}{PARTIAL * is_partial}"
+    report["fingerprint"] = f"{RULE}:{sha256(hashed).hexdigest()[:16]}{PARTIAL * is_partial}"
     signature = (f"{what}{link}{parts[0].label}" if parts else what)[:MAX_SIGNATURE]
     report["signature"] = signature + ", from an incomplete report" * is_partial
+
+
+def quotes_message(report: ReportData) -> bool:
+    return QUOTING in report["signature"]
 
 
 def _is_overflow(report: ReportData) -> bool:
@@ -142,7 +159,7 @@ class _Stack:
                 if parts or _is_nowhere(frame, signal):
                     continue
                 return self.caller() or [_Part("?", "code outside any library")]
-            if self._is_significant(frame) and not _WAY_TO_ABORT.match(name := self._name_of(frame) or ""):
+            if self._is_significant(frame) and not _is_way_to_abort(name := self._name_of(frame) or ""):
                 parts.append(self._native(frame))
                 room -= bool(name) or not aborted
         return parts or self._entry_and_caller() or self._interpreter()
@@ -228,6 +245,15 @@ class _Stack:
         return _Part(plain_name(own) if own else place, shown)
 
 
+def _is_way_to_abort(name: str) -> bool:
+    return (
+        name.startswith(_ABORTING_PREFIXES)
+        or name.lstrip("_").startswith("rust_")
+        or any(logger in name for logger in _FATAL_LOGGERS)
+        or ("::" in name and bool(re.match(_ABORTING_SCOPES, name)))
+    )
+
+
 def _is_nowhere(frame: NativeFrame, signal: Signal | None) -> bool:
     """Whether a bad call led here, as opposed to generated code that ran and then faulted."""
     address = frame["address"] or "0x0"
@@ -264,7 +290,7 @@ def _message(message: str) -> list[_Part]:
 
 
 def _without_folders(message: str) -> str:
-    return _PATH.sub(lambda path: basename(path[0]), " ".join(message[:1000].split()))
+    return re.sub(_PATH, lambda path: basename(path[0]), " ".join(message[:1000].split()))
 
 
 def _program(report: ReportData) -> list[_Part]:

@@ -4,6 +4,7 @@ from crashguard.report.types import Evidence, ReportData
 
 # Without one of these, it is not known whose code was running.
 STACK: tuple[Evidence, ...] = ("native-frames", "python-frames", "libraries", "memory-map")
+STORE_STEP = "store"  # In `problems`, the one that says nothing of the report's content.
 
 
 def lose(report: ReportData, *evidence: Evidence) -> None:

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 
 from crashguard.report.secret_forms import Span
-from crashguard.report.secret_names import Suspicion, may_be_secret, suspicion
+from crashguard.report.secret_names import Suspicion, may_be_secret, mentions_secret, suspicion
 
 MAX_ELEMENT = 8192  # The text between two XML tags.
 MAX_VALUE_BEFORE = 300
@@ -46,6 +46,8 @@ _FIELDS = ("email", "user", "username", "name", "host", "id", "password", "token
 
 def spans_by_name(text: str, is_code: bool = False) -> Iterator[Span]:
     """In code only a literal can be a secret: `token=token` holds none."""
+    if not (mentions_secret(text) or any(option in text for option in _DOUBTFUL_OPTIONS)):
+        return
     reader = _Reader(text, is_code)
     done = 0
     for name in re.finditer(r"[\w.-]+", text):

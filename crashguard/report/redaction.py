@@ -7,8 +7,11 @@ import re
 from functools import cache
 from typing import Any
 
-from crashguard.report.free_text import masked_text, thin_out
-from crashguard.report.secrets import scrub, scrub_path, scrub_report
+from crashguard.report import secrets
+from crashguard.report.random_words import WORD, mask_random
+from crashguard.report.roles import all_stacks, python_frames
+from crashguard.report.secret_names import reads_as_words
+from crashguard.report.secrets import LITERAL_OR_COMMENT, REMOVED
 from crashguard.report.types import ReportData
 
 USER, HOST = "[user]", "[host]"
@@ -31,13 +34,14 @@ _COMMON = re.compile(
 # A log does not say whose it is, but its paths do.
 _HOME_FOLDER = re.compile(r"(?<![\w.~-])/(?:home|Users)/(\w[\w.@-]{0,63})(?=/)")
 _INSTALLED = re.compile(r"(/(?:site|dist)-packages/[\w./+-]*)")
+_OPTION = re.compile(r"--[\w.-]+=?|-[A-Za-z]|\+?[A-Za-z_][\w.]*=")
 
 
 def redacted(report: ReportData) -> ReportData:
     text = json.dumps(report)
     copy: ReportData = json.loads(text)
-    scrub_report(copy)  # Again, since another tool or an older release may have written the file.
-    thin_out(copy)
+    secrets.scrub_report(copy)  # Again, since another tool or an older release may have written the file.
+    _thin_out(copy)
     others = list(dict.fromkeys(_HOME_FOLDER.findall(text)))[:MAX_HOMES]
     shared: ReportData = _Identity(copy, others).remove_from(copy)
     if shared["process"].get("user"):
@@ -50,8 +54,61 @@ def redacted(report: ReportData) -> ReportData:
 def redacted_text(text: str, report: ReportData) -> str:
     """Text that was made from the report before it was redacted."""
     identity = _Identity(report, _HOME_FOLDER.findall(text)[:MAX_HOMES])
-    shared: str = identity.remove_from(masked_text(scrub(text), report))
+    shared: str = identity.remove_from(mask_random(secrets.scrub(text), _needed_words(report)))
     return shared
+
+
+def _thin_out(report: ReportData) -> None:
+    """A secret may have no name and no form: leave out what a maintainer can spare, and mask random words."""
+    _leave_out(report)
+    needed = _needed_words(report)
+    mask = cache(lambda text: mask_random(text, needed))
+    secrets.rewrite_alike(report, mask)
+    if folder := report["process"].get("working_directory"):
+        report["process"]["working_directory"] = mask(folder)
+    for frame in python_frames(report):
+        for local in frame["locals"] or ():
+            if "[" in local["name"]:  # A dict's key is data.
+                local["name"] = mask(local["name"])
+    secrets.renew_signature(report)
+
+
+def _leave_out(report: ReportData) -> None:
+    process = report["process"]
+    if (parent := process.get("parent")) and parent["command"]:
+        parent["command"] = parent["command"][0].split()[:1] or None  # A process's title is one argument.
+    if argv := process.get("command"):
+        process["command"] = [argv[0], *map(_argument, argv, argv[1:])]
+    for frame in python_frames(report):
+        frame["source"] = frame["source"] and _without_comment(frame["source"])
+        for local in frame["locals"] or ():
+            local["value"] = local["value"] and re.sub(LITERAL_OR_COMMENT, _literal, local["value"])
+
+
+def _argument(before: str, word: str) -> str:
+    if before == "-m" or (before == "-c" and "import " in word):
+        return word
+    option = match[0] if (match := _OPTION.match(word)) else ""
+    value = word[len(option) :]
+    may_be_password = (option or before) in ("-p", "-P") and not value.isdigit()
+    is_kept = not value or (not may_be_password and all(map(reads_as_words, value.split("::"))))
+    return word if is_kept else option + REMOVED
+
+
+def _without_comment(line: str) -> str:
+    return re.sub(LITERAL_OR_COMMENT, lambda part: part[0] if part[1] else "", line).rstrip() or line
+
+
+def _literal(part: re.Match[str]) -> str:
+    return part[0] if not part[1] or reads_as_words(part[0][1:-1]) else f"{part[1]}{REMOVED}{part[1]}"
+
+
+def _needed_words(report: ReportData) -> set[str]:
+    frames = (frame for stack in all_stacks(report) for frame in stack if frame["kind"] != "gap")
+    names = {name for frame in frames for name in (frame["function"], frame["file"])}
+    names.update(re.findall(r"[Ss]ymbol(?: not found)?\W{1,4}(\w+)", report["message"] or ""))
+    facts = [report["libraries"], report["python"], report.get("loader_history"), [*names]]
+    return set(WORD.findall(json.dumps(facts)))
 
 
 class _Identity:
@@ -63,7 +120,7 @@ class _Identity:
         names = dict.fromkeys([host, host.partition(".")[0]], HOST)
         names |= dict.fromkeys([report["process"].get("user") or "", *other_users], USER)
         self._home = re.compile(rf"(?<![\w.~-]){re.escape(home)}(?![\w-]|\.\w)") if home[:1] == "/" else None
-        self._without_tokens = cache(scrub_path)
+        self._without_tokens = cache(secrets.scrub_path)
         self._anywhere: list[tuple[re.Pattern[str], str]] = []
         self._standing_alone: list[tuple[re.Pattern[str], str]] = []
         for name in sorted(names.keys() - {"", USER, HOST}, key=len, reverse=True):

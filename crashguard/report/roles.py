@@ -9,34 +9,43 @@ from os.path import basename, dirname
 from crashguard.report.lost import lacks
 from crashguard.report.types import Frame, NativeFrame, PythonFrame, ReportData, Thread
 
-_C_LIBRARY = re.compile(r"(libc|libpthread|libdl|libm|librt)[.-](so|\d|musl)|ld-|linux-(vdso|gate)|\[vdso\]")
-_LANGUAGE_RUNTIME = re.compile(r"(libstdc\+\+|libgcc_s|libc\+\+(abi)?|libunwind)[.-]")
-_ALLOCATOR = re.compile(r"lib(jemalloc|tcmalloc|mimalloc|tbbmalloc)")
+# The starts of file names.
+_C_LIBRARY = re.compile(r"lib(?:c|pthread|dl|m|rt)[.-](?:so|\d|musl)")
+_LOADER = "ld-"
+_VDSO = ("linux-vdso", "linux-gate", "[vdso]")
+_LANGUAGE_RUNTIMES = tuple(
+    name + end for name in ("libstdc++", "libgcc_s", "libc++", "libc++abi", "libunwind") for end in ".-"
+)
+_ALLOCATORS = ("libjemalloc", "libtcmalloc", "libmimalloc", "libtbbmalloc")
 _INTERPRETER = re.compile(r"libpython\d|python[\d.]*[tdm]*$")
-_CALL_GLUE = re.compile(r"libffi[.-]|_ctypes\.|_cffi_backend\.|_crashguard_|libcrashguard_")
+_FOREIGN_CALL_GLUE = ("libffi.", "libffi-", "_ctypes.", "_cffi_backend.")
+_OURS = ("_crashguard_", "libcrashguard_")
 # Patterns for few reports are compiled when they are used.
-_FOREIGN_CALL_GLUE = r"libffi[.-]|_ctypes\.|_cffi_backend\."
 _CTYPES_FUNCTION = r"_ctypes_|PyC(FuncPtr|Data|Field)_|(Pointer|Simple|Array)_|[a-zA-Z]_[gs]et(_sw)?$"
 _EXTENSION = r"\.(cpython-[^.]*|abi3t?)\.so$|-packages/"
 _PACKAGE_FOLDER = re.compile(r".*/(?:site|dist)-packages/")
 _STDLIB_FOLDER = re.compile(r".*/lib(?:64)?/python\d\.\d+t?/")
 
 
+def _is_named(path: str | None, *starts: str) -> bool:
+    return basename(path or "").startswith(starts)
+
+
 def is_c_library(path: str | None) -> bool:
-    return bool(path and _C_LIBRARY.match(basename(path)))
+    return bool(path and _C_LIBRARY.match(basename(path))) or _is_named(path, _LOADER, *_VDSO)
 
 
 def is_loader(path: str | None) -> bool:
-    return bool(path and basename(path).startswith("ld-"))
+    return _is_named(path, _LOADER)
 
 
 def is_allocator(path: str | None) -> bool:
-    return bool(path and _ALLOCATOR.match(basename(path)))
+    return _is_named(path, *_ALLOCATORS)
 
 
 def is_runtime(path: str | None) -> bool:
     """The C and C++ runtimes and allocators, which fail on behalf of their callers."""
-    return is_c_library(path) or is_allocator(path) or bool(path and _LANGUAGE_RUNTIME.match(basename(path)))
+    return is_c_library(path) or _is_named(path, *_ALLOCATORS, *_LANGUAGE_RUNTIMES)
 
 
 def is_interpreter(path: str | None, report: ReportData) -> bool:
@@ -45,7 +54,7 @@ def is_interpreter(path: str | None, report: ReportData) -> bool:
 
 def is_plumbing(path: str | None, report: ReportData) -> bool:
     """The interpreter, and the layers that only carry a call from Python to native code."""
-    return is_interpreter(path, report) or bool(path and _CALL_GLUE.match(basename(path)))
+    return is_interpreter(path, report) or _is_named(path, *_FOREIGN_CALL_GLUE, *_OURS)
 
 
 def is_significant(frame: NativeFrame, report: ReportData) -> bool:
@@ -61,7 +70,7 @@ def is_libffi(frame: NativeFrame) -> bool:
 
 def is_ctypes_or_cffi(frame: NativeFrame, report: ReportData) -> bool:
     """Some builds of Python, such as uv's, hold ctypes in the interpreter's own file."""
-    if is_libffi(frame) or re.match(_FOREIGN_CALL_GLUE, basename(frame["library"] or "")):
+    if is_libffi(frame) or _is_named(frame["library"], *_FOREIGN_CALL_GLUE):
         return True
     name = frame["function"] or ""
     return is_interpreter(frame["library"], report) and bool(re.match(_CTYPES_FUNCTION, name))
@@ -78,7 +87,7 @@ def outside_code(report: ReportData) -> list[str] | None:
         path
         for path in paths
         if not (is_runtime(path) or is_interpreter(path, report) or "/lib-dynload/" in path)
-        and not basename(path).startswith(("_crashguard_", "libcrashguard_", "_cffi_backend."))  # Ours.
+        and not _is_named(path, *_OURS, "_cffi_backend.")
         and (re.search(_EXTENSION, path) or not path.startswith(shipped))
     ]
 
@@ -113,10 +122,6 @@ def all_stacks(report: ReportData) -> Iterator[list[Frame]]:
     for finding in report["findings"]:
         for stack in finding.get("stacks", []):
             yield stack["frames"]
-
-
-def native_frames(report: ReportData) -> list[NativeFrame]:
-    return [frame for stack in all_stacks(report) for frame in stack if frame["kind"] == "native"]
 
 
 def python_frames(report: ReportData) -> list[PythonFrame]:

@@ -53,10 +53,14 @@ def looks_secret(name: str) -> bool:
     return suspicion(name) is Suspicion.SURE
 
 
+def mentions_secret(text: str) -> bool:
+    """If not, no name in the text is under suspicion."""
+    return any(map(text.lower().__contains__, _MENTIONS))
+
+
 @lru_cache(4096)
 def suspicion(name: str) -> Suspicion:
-    lower = name[-100:].lower()
-    if name in ("PWD", "OLDPWD") or not any(word in lower for word in _MENTIONS):
+    if name in ("PWD", "OLDPWD") or not mentions_secret(name[-100:]):
         return Suspicion.NONE
     words = [word.lower() for word in re.findall(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+", name[-100:])]
     is_plural = False

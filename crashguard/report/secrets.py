@@ -10,8 +10,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
+from crashguard.report.blank import is_identified
 from crashguard.report.named_secrets import option_suspicion, spans_by_name, spans_in_value
-from crashguard.report.roles import all_stacks
+from crashguard.report.roles import python_frames
 from crashguard.report.secret_forms import COMMANDS, SHORTEST_CUT, TOKENS, Span, spans_by_form
 from crashguard.report.secret_names import Suspicion, may_be_secret, suspicion
 from crashguard.report.secret_names import looks_secret as looks_secret
@@ -25,10 +26,6 @@ LITERAL_OR_COMMENT = r"""(["'])(?:\\.|(?!\1).)*\1?|#.*"""
 
 def scrub(text: str) -> str:
     return _Scrubber().text(text)
-
-
-def scrub_command(argv: list[str]) -> list[str]:
-    return _Scrubber().command(argv)
 
 
 def scrub_path(path: str) -> str:
@@ -45,8 +42,7 @@ def scrub_report(report: ReportData) -> None:
         s for s in scrubber.found if SHORTEST_ECHO <= len(s) <= 500 and (len(s) >= 12 or not s.isalpha())
     ]
     if echoes := sorted(echoes[:MAX_ECHOES], key=len, reverse=True):
-        remove = cache(lambda text: _without_echoes(text, echoes))
-        rewrite(report, remove, remove, lambda _, value: remove(value), lambda argv: [*map(remove, argv)])
+        rewrite_alike(report, lambda text: _without_echoes(text, echoes))
     renew_signature(report)
 
 
@@ -82,18 +78,22 @@ def rewrite(
     for thread in report["threads"]:
         thread["name"] = thread["name"] and text(thread["name"])
         thread["annotations"] = {text(k): named(k, v) for k, v in thread["annotations"].items()}
-    for frame in (frame for frames in all_stacks(report) for frame in frames):
-        if frame["kind"] == "python":
-            frame["source"] = frame["source"] and source(frame["source"])
-            for local in frame["locals"] or ():
-                local["value"] = local["value"] and named(local["name"], local["value"])
+    for frame in python_frames(report):
+        frame["source"] = frame["source"] and source(frame["source"])
+        for local in frame["locals"] or ():
+            local["value"] = local["value"] and named(local["name"], local["value"])
+
+
+def rewrite_alike(report: ReportData, change: Callable[[str], str]) -> None:
+    """`rewrite`, with one function for every kind."""
+    cached = cache(change)
+    rewrite(report, cached, cached, lambda _, value: cached(value), lambda argv: [*map(cached, argv)])
 
 
 def renew_signature(report: ReportData) -> None:
     """A signature that was made from the message or the command has lost what marked a secret in them."""
     quoted = [report["message"] or "", *(report["process"].get("command") or ())]
-    is_made = report["signature"] != report["kind"]  # Else it is still that of a blank report.
-    if is_made and any(REMOVED in text for text in quoted):
+    if is_identified(report) and any(REMOVED in text for text in quoted):
         from crashguard.report.fingerprint import identify
 
         renewed, wordless = report.copy(), report.copy()

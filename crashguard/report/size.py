@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Hashable
 from typing import Any
 
-from crashguard.report.code import frame_key, is_main
+from crashguard.report.code import crashed_too, depth, every_threads_frames, frame_key, is_main
+from crashguard.report.encoding import encode_report
 from crashguard.report.roles import all_stacks
 from crashguard.report.types import Frame, ReportData, Thread
 
@@ -27,7 +27,7 @@ def fit(report: ReportData) -> None:
 
 
 def _size(value: object) -> int:
-    return len(json.dumps(value, separators=(",", ":"))) + 1
+    return len(encode_report(value)) + 1
 
 
 def _stack_key(frames: list[Frame]) -> Hashable:
@@ -81,15 +81,14 @@ def _cut_bulk(report: ReportData) -> str:
 
 def _drop_threads(report: ReportData) -> str:
     threads = report["threads"]
-    stacks = {thread["native_id"]: thread["frames"] for thread in threads if thread["same_as"] is None}
-    frames = [t["frames"] if t["same_as"] is None else stacks.get(t["same_as"], []) for t in threads]
+    frames = every_threads_frames(report)
 
     def worth(index: int) -> tuple[bool, ...]:
         thread = threads[index]
         return (
             thread["crashed"],
             is_main(thread, report) or bool(thread["holds_gil"]),
-            "signal" in thread,
+            crashed_too(thread),
             thread["same_as"] is None,
             bool(thread["annotations"]),
             any(frame["kind"] == "python" for frame in thread["frames"]),
@@ -134,8 +133,7 @@ def _cut_everything(report: ReportData) -> str:
 def _keep_ends(frames: list[Frame], inner: int, outer: int) -> None:
     middle = slice(inner, len(frames) - outer)
     if len(frames[middle]) > 1:
-        omitted = sum(frame["omitted"] if frame["kind"] == "gap" else 1 for frame in frames[middle])
-        frames[middle] = [{"kind": "gap", "omitted": omitted}]
+        frames[middle] = [{"kind": "gap", "omitted": depth(frames[middle])}]
 
 
 def _keep_near_mappings(report: ReportData) -> None:

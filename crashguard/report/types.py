@@ -1,9 +1,19 @@
-"""The report's JSON as types. schema.json says the same for other programs.
+"""The report's JSON as types. schema.json says the same for other programs."""
 
-Keys in a `total=False` base class are optional: read them with `.get`.
-"""
+from __future__ import annotations
 
-from typing import Literal, TypedDict
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from typing_extensions import NotRequired, TypedDict
+else:
+
+    class TypedDict(dict):
+        """Only type checkers read these classes, and typing's own are slow to make at every crash."""
+
+        def __init_subclass__(cls, total=True):
+            pass
+
 
 SCHEMA_VERSION = 1
 
@@ -28,11 +38,7 @@ Evidence = Literal[
 ]
 
 
-class _NativeFrameExtras(TypedDict, total=False):
-    function_offset: str  # Where the unwind table says that the function starts.
-
-
-class NativeFrame(_NativeFrameExtras):
+class NativeFrame(TypedDict):
     """`address` is the instruction itself if `trust` is "context", else a return address."""
 
     kind: Literal["native"]
@@ -44,18 +50,16 @@ class NativeFrame(_NativeFrameExtras):
     offset: str | None
     inlined: bool
     trust: Trust | None
+    function_offset: NotRequired[str]  # Where the unwind table says that the function starts.
 
 
-class _LocalExtras(TypedDict, total=False):
-    dtype: str
-    length: int
-
-
-class Local(_LocalExtras):
+class Local(TypedDict):
     name: str
     type: str | None
     shape: list[int] | None
     value: str | None
+    dtype: NotRequired[str]
+    length: NotRequired[int]
 
 
 class PythonFrame(TypedDict):
@@ -76,12 +80,7 @@ class GapFrame(TypedDict):
 Frame = NativeFrame | PythonFrame | GapFrame
 
 
-class _ThreadExtras(TypedDict, total=False):
-    stopped: bool  # False: it was not stopped, so its native stack may be partial or absent.
-    signal: str  # It faulted too, while the report of another thread's crash was being made.
-
-
-class Thread(_ThreadExtras):
+class Thread(TypedDict):
     native_id: int | None
     ident: int | None
     name: str | None
@@ -91,6 +90,8 @@ class Thread(_ThreadExtras):
     annotations: dict[str, str]
     same_as: int | None
     frames: list[Frame]
+    stopped: NotRequired[bool]  # False: it was not stopped, so its native stack may be partial or absent.
+    signal: NotRequired[str]  # It faulted too, while the report of another thread's crash was being made.
 
 
 class Signal(TypedDict):
@@ -104,41 +105,34 @@ class RelatedStack(TypedDict):
     frames: list[Frame]
 
 
-class _FindingExtras(TypedDict, total=False):
-    libraries: list[str]  # Paths that the evidence holds responsible. Empty: the culprit is unknown.
-    stacks: list[RelatedStack]
-    threads: list[int]  # The native ids of those that are stuck.
-
-
-class Finding(_FindingExtras):
+class Finding(TypedDict):
     id: str
     confidence: Confidence
     summary: str
     evidence: list[str]
     advice: str | None
+    libraries: NotRequired[
+        list[str]
+    ]  # Paths that the evidence holds responsible. Empty: the culprit is unknown.
+    stacks: NotRequired[list[RelatedStack]]
+    threads: NotRequired[list[int]]  # The native ids of those that are stuck.
 
 
-class _PackageExtras(TypedDict, total=False):
-    urls: dict[str, str]  # From the package's metadata, by label.
-
-
-class Package(_PackageExtras):
+class Package(TypedDict):
     name: str
     version: str | None
     installer: str | None
+    urls: NotRequired[dict[str, str]]  # From the package's metadata, by label.
 
 
-class _LibraryExtras(TypedDict, total=False):
-    compilers: list[str]
-    abi: str
-
-
-class Library(_LibraryExtras):
+class Library(TypedDict):
     path: str
     base: str | None
     size: int | None
     build_id: str | None
     package: Package | None
+    compilers: NotRequired[list[str]]
+    abi: NotRequired[str]
 
 
 class Mapping(TypedDict):
@@ -235,13 +229,7 @@ class LoaderEvent(TypedDict):
     path: str | None
 
 
-class _ReportExtras(TypedDict, total=False):
-    loader_history: list[LoaderEvent]  # Oldest first, under `run --trace-loader`.
-    lost: list[Evidence]  # What a cut record or a step that did not finish would have given.
-    omitted_threads: int  # Left out of `threads` for size.
-
-
-class ReportData(_ReportExtras):
+class ReportData(TypedDict):
     schema_version: int
     generator: Generator
     id: str
@@ -263,3 +251,6 @@ class ReportData(_ReportExtras):
     annotations: dict[str, str]
     breadcrumbs: list[Breadcrumb]
     problems: list[Problem]
+    loader_history: NotRequired[list[LoaderEvent]]  # Oldest first, under `run --trace-loader`.
+    lost: NotRequired[list[Evidence]]  # What a cut record or a step that did not finish would have given.
+    omitted_threads: NotRequired[int]  # Left out of `threads` for size.

@@ -6,43 +6,23 @@ import contextlib
 import copy
 import os
 import stat
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
+from crashguard.render.details import counted
 from crashguard.report.errors import InputError
-from crashguard.report.roles import native_frames
+from crashguard.report.roles import all_stacks
 from crashguard.report.types import NativeFrame, ReportData
 from crashguard.reporter.symbolize import Symbolizer
 from crashguard.reporter.unfinished import finish_record, is_record
 from crashguard.store.files import read_report, write_report
 
-
-class Details(NamedTuple):
-    names: int
-    lines: int
-    inlined_calls: int
-    packages: int
+MAX_LISTED_LIBRARIES = 20
 
 
-class Lacking(NamedTuple):
-    """A library whose frames still have no debug information."""
-
-    path: str
-    build_id: str | None
-    frames: int
-    nameless: int
-    obstacle: str | None
-
-
-class Improvement(NamedTuple):
-    path: Path
-    was_raw: bool
-    gained: Details
-    lacking: list[Lacking]
-
-
-def improve(path: Path, debug_dirs: Sequence[Path], sysroot: Path | None, debuginfod: bool) -> Improvement:
+def improve(path: Path, debug_dirs: Sequence[Path], sysroot: Path | None, debuginfod: bool) -> Iterator[str]:
+    """Yields lines on what was added, and on what is still missing."""
     if not stat.S_ISREG(path.stat().st_mode):
         raise InputError(f"{path} is not a regular file, so it cannot be improved in place")
     if was_raw := is_record(path):
@@ -56,8 +36,11 @@ def improve(path: Path, debug_dirs: Sequence[Path], sysroot: Path | None, debugi
     report["problems"] = original["problems"]  # What this machine lacks is no fact about the crash.
     if report != original:
         _replace(report, path)
-    gained = Details(*(new - old for new, old in zip(_details(report), _details(original), strict=True)))
-    return Improvement(path, was_raw, gained, list(_lacking(report, symbolizer)))
+    yield f"{path}: {'finished from its raw record' if was_raw else _gains(original, report)}."
+    if missing := list(_what_is_missing(report, symbolizer)):
+        yield from ("Still without debug information:", *missing)
+        if not debug_dirs and not debuginfod:
+            yield "Give their debug files or unstripped builds with --debug-dir DIR, or try --debuginfod."
 
 
 def _replace(report: ReportData, path: Path) -> None:
@@ -76,23 +59,42 @@ def _replace(report: ReportData, path: Path) -> None:
     target.chmod(stat.S_IMODE(before.st_mode))
 
 
-def _details(report: ReportData) -> Details:
-    physical = [frame for frame in native_frames(report) if not frame["inlined"]]
-    return Details(
-        names=sum(frame["function"] is not None for frame in physical),
-        lines=sum(frame["line"] is not None for frame in physical),
-        inlined_calls=len(native_frames(report)) - len(physical),
-        packages=sum(library["package"] is not None for library in report["libraries"]),
+def _native_frames(report: ReportData) -> list[NativeFrame]:
+    return [frame for stack in all_stacks(report) for frame in stack if frame["kind"] == "native"]
+
+
+def _details(report: ReportData) -> Counter[str]:
+    """How many the report has of each thing, by its noun."""
+    frames = _native_frames(report)
+    physical = [frame for frame in frames if not frame["inlined"]]
+    return Counter(
+        {
+            "name": sum(frame["function"] is not None for frame in physical),
+            "line": sum(frame["line"] is not None for frame in physical),
+            "inlined call": len(frames) - len(physical),
+            "package": sum(library["package"] is not None for library in report["libraries"]),
+        }
     )
 
 
-def _lacking(report: ReportData, symbolizer: Symbolizer) -> Iterator[Lacking]:
+def _gains(before: ReportData, after: ReportData) -> str:
+    parts = [counted(number, noun) for noun, number in (_details(after) - _details(before)).items()]
+    return f"added {', '.join(parts)}" if parts else "nothing to add"
+
+
+def _what_is_missing(report: ReportData, symbolizer: Symbolizer) -> Iterator[str]:
     by_library: dict[str, list[NativeFrame]] = {}
-    for frame in native_frames(report):
+    for frame in _native_frames(report):
         # A file without a line means that the DWARF was read, and ties that code to no line.
         if frame["library"] and frame["offset"] and frame["file"] is None and not frame["inlined"]:
             by_library.setdefault(frame["library"], []).append(frame)
     build_ids = {library["path"]: library["build_id"] for library in report["libraries"]}
-    for path, frames in by_library.items():
+    for path, frames in list(by_library.items())[:MAX_LISTED_LIBRARIES]:
         nameless = sum(frame["function"] is None for frame in frames)
-        yield Lacking(path, build_ids.get(path), len(frames), nameless, symbolizer.obstacle(path))
+        extent = counted(len(frames), "frame") + (f", {nameless} without a name" if nameless else "")
+        identity = f"build id {build_ids[path]}" if build_ids.get(path) else "no build id"
+        yield f"  {path} ({extent}; {identity})"
+        if obstacle := symbolizer.obstacle(path):
+            yield f"    {obstacle}"
+    if len(by_library) > MAX_LISTED_LIBRARIES:
+        yield f"  and {len(by_library) - MAX_LISTED_LIBRARIES} more"

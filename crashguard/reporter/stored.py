@@ -10,9 +10,8 @@ from crashguard.render.terminal import note
 from crashguard.report.errors import InputError
 from crashguard.report.types import ReportData
 from crashguard.reporter.unfinished import finish_pending
-from crashguard.store.claims import is_claimed
 from crashguard.store.files import read_report
-from crashguard.store.folder import current_folder, stamp, stored
+from crashguard.store.folder import current_folder, is_claimed, stamp, stored
 
 MAX_RECENT = 200
 

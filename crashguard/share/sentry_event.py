@@ -8,7 +8,7 @@ from os.path import basename
 from typing import Any
 
 from crashguard.render.terminal import printable
-from crashguard.report.roles import frames_of, is_significant, is_users_own, short_python_path
+from crashguard.report.roles import crashed_thread, frames_of, is_significant, is_users_own, short_python_path
 from crashguard.report.types import Frame, Library, ReportData, Thread
 
 Json = dict[str, Any]
@@ -174,10 +174,8 @@ def _tags(report: ReportData) -> Json:
 
 def _contexts(report: ReportData) -> Json:
     system = report["system"]
-    annotations = dict(report["annotations"])
-    for thread in report["threads"]:
-        if thread["crashed"]:
-            annotations |= thread["annotations"]
+    thread = crashed_thread(report)
+    annotations = report["annotations"] | (thread["annotations"] if thread else {})
     return {
         "os": {"name": system.get("os"), "kernel_version": system.get("kernel")},
         "device": {"arch": system.get("architecture"), "cpu_description": system.get("cpu")},

@@ -5,14 +5,18 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Collection
-from pathlib import Path
 
 from crashguard.report.encoding import MAX_READ_BYTES, encode_report, parse_report
 from crashguard.report.errors import InputError
 from crashguard.report.types import ReportData
 
+StrPath = str | os.PathLike[str]  # What the reporter calls does without pathlib, which is slow to import.
 
-def read_report(path: Path, unchecked: Collection[str] = ()) -> ReportData:
+# TIME-PID-ID. csrc/record/file.c names raw records in the same way.
+NAME_PATTERN = r"\d{8}T\d{6}-\d+-[0-9a-f]{8}"
+
+
+def read_report(path: StrPath, unchecked: Collection[str] = ()) -> ReportData:
     """Raises InputError for a file that is not a report. Keys in `unchecked` may hold anything."""
     with open(path, "rb") as file:
         content = file.read(MAX_READ_BYTES + 1)
@@ -21,12 +25,13 @@ def read_report(path: Path, unchecked: Collection[str] = ()) -> ReportData:
     return parse_report(content, str(path), unchecked)
 
 
-def write_report(report: ReportData, path: Path, mode: int = 0o666) -> None:
+def write_report(report: ReportData, path: StrPath, mode: int = 0o666) -> None:
     """Make the report appear by rename, whole or not at all."""
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
+    folder, name = os.path.split(path)
+    draft = os.path.join(folder, f".{name}.{os.urandom(4).hex()}.tmp")
     try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "w", encoding="ascii") as file:
-            file.write(encode_report(report) + "\n")
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(f"{encode_report(report)}\n".encode())
         os.replace(draft, path)
     finally:
         with contextlib.suppress(OSError):

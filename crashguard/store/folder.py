@@ -11,10 +11,10 @@ from crashguard.report.errors import InputError
 from crashguard.report.times import in_utc
 from crashguard.report.types import ReportData
 from crashguard.runtime import settings
-from crashguard.store.files import write_report
+from crashguard.store.files import NAME_PATTERN, write_report
 
-# TIME-PID-ID. csrc/record/file.c names raw records in the same way.
-OWN_NAME = re.compile(r"\d{8}T\d{6}-\d+-[0-9a-f]{8}")
+OWN_NAME = re.compile(NAME_PATTERN)
+_CLAIMS = ".shown"  # A folder with an empty file for each report that a user has been shown.
 
 
 def configured_folder() -> Path:
@@ -78,3 +78,21 @@ def find(named: Path | None, folder: Path) -> Path:
             raise InputError(f"there are no reports in {named or folder}")
         return reports[-1]
     return next((path for path in (named, folder / named, folder / f"{named}.json") if path.exists()), named)
+
+
+def is_claimed(path: Path) -> bool:
+    return (path.parent / _CLAIMS / path.stem).exists()
+
+
+def claim(path: Path) -> bool:
+    """Whether this process is the first to pass the report on. Where that cannot be noted, each is."""
+    claims = path.parent / _CLAIMS
+    try:
+        claims.mkdir(exist_ok=True)
+        (claims / path.stem).touch(exist_ok=False)
+        for name in os.listdir(claims):
+            if not path.with_stem(name).exists():
+                (claims / name).unlink(missing_ok=True)
+    except OSError as error:
+        return not isinstance(error, FileExistsError)
+    return True

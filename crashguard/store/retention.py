@@ -13,10 +13,9 @@ import re
 import sys
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
-from crashguard.store.folder import OWN_NAME
+from crashguard.store.files import NAME_PATTERN, StrPath
 
 MAX_FILES = 1_000
 MAX_BYTES = 200_000_000
@@ -25,9 +24,10 @@ DRAFT_SECONDS = 30  # Writing takes milliseconds. The rest is for a slow server,
 BATCH = 50
 FEWEST_READ = 8
 
-_FILE = re.compile(rf"{OWN_NAME.pattern}\.(?:json|raw)|\.{OWN_NAME.pattern}\.json\.[0-9a-f]{{8}}\.tmp")
-_GENERATOR = re.compile(rb'"generator":\s*\{\s*"name":\s*"crashguard"')
-_FINGERPRINT = re.compile(rb'"fingerprint":\s*"([^"]*)"')
+_FILE = re.compile(rf"{NAME_PATTERN}\.(?:json|raw)|\.{NAME_PATTERN}\.json\.[0-9a-f]{{8}}\.tmp")
+# Compiled only for a folder that is over its cap.
+_GENERATOR = rb'"generator":\s*\{\s*"name":\s*"crashguard"'
+_FINGERPRINT = rb'"fingerprint":\s*"([^"]*)"'
 _HEAD_BYTES, _REPORT_BYTES = 4_096, 4_000_000
 
 
@@ -38,7 +38,7 @@ class Stored(NamedTuple):
     size: int
 
 
-def enforce_cap(folder: Path, keep: Path) -> None:
+def enforce_cap(folder: StrPath, keep: StrPath) -> None:
     """Delete stale drafts. Past the cap, delete repeats, oldest first, and then first reports."""
     pruner = _Pruner(folder, keep)
     newest: list[str] = []  # A heap. A name starts with its time.
@@ -57,8 +57,8 @@ def enforce_cap(folder: Path, keep: Path) -> None:
 
 
 class _Pruner:
-    def __init__(self, folder: Path, keep: Path) -> None:
-        self._folder, self._keep = folder, keep.name
+    def __init__(self, folder: StrPath, keep: StrPath) -> None:
+        self._folder, self._keep = folder, os.path.basename(keep)
         self._firsts: dict[str, Stored] = {}  # Of each fingerprint, among the files that overflowed.
         self._stuck: list[Stored] = []  # Repeats that cannot be deleted still take room.
         self._has_deleted = False
@@ -113,19 +113,19 @@ class _Pruner:
                 self.delete(file)
 
 
-def named_like_ours(folder: Path) -> list[Stored]:
+def named_like_ours(folder: StrPath) -> list[Stored]:
     """Regular files with a name that crashguard would give, oldest first."""
     return sorted(file for name in _names(folder) if (file := _stored(folder, name)))
 
 
-def _names(folder: Path) -> Iterator[str]:
+def _names(folder: StrPath) -> Iterator[str]:
     with contextlib.suppress(FileNotFoundError), os.scandir(folder) as entries:
         for entry in entries:
             if _FILE.fullmatch(entry.name) and entry.is_file(follow_symlinks=False):
                 yield entry.name
 
 
-def _stored(folder: Path, name: str) -> Stored | None:
+def _stored(folder: StrPath, name: str) -> Stored | None:
     try:
         status = os.lstat(os.path.join(folder, name))
     except OSError:  # Another process removed it.
@@ -133,20 +133,20 @@ def _stored(folder: Path, name: str) -> Stored | None:
     return Stored(name.lstrip(".")[:15], status.st_mtime, name, status.st_size)
 
 
-def group_of(folder: Path, file: Stored) -> str | None:
+def group_of(folder: StrPath, file: Stored) -> str | None:
     """A report's fingerprint, or the suffix of an unfinished file. None if the content is not ours."""
     if not file.name.endswith(".json"):
         return file.name[-4:]
     try:
-        with open(folder / file.name, "rb") as stream:
+        with open(os.path.join(folder, file.name), "rb") as stream:
             text = stream.read(_HEAD_BYTES)
-            if not (_GENERATOR.search(text) and _FINGERPRINT.search(text)):
+            if not (re.search(_GENERATOR, text) and re.search(_FINGERPRINT, text)):
                 text += stream.read(_REPORT_BYTES)
     except OSError:
         return None
-    if not _GENERATOR.search(text):
+    if not re.search(_GENERATOR, text):
         return None
-    found = _FINGERPRINT.search(text)
+    found = re.search(_FINGERPRINT, text)
     return found[1].decode(errors="replace") if found else "cut off"
 
 
@@ -154,20 +154,21 @@ def is_stale_draft(file: Stored) -> bool:
     return file.name.endswith(".tmp") and time.time() - file.modified >= DRAFT_SECONDS
 
 
-def remove(folder: Path, file: Stored) -> bool:
+def remove(folder: StrPath, file: Stored) -> bool:
     """Say whether the file is gone. One that is still being written stays."""
     if file.name.endswith(".tmp") and not is_stale_draft(file):
         return False
     if not file.name.endswith(".json"):
         with contextlib.suppress(FileNotFoundError):
             # A record is locked for as long as its reporter runs, and so speaks for the report's draft too.
-            if is_being_written(folder / f"{file.name.lstrip('.').partition('.')[0]}.raw"):
+            if is_being_written(os.path.join(folder, f"{file.name.lstrip('.').partition('.')[0]}.raw")):
                 return False
-    (folder / file.name).unlink(missing_ok=True)
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(os.path.join(folder, file.name))
     return True
 
 
-def is_being_written(record: Path) -> bool:
+def is_being_written(record: StrPath) -> bool:
     if sys.platform == "win32":
         return False
     import fcntl

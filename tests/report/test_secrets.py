@@ -9,9 +9,15 @@ from sample_reports import crash
 
 from crashguard.report.blank import blank_report, blank_thread, python_frame
 from crashguard.report.fingerprint import identify
-from crashguard.report.secrets import looks_secret, scrub, scrub_command, scrub_report
+from crashguard.report.secrets import looks_secret, scrub, scrub_report
 
 GITHUB_TOKEN = "ghp_" + "a1B2" * 9
+
+
+def scrub_command(argv):
+    report = blank_report("crash") | {"process": {"command": argv}}
+    scrub_report(report)
+    return report["process"]["command"]
 
 
 def scrubbed_source(line):

@@ -9,10 +9,11 @@ from os.path import basename, dirname
 from pathlib import Path
 
 from crashguard.render import details
+from crashguard.render import details, tables
+from crashguard.render.details import counted
 from crashguard.render.html.markup import Html, join, prose, tag
 from crashguard.render.html.memory import fault_picture
 from crashguard.render.html.stack import definitions, stack_html
-from crashguard.render.loader_history import history_lines
 from crashguard.render.stack import Stacks
 from crashguard.render.threads import Group, group_title, other_groups, thread_name, unlisted_threads
 from crashguard.report.code import leading_thread
@@ -54,7 +55,7 @@ class _Page:
 
     def html(self) -> Html:
         report = self._report
-        maker = f"{report['generator']['name']} {report['generator']['version']}"
+        maker = tables.maker(report)
         return tag(
             "article.report",
             self._header(),
@@ -72,15 +73,14 @@ class _Page:
         )
 
     def _header(self) -> Html:
-        report, version = self._report, self._report["python"].get("version")
+        report = self._report
         facts = (
-            details.when(report["time"]) if report["origin"] == "process" else None,
-            version and f"Python {version}",
+            *details.setting(report),
             report["system"].get("os"),
             report["process"].get("role"),
             *details.circumstances(report),
         )
-        command = details.command_line(report)
+        command = tables.command_line(report)
         return tag(
             "header",
             tag("p.label", details.event(report)),
@@ -115,10 +115,7 @@ class _Page:
 
     def _said(self) -> Html | None:
         report = self._report
-        notes = [
-            *(self._leader["annotations"] if self._leader else {}).items(),
-            *report["annotations"].items(),
-        ]
+        notes = details.annotation_table(report, self._leader)
         message = report["message"] and join(tag("p.label", "Message"), tag("pre", report["message"]))
         return tag("section.card", message, definitions(notes)) if message or notes else None
 
@@ -165,16 +162,10 @@ class _Page:
         if libraries := report["libraries"]:
             hint = f"{len(libraries):,}, in load order"
             yield self._fold("Libraries", hint, _library_table(libraries), is_open=not self._in_notebook)
-        if history := history_lines(report):
+        if history := tables.history_lines(report):
             yield self._fold("Loader history", None, tag("pre", "\n".join(history)))
-        tables = {
-            "Breadcrumbs": details.breadcrumb_table(report),
-            "Process": details.process_table(report),
-            "System": details.system_table(report),
-            "Environment": details.environment_table(report),
-            "Problems in making this report": details.problem_table(report),
-        }
-        yield from (self._fold(title, None, definitions(table)) for title, table in tables.items() if table)
+        titled = tables.context_tables(report) | {tables.PROBLEMS: tables.problem_table(report)}
+        yield from (self._fold(title, None, definitions(table)) for title, table in titled.items() if table)
         if self._leader and self._leader["registers"]:
             yield self._fold("Registers", None, _registers(self._leader))
 
@@ -202,7 +193,7 @@ def _library_table(libraries: list[Library]) -> Html:
 
 def _library_row(library: Library) -> Html:
     package = library["package"]
-    notes = (tag("span.dim", note) for note in (dirname(library["path"]), *details.library_notes(library)))
+    notes = (tag("span.dim", note) for note in (dirname(library["path"]), *tables.library_notes(library)))
     return tag(
         "tr",
         tag("td", tag("code", basename(library["path"])), *notes),
