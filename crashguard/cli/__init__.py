@@ -6,8 +6,6 @@ Only the command that is asked for is imported, since `run` must add next to not
 import os
 import sys
 
-from crashguard.report.errors import InputError
-
 
 def main(argv: list[str] | None = None) -> int:
     command, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
@@ -21,14 +19,14 @@ def main(argv: list[str] | None = None) -> int:
     except BrokenPipeError:  # As in `crashguard show | head`. Keep Python's last flush quiet too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return 141
-    except (InputError, OSError) as error:
+    except (ValueError, OSError) as error:
         from crashguard.render.terminal import note
+        from crashguard.report.errors import InputError
 
-        note(
-            f"{error.filename}: {error.strerror}"
-            if isinstance(error, OSError) and error.filename
-            else str(error)
-        )
+        if not isinstance(error, InputError | OSError):
+            raise
+        named = isinstance(error, OSError) and error.filename
+        note(f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and named else str(error))
         return 2
 
 
@@ -59,5 +57,6 @@ def _dispatch(command: str, arguments: list[str]) -> int:
             print(f"crashguard {VERSION}" if command == "--version" else usage())
             return 0
         case _:
-            raise InputError(f"unknown command {command!r}; see crashguard --help")
+            print(f"crashguard: unknown command {command!r}; see crashguard --help", file=sys.stderr)
+            return 2
     return main(arguments)

@@ -4,7 +4,6 @@ import os
 import sys
 
 from crashguard import launch
-from crashguard.report.errors import InputError
 from crashguard.runtime import settings
 
 _PYTHON_SHORT = "bBcdEiImOPqRsStuvVWxX"
@@ -20,8 +19,14 @@ class Options:
     repeat: str | None = None
 
 
-def misuse(text: str) -> InputError:
-    return InputError(f"{text}; see crashguard run --help")
+def refusal(text: str) -> ValueError:
+    from crashguard.report.errors import InputError
+
+    return InputError(text)
+
+
+def misuse(text: str) -> ValueError:
+    return refusal(f"{text}; see crashguard run --help")
 
 
 def command_for(words: list[str]) -> list[str]:
@@ -35,7 +40,7 @@ def command_for(words: list[str]) -> list[str]:
         _check_python_options(words)
     elif first.endswith(".py"):
         if not os.path.exists(first):
-            raise InputError(f"{first}: no such script")
+            raise refusal(f"{first}: no such script")
     elif not (os.path.isfile(first) and not os.access(first, os.X_OK)) and not _is_runnable_folder(first):
         return words
     return [sys.executable, *words]

@@ -2,13 +2,17 @@
 
 import json
 import sys
+from pathlib import Path
 
 import harness
 from sample_reports import crash
 
+import crashguard
+
 
 def modules_after(script, folder):
-    bare = f"import sys; sys.path[:] = {sys.path!r}\n{script}\nprint(*sys.modules)"
+    root = str(Path(crashguard.__file__).parents[1])
+    bare = f"import sys; sys.path.append({root!r})\n{script}\nprint(*sys.modules)"
     outcome = harness.run([sys.executable, "-S", "-c", bare], folder)
     assert outcome.returncode == 0, outcome.stderr
     return set(outcome.stdout.split())
@@ -17,7 +21,7 @@ def modules_after(script, folder):
 def test_run_imports_no_other_command(tmp_path):
     modules = modules_after("from crashguard.cli import main; main(['run', '--help'])", tmp_path)
     assert {name for name in modules if name.startswith("crashguard.cli.")} == {"crashguard.cli.run"}
-    assert not modules & {"argparse", "re", "typing"}
+    assert not modules & {"argparse", "re", "typing", "crashguard.report"}
 
 
 def test_an_ordinary_report_is_printed_and_stored_without_slow_modules(tmp_path):
