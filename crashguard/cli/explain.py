@@ -9,13 +9,11 @@ from pathlib import Path
 
 from crashguard.cli._arguments import Parser
 from crashguard.cli._reports import add_view_options, note, print_view
-from crashguard.diagnosis import diagnose
+from crashguard.facts import Facts
 from crashguard.report.blank import iso_time
 from crashguard.report.encoding import encode_report
-from crashguard.report.fingerprint import identify
-from crashguard.report.secrets import scrub, scrub_report
-from crashguard.report.size import fit
 from crashguard.report.types import ReportData
+from crashguard.reporter.finish import finish
 from crashguard.sources.log import Reading, read_log
 from crashguard.store.folder import save
 from crashguard.store.retention import enforce_cap
@@ -34,14 +32,7 @@ def main(arguments: list[str]) -> int:
     parser.add_folder()
     options = parser.parse_args(arguments)
     reading = _read(options.log)
-    if reading.facts:
-        diagnose(reading.facts)
-    scrub_report(reading.report)
-    if reading.facts:
-        identify(reading.report)
-    else:  # An older release may have made the signature from text that was not scrubbed.
-        reading.report["signature"] = scrub(reading.report["signature"])
-    fit(reading.report)
+    finish(reading.facts or Facts(reading.report), was_finished=reading.facts is None)
     if reading.complaint:
         note(reading.complaint)
     if reading.failures > 1:

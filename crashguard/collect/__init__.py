@@ -1,1 +1,1 @@
-"""Facts from a raw record, a stopped process, the loader's search or a pasted log."""
+"""Facts from a Target, and from the machine that it runs on."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from crashguard.collect.system import read_text
+from crashguard.target.procfs import read_text
 
 _ROOT = "/sys/fs/cgroup"
 _UNLIMITED = 1 << 60  # Version 1 writes a huge number.

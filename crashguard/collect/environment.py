@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from crashguard.runtime.handover import PREFIXES
-from crashguard.sources.record import path_of
+from crashguard.target.procfs import path_of
 
 _PREFIXES = tuple(PREFIXES.split())
 _TOLD_IF_UNSET = ("LD_LIBRARY_PATH", "LD_PRELOAD")

@@ -10,9 +10,9 @@ from crashguard.facts.guard import Block, Call, GuardFacts
 from crashguard.facts.memory import Module
 from crashguard.report.types import Frame
 from crashguard.runtime.own_allocators import OWN_ALLOCATORS
-from crashguard.sources.record import NativeStack, Place, PythonStack, RawNativeFrame, RawPythonFrame, Record
-from crashguard.target.memory import WORD, ProcessMemory, UnreadableError
+from crashguard.target.memory import ProcessMemory, UnreadableError
 from crashguard.target.process import Target
+from crashguard.target.threads import NativeStack, Place, PythonStack, RawNativeFrame, RawPythonFrame
 
 MAGIC = b"crashguard heap1"
 NATIVE_FRAMES, PYTHON_FRAMES = 32, 24
@@ -24,7 +24,7 @@ _STATE = struct.Struct("<13Q")
 _SLOT = struct.Struct("<4QI12x")
 _STACK = struct.Struct(f"<{NATIVE_FRAMES}Q{NATIVE_FRAMES}I{2 * PYTHON_FRAMES}IIHH")
 _FREED = 2
-_BY_UNWIND_TABLE = 1
+_BY_CFI = 1
 _MISUSES: dict[int, Literal["bad-free", "damage-at-free", "damage-at-exit"]] = {
     1: "bad-free",
     2: "damage-at-free",
@@ -62,13 +62,13 @@ class _Slot(NamedTuple):
 
 def examine(facts: Facts, target: Target, library: Module) -> None:
     """Set `facts.guard` if the guarded heap stopped the program; else say how much it could see."""
-    if not (target.memory and target.record):
+    if not target.memory:
         return _say(facts, "its blocks cannot be read once the process has ended")
     _, found, rest = target.memory.read_up_to(library.dynamic, DATA_BYTES).partition(MAGIC)
     if not found or not (state := _State._make(_STATE.unpack_from(rest))).is_on:
         return _say(facts, "it was not started in this process")
-    heap, is_before = _Heap(state, target, target.memory, target.record), bool(state.is_before)
-    thread = target.record.incident.thread
+    heap, is_before = _Heap(state, target, target.memory), bool(state.is_before)
+    thread = target.incident.thread
     if facts.signal_name == "SIGABRT" and state.misuse_thread == thread:
         if slot := heap.slot_near(state.misuse_start):
             event = _MISUSES[state.misuse]
@@ -77,7 +77,7 @@ def examine(facts: Facts, target: Target, library: Module) -> None:
         slot = heap.slot_near(address)
         # If a live block itself faults, the program has protected it, or tried to run it.
         if slot and (slot.status == _FREED or not slot.start <= address < slot.start + slot.size):
-            raw = target.record.threads.get(thread)
+            raw = target.threads.by_id.get(thread)
             meant = heap.slot_indexed(address, slot, list(raw.registers.values()) if raw else [])
             block = heap.block(meant or slot)
             facts.guard = GuardFacts("access", address, address + 1, block, is_before, meant is not None)
@@ -98,14 +98,10 @@ def _coverage(state: _State, target: Target) -> str:
     return " ".join([shares, *unseen])
 
 
-def _signed(value: int) -> int:
-    return value - (value >> (8 * WORD - 1) << 8 * WORD)
-
-
 class _Heap:
-    def __init__(self, state: _State, target: Target, memory: ProcessMemory, record: Record) -> None:
-        self._state, self._memory, self._record = state, memory, record
-        self._stacks = Stacks(record, target)
+    def __init__(self, state: _State, target: Target, memory: ProcessMemory) -> None:
+        self._state, self._memory, self._places = state, memory, target.threads.places
+        self._stacks = Stacks(target)
 
     def slot_near(self, address: int) -> _Slot | None:
         """That of the nearest block, or None for an address outside the guarded heap."""
@@ -120,7 +116,9 @@ class _Heap:
         """A far miss lands by a stranger, but the registers may still hold the base and the index."""
         if any(not nearest.distance_to(value) for value in registers):
             return None
-        steps = {index * scale for index in map(_signed, registers) for scale in INDEX_SCALES}
+        bits = 8 * self._memory.word
+        signed = (value - (value >> bits - 1 << bits) for value in registers)
+        steps = {index * scale for index in signed for scale in INDEX_SCALES}
         for base in registers:
             if any(abs(base + step - address) <= MAX_DISPLACEMENT for step in steps):
                 slot = self.slot_near(base)
@@ -142,7 +140,7 @@ class _Heap:
         natives = zip(words[:NATIVE_FRAMES][:native_count], words[NATIVE_FRAMES:], strict=False)
         words = words[2 * NATIVE_FRAMES :]
         pythons = zip(words[:PYTHON_FRAMES][:python_count], words[PYTHON_FRAMES:], strict=False)
-        native = NativeStack([RawNativeFrame(*pair, 0, _BY_UNWIND_TABLE) for pair in natives], 0, 0)
+        native = NativeStack([RawNativeFrame(*pair, 0, _BY_CFI) for pair in natives], 0, 0)
         python = PythonStack([self._python_frame(*pair) for pair in pythons], 0, 0, 0, thread, False, 0)
         frames: list[Frame] = [self._stacks.frame(item) for item in self._stacks.merged(native, [python])]
         return Call(thread, frames)
@@ -154,7 +152,7 @@ class _Heap:
             line, size = struct.unpack("<II", self._memory.read(address, 8))
             strings = self._memory.read(address + 8, min(size, MAX_PLACE_BYTES)).split(b"\0")
             function, qualname, file = (each.decode(errors="surrogatepass") or None for each in strings)
-            self._record.places[address, 0] = Place(function, qualname, file, line or None)
+            self._places[address, 0] = Place(function, qualname, file, line or None)
         except (UnreadableError, ValueError):
             pass  # The frame is then shown as unknown.
         return RawPythonFrame(0, mark, address, 0)

@@ -34,10 +34,9 @@ Named = dict[str, Object | None]  # None for an object that is freed or damaged.
 
 
 def collect(facts: Facts, target: Target) -> None:
-    level = target.record.facts.get("locals") if target.record else None
-    if level not in ("types", "values") or not (heap := heap_of(target)):
+    if target.locals not in ("types", "values") or not (heap := heap_of(target)):
         return
-    values = Values() if level == "values" else None
+    values = Values() if target.locals == "values" else None
     variables = Variables(heap, values)
     described = []
     for live in _chosen_frames(facts.report, target.python_frames):

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
-from crashguard.sources.record import NativeStack, PythonStack, RawNativeFrame, RawPythonFrame
+from crashguard.target.threads import NativeStack, PythonStack, RawNativeFrame, RawPythonFrame
 
 MAX_KEPT_IN_GAP = 64  # More Python frames than this inside a native recursion are part of it.
 

@@ -11,7 +11,6 @@ from crashguard.facts import Facts
 from crashguard.report.lost import STACK, lacks
 from crashguard.report.roles import is_c_library, is_plumbing
 from crashguard.report.types import NativeFrame
-from crashguard.sources.record import Record, text_of
 from crashguard.target.process import Target
 
 MAX_ABORTING_FRAMES = 24
@@ -30,25 +29,22 @@ def fatal_line(text: str) -> str | None:
 
 
 def collect(facts: Facts, target: Target) -> None:
-    if isinstance(message := target.details.get("message"), str):
-        facts.report["message"] = message
-    record = target.record
-    if not record or not record.signal or facts.signal_name not in ("SIGABRT", "SIGILL", "SIGTRAP"):
+    if target.request.message is not None:
+        facts.report["message"] = target.request.message
+    if not target.signal or facts.signal_name not in ("SIGABRT", "SIGILL", "SIGTRAP"):
         return
-    if record.signal.code <= 0 and record.signal.sender_pid != record.incident.pid:
+    if target.signal.code <= 0 and target.signal.sender_pid != target.incident.pid:
         return  # Another process sent the signal, so nothing that this one said led to it.
-    exception = _exception(facts, record)
-    said = text_of(record.blob("abort")).strip() if facts.signal_name == "SIGABRT" else None
-    if not said and not (exception and text_of(record.blob("exception text"))):
-        said = _from_stderr(_stderr(record, target), facts, target)
+    exception = _exception(facts, target)
+    said = target.abort_message.strip() if facts.signal_name == "SIGABRT" else None
+    if not said and not (exception and target.exception_text):
+        tail = target.stderr or (
+            kept_for(target.live.stderr_inode(), target.variables) if target.live else ""
+        )
+        said = _from_stderr(_whole_lines(tail), facts, target)
         if exception and said and "what(): " not in said:
             said = exception if said.startswith("terminate called") else said
     facts.report["message"] = said or exception or facts.report["message"]
-
-
-def _stderr(record: Record, target: Target) -> str:
-    kept = text_of(record.blob("stderr"))
-    return _whole_lines(kept or (kept_for(record.incident.pid, target.variables) if target.memory else ""))
 
 
 def _whole_lines(tail: str) -> str:
@@ -56,13 +52,13 @@ def _whole_lines(tail: str) -> str:
     return tail.partition("\n")[2] if len(tail.encode(errors="replace")) >= TAIL_BYTES else tail
 
 
-def _exception(facts: Facts, record: Record) -> str | None:
-    if not (mangled := text_of(record.blob("exception type"))):
+def _exception(facts: Facts, target: Target) -> str | None:
+    if not (mangled := target.exception_type):
         return None
     from crashguard.symbols.demangle import demangle
 
     facts.exception_type = name = demangle(f"_ZTS{mangled}").removeprefix("typeinfo name for ")
-    text = text_of(record.blob("exception text"))
+    text = target.exception_text
     return f"{name}: {text}" if text and text != name else name
 
 

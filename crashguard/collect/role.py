@@ -42,7 +42,7 @@ _FUNCTION_NAMES = {function for _, function in _FUNCTIONS}
 _NAMED_BY_MULTIPROCESSING = (_MULTIPROCESSING, "process pool worker", "joblib worker", "loky worker")
 
 
-def role_of(command: list[str], target: Target) -> str | None:
+def role_of(target: Target) -> str | None:
     """As in `DataLoader worker 1 of rank 0`: a child inherits the variables that name its job."""
     named = (
         words.format(target.variables[name])

@@ -1,9 +1,9 @@
-"""Signals by Linux's numbers, which a record keeps on any machine that reads it."""
+"""Signals by Linux's numbers, whatever machine reads them. The codes are those of sigaction(2)."""
 
 from __future__ import annotations
 
 from crashguard.report.types import Signal
-from crashguard.sources.record import SignalInfo
+from crashguard.target.process import SignalInfo
 
 _NAMES = """HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP TSTP
 TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS"""

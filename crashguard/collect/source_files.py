@@ -3,18 +3,13 @@
 import io
 import os
 import stat
-import tokenize
 from typing import NamedTuple
 
-from crashguard.collect.system import read_text
-from crashguard.sources.record import Record, path_of, text_of
+from crashguard.target.process import Target
+from crashguard.target.procfs import PF_FORKNOEXEC, USER_HZ
 
 MAX_FILE_BYTES = 8 << 20
 MAX_FORKS = 32
-
-_TICKS_PER_SECOND = 100
-_PARENT, _FLAGS, _START_TIME = 1, 6, 19  # Among the fields of /proc/PID/stat that follow the name.
-_FORKED_WITHOUT_EXEC = 0x40
 
 
 class SourceFile(NamedTuple):
@@ -23,9 +18,8 @@ class SourceFile(NamedTuple):
 
 
 class SourceFiles:
-    def __init__(self, record: Record, is_running: bool) -> None:
-        self._folders = dict.fromkeys([record.facts.get("cwd", "/"), path_of(record.blob("cwd")) or "/"])
-        self._start = _interpreter_start(record, is_running)
+    def __init__(self, target: Target) -> None:
+        self._folders, self._start = dict.fromkeys(target.folders), _interpreter_start(target)
 
     def named(self, name: str) -> list[SourceFile]:
         """A relative name may mean a file in any folder that the process has been in."""
@@ -39,12 +33,21 @@ class SourceFiles:
             if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_FILE_BYTES:
                 return []
             with open(path, "rb") as file:
-                encoding, _ = tokenize.detect_encoding(file.readline)
-                file.seek(0)
-                lines = io.TextIOWrapper(file, encoding, "replace").read().split("\n")
+                lines = io.TextIOWrapper(file, _encoding(file), "replace").read().split("\n")
             return [SourceFile(lines, _last_change(path) < untouched_since)]
         except (OSError, SyntaxError, ValueError, LookupError):
             return []
+
+
+def _encoding(file: io.BufferedReader) -> str:
+    """PEP 263. Few files declare one, and `tokenize` is slow to import."""
+    head = file.readline() + file.readline()
+    file.seek(0)
+    if b"coding" not in head:
+        return "utf-8-sig"
+    import tokenize
+
+    return tokenize.detect_encoding(io.BytesIO(head).readline)[0]
 
 
 def _last_change(path: str) -> float:
@@ -57,24 +60,15 @@ def _last_change(path: str) -> float:
     return changed
 
 
-def _interpreter_start(record: Record, is_running: bool) -> float:
+def _interpreter_start(target: Target) -> float:
     """A time before any source was compiled, or 0 if none is known that holds for this machine's files."""
-    if not is_running and not record.was_made_here():
-        return 0
-    fields = _stat_fields(text_of(record.blob("ancestor's stat") or record.blob("stat")))
+    stat = target.first_stat if target.live or target.is_local else None
     for _ in range(MAX_FORKS):
-        if not fields or not fields[_FLAGS] & _FORKED_WITHOUT_EXEC:
-            break
-        # It inherited its code. Any ancestor that ran a new program started before that was compiled.
-        fields = _stat_fields(read_text(f"/proc/{fields[_PARENT]}/stat")) if is_running else []
-    if not fields or fields[_FLAGS] & _FORKED_WITHOUT_EXEC:
+        if stat and stat.flags & PF_FORKNOEXEC:
+            # It inherited its code. Any ancestor that ran a new program started before that was compiled.
+            stat = target.live.other(stat.parent).stat() if target.live else None
+    if not stat or stat.flags & PF_FORKNOEXEC:
         return 0
-    boot = (record.incident.real_time - record.incident.time_since_boot) / 1e9
+    boot = (target.incident.real_time - target.incident.time_since_boot) / 1e9
     # The kernel rounds down to a tick, and no interpreter reads source within its first.
-    start = boot + (fields[_START_TIME] + 1) / _TICKS_PER_SECOND
-    return min(start, float(record.facts.get("first_use", 0)))
-
-
-def _stat_fields(text: str) -> list[int]:
-    words = text.rpartition(") ")[2].split()
-    return [int(word[:20]) if word.isdecimal() else 0 for word in words] if len(words) > _START_TIME else []
+    return min(boot + (stat.start_ticks + 1) / USER_HZ, target.first_use)

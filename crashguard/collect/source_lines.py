@@ -13,7 +13,6 @@ from crashguard.collect.source_files import SourceFiles
 from crashguard.facts import Facts
 from crashguard.report.roles import all_stacks
 from crashguard.report.types import PythonFrame
-from crashguard.sources.record import Record, path_of
 from crashguard.target.objects.heap import heap_of
 from crashguard.target.process import Target
 
@@ -27,9 +26,7 @@ Lines = list[str]
 
 
 def collect(facts: Facts, target: Target) -> None:
-    if target.record is None:
-        return
-    sources = _Sources(target, target.record)
+    sources = _Sources(target)
     codes = {id(live.frame): live.code for live in target.python_frames}
     found: dict[tuple[str, str | None, int], Lines] = {}
     for stack in all_stacks(facts.report):
@@ -42,9 +39,9 @@ def collect(facts: Facts, target: Target) -> None:
 
 
 class _Sources:
-    def __init__(self, target: Target, record: Record) -> None:
-        self._target, self._record, self._heap = target, record, heap_of(target)
-        self._files = cache(SourceFiles(record, is_running=target.memory is not None).named)
+    def __init__(self, target: Target) -> None:
+        self._target, self._heap = target, heap_of(target)
+        self._files = cache(SourceFiles(target).named)
         self._held: dict[str, list[HeldText]] = {}
         self._compiled: dict[tuple[str, int], list[CodeType]] = {}
         self._budget = MAX_COMPILED_CHARACTERS
@@ -65,7 +62,7 @@ class _Sources:
                 self._held[name] = self._held_texts.named(name)
             yield from self._held[name]
             if name == "<string>":
-                yield from ((text.split("\n"), False) for text in _command_texts(self._record))
+                yield from ((text.split("\n"), False) for text in _command_texts(self._target.command))
 
     @cached_property
     def _held_texts(self) -> HeldTexts | None:
@@ -76,7 +73,7 @@ class _Sources:
     def _is_plausible(self, frame: PythonFrame, lines: Lines) -> bool:
         """Once the process has gone, a machine of the same name may have other files at its paths."""
         function = frame["function"] or "<"
-        if self._target.memory or function.startswith("<"):
+        if self._target.live or function.startswith("<"):
             return True
         return any(
             f"def {function}" in line or f"class {function}" in line for line in lines[: frame["line"]]
@@ -99,9 +96,8 @@ class _Sources:
         return False
 
 
-def _command_texts(record: Record) -> Iterator[str]:
+def _command_texts(words: list[str]) -> Iterator[str]:
     """What may be the argument of `python -c`. From 3.14 on, it is compiled less its indentation."""
-    words = path_of(record.blob("cmdline")).split("\0")
     for word, following in pairwise(words):
         if option := re.match(r"-[A-Zabd-z]*c", word):
             text = word[option.end() :] or following

@@ -4,27 +4,26 @@ from __future__ import annotations
 
 import os
 
-from crashguard.collect.address_space import ModuleIndex
 from crashguard.collect.merge import Item, merge
+from crashguard.facts import SIGNAL_FRAME
 from crashguard.report.blank import blank_native_frame, python_frame
-from crashguard.report.types import Frame, NativeFrame, PythonFrame, Trust
-from crashguard.sources.record import NativeStack, PythonStack, RawNativeFrame, RawPythonFrame, Record
+from crashguard.report.types import Frame, NativeFrame, PythonFrame
 from crashguard.target.process import Target
+from crashguard.target.threads import NativeStack, Place, PythonStack, RawNativeFrame, RawPythonFrame
 
-SIGNAL_FRAME = "<signal handler called>"
-
-_TRUSTS: tuple[Trust, ...] = ("context", "cfi", "frame-pointer", "scan", "code")
+_NOWHERE = Place(None, None, None, None)
 _OWN_LIBRARIES = ("_crashguard_native.", "libcrashguard_shim.", "libcrashguard_guard.")
 _OWN_CALLERS = ("/crashguard/runtime/live.py", "/crashguard/__init__.py")
 
 
-class Stacks:
-    """Turns raw frames into a report's."""
+def frame_at(place: Place) -> PythonFrame:
+    return python_frame(place.function, place.file, place.line) | {"qualname": place.qualname}
 
-    def __init__(self, record: Record, target: Target) -> None:
-        self._record = record
-        self._modules = ModuleIndex(target.modules)
-        self._interpreter = self._modules.containing(record.interpreter.get("interpreter_code", 0))
+
+class Stacks:
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._interpreter = target.module_at(target.layout.interpreter_code)
         self._library_names: dict[int, str] = {}
 
     def merged(self, native: NativeStack, pythons: list[PythonStack]) -> list[Item]:
@@ -38,38 +37,33 @@ class Stacks:
 
     def _native(self, raw: RawNativeFrame) -> NativeFrame:
         frame = blank_native_frame()
-        frame["address"], frame["trust"] = hex(raw.address), _TRUSTS[raw.trust]
+        frame["address"], frame["trust"] = hex(raw.address), raw.trust
         if raw.is_signal_frame:
             frame["function"] = SIGNAL_FRAME
-        if (module := self._modules.containing(raw.address)) and raw.address >= module.bias:
+        if (module := self._target.module_at(raw.address)) and raw.address >= module.bias:
             frame["library"], frame["offset"] = module.path, hex(raw.address - module.bias)
             if module.bias < raw.function <= raw.address:
                 frame["function_offset"] = hex(raw.function - module.bias)
         return frame
 
     def _python(self, raw: RawPythonFrame) -> PythonFrame:
-        place = self._record.places.get((raw.code, raw.offset))
-        if place is None:
-            return python_frame(None, None, None)
-        frame = python_frame(place.function, place.file, place.line)
-        frame["qualname"] = place.qualname
-        return frame
+        return frame_at(self._target.threads.places.get((raw.code, raw.offset), _NOWHERE))
 
     def _is_in_interpreter(self, address: int) -> bool:
-        return self._interpreter is None or self._modules.containing(address) is self._interpreter
+        return self._interpreter is None or self._target.module_at(address) is self._interpreter
 
     def _library_name(self, item: Item) -> str:
         if not isinstance(item, RawNativeFrame):
             return ""
         if item.address not in self._library_names:
-            module = self._modules.containing(item.address)
+            module = self._target.module_at(item.address)
             self._library_names[item.address] = os.path.basename(module.path) if module else ""
         return self._library_names[item.address]
 
     def _without_own(self, items: list[Item]) -> list[Item]:
         """Leave out our hooks, and the way from `snapshot()` to the capture. A fault of our own stays."""
         start = 0
-        if items and self._library_name(items[0]).startswith(_OWN_LIBRARIES) and not self._record.signal:
+        if items and self._library_name(items[0]).startswith(_OWN_LIBRARIES) and not self._target.signal:
             for index, item in enumerate(items):
                 if isinstance(item, RawPythonFrame):
                     start = index

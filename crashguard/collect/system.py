@@ -7,17 +7,7 @@ import re
 import sys
 
 from crashguard.report.types import System
-
-_MAX_READ = 16_384  # /proc/cpuinfo repeats itself for each CPU, and slowly.
-
-
-def read_text(path: str) -> str:
-    """The start of a small file that the system may lack."""
-    try:
-        with open(path, "rb") as file:
-            return file.read(_MAX_READ).decode(errors="backslashreplace")
-    except OSError:
-        return ""
+from crashguard.target.procfs import read_text
 
 
 def describe_system() -> System:

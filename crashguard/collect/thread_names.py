@@ -18,7 +18,7 @@ MAX_NAME = 200
 def collect(facts: Facts, target: Target) -> None:
     heap = heap_of(target)
     active = _active(heap) if heap else {}
-    in_python = {stack.ident for stack in target.record.python_stacks} if target.record else set()
+    in_python = {stack.ident for stack in target.threads.python_stacks}
     for thread in facts.report["threads"]:
         is_first = is_main(thread, facts.report)
         # An application that embeds Python may run it on other threads alone.

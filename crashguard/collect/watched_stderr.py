@@ -10,13 +10,10 @@ VARIABLE = "CRASHGUARD_WATCHED_STDERR"  # INODE:PATH, of the program's stream an
 TAIL_BYTES = 8_192
 
 
-def kept_for(pid: int, variables: Mapping[str, str]) -> str:
-    """Nothing, unless that process is alive and still writes to its watcher."""
+def kept_for(stderr_inode: int | None, variables: Mapping[str, str]) -> str:
+    """Nothing, unless the process still writes to its watcher."""
     inode, _, path = variables.get(VARIABLE, "").partition(":")
-    try:
-        return read_tail(path) if path and str(os.stat(f"/proc/{pid}/fd/2").st_ino) == inode else ""
-    except OSError:
-        return ""
+    return read_tail(path) if path and str(stderr_inode) == inode else ""
 
 
 def read_tail(path: str) -> str:

@@ -1,19 +1,26 @@
 """The types that diagnosis rules read. They are plain classes: `dataclasses` is slow to import."""
 
-from typing import Literal, NamedTuple
+from __future__ import annotations
 
-from crashguard.facts.fault import DeadCallback, Fork, MappedFile, Sender, Smash, ThreadStack, Wait
-from crashguard.facts.guard import GuardFacts
+from typing import TYPE_CHECKING, Literal
+
 from crashguard.facts.loader import LoaderFacts
 from crashguard.facts.memory import MemoryMap
 from crashguard.report.roles import crashed_thread, innermost_native_run, responsible_frame
 from crashguard.report.types import Frame, NativeFrame, ReportData
 
+if TYPE_CHECKING:
+    from crashguard.facts.fault import DeadCallback, Fork, MappedFile, Sender, Smash, ThreadStack, Wait
+    from crashguard.facts.guard import GuardFacts
 
-class Kill(NamedTuple):
+SIGNAL_FRAME = "<signal handler called>"  # The function of the kernel's sigframe, as gdb has it.
+
+
+class Kill:
     """What a watching parent saw of a SIGKILL."""
 
-    oom_kills: int | None  # How far the cgroup's counter rose at the time of the death.
+    def __init__(self, oom_kills: int | None) -> None:
+        self.oom_kills = oom_kills  # How far the cgroup's counter rose at the time of the death.
 
 
 class Facts:

@@ -4,6 +4,8 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from crashguard.report.types import Mapping
+
 _NEAR = 256 << 20
 
 
@@ -32,6 +34,13 @@ class MemoryMap:
     def __len__(self) -> int:
         return len(self._regions)
 
+    def mappings(self) -> list[Mapping]:
+        """As a report lists them."""
+        return [
+            {"start": hex(r.start), "end": hex(r.end), "permissions": r.permissions, "path": r.path}
+            for r in self
+        ]
+
     def containing(self, address: int) -> Region | None:
         below = self.around(address, 1, 0)
         return below[0] if below and address < below[0].end else None
@@ -48,13 +57,13 @@ class MemoryMap:
 
 
 class Module(NamedTuple):
-    """An entry of the loader's list."""
+    """An entry of the loader's `link_map` list."""
 
     path: str  # As in the report's `libraries`: absolute where the memory map gives the file.
     name: str  # As the loader has it: relative, or empty for the executable.
     bias: int
     start: int
     end: int
-    dynamic: int  # The address of its dynamic section.
+    dynamic: int  # The address of its PT_DYNAMIC segment.
     link_map: int
     build_id: str | None

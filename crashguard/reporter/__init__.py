@@ -1,1 +1,1 @@
-"""The pipeline: collect, merge stacks, symbolize, diagnose, store, print."""
+"""The pipeline: run the collectors on a source's Target, finish the report, store it and print it."""

@@ -18,10 +18,11 @@ from crashguard.report.lost import is_hurried
 from crashguard.report.types import Problem, ReportData
 from crashguard.reporter.pipeline import build_report
 from crashguard.reporter.steps import OutOfTime, time_limit
-from crashguard.sources.record import Record, path_of
+from crashguard.sources.record import Record
 from crashguard.store.files import write_report
 from crashguard.store.retention import enforce_cap
 from crashguard.target.memory import ProcessMemory
+from crashguard.target.procfs import path_of
 
 SHARE_FOR_BUILDING = 0.75  # Of the time that is left. The rest is for storing and printing.
 LONGEST_WRITE = 2.0  # Seconds, for a pipe that nobody reads or a server that does not answer.
@@ -36,7 +37,9 @@ def main(
     with open(int(record_pipe), "rb") as pipe:
         record = Record(pipe.read())
     sys.path += _installed_folders(record)
-    memory = ProcessMemory(int(memory_descriptor)) if int(memory_descriptor) else None
+    memory = (
+        ProcessMemory(int(memory_descriptor), record.incident.word_size) if int(memory_descriptor) else None
+    )
     if memory is None:
         record.problems.append(
             ("locals", "the process's memory cannot be opened, as after it changes its user")
@@ -56,8 +59,8 @@ def main(
 
 def _print_and_store(report: ReportData, path: Path, record: Record, output: int, deadline: float) -> bool:
     """Only the last lines, which say where the report is, wait for the folder."""
-    storing = _Storing(report, path, record.facts.get("private") == "1")
-    form = record.facts.get("output") if output else "none"
+    storing = _Storing(report, path, bool(record.handover.is_private))
+    form = record.handover.output if output else "none"
     body, ending = render_output(report, path, form, output)
     if not storing.ends_within(PROMPT_STORE):  # Else one write keeps the text apart from other workers'.
         _print(body, output, deadline)
@@ -73,12 +76,12 @@ def _print_and_store(report: ReportData, path: Path, record: Record, output: int
 
 def _installed_folders(record: Record) -> list[str]:
     """The program's sys.path, less the folders whose modules are the user's own."""
-    start = record.facts.get("cwd", "/")
-    script = os.path.realpath(os.path.join(start, record.facts.get("script") or "-"))
+    start = record.handover.folder
+    script = os.path.realpath(os.path.join(start, record.handover.script or "-"))
     own = {start, path_of(record.blob("cwd")), os.path.dirname(script)}
     is_usable = (
         (entry, os.path.isabs(entry) and (entry not in own or entry.endswith("-packages")))
-        for entry in record.search_path
+        for entry in record.handover.search_path
     )
     # Installed packages first, as a folder on PYTHONPATH may hold a module with one of their names.
     return sorted((entry for entry, usable in is_usable if usable), key=lambda e: not e.endswith("-packages"))

@@ -6,7 +6,8 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator
 
-from crashguard.report.types import ReportData
+from crashguard.report.lost import lose
+from crashguard.report.types import Evidence, ReportData
 
 SHARE = 0.7  # Of the time that is left, for each step.
 
@@ -37,7 +38,8 @@ class Steps:
         """`deadline` is a value of `time.monotonic()`."""
         self._report, self._deadline = report, deadline
 
-    def run(self, name: str, work: Callable[[], object], is_optional: bool = True) -> None:
+    def run(self, name: str, work: Callable[[], object], *gives: Evidence, is_optional: bool = True) -> None:
+        """`gives` is what causes and fingerprints lack if it does not finish."""
         try:
             if self._deadline is None or not is_optional:
                 work()
@@ -46,7 +48,9 @@ class Steps:
             else:
                 with time_limit(left * SHARE):
                     work()
-        except OutOfTime:
-            self._report["problems"].append({"step": name, "reason": "it ran out of time"})
-        except Exception as error:
-            self._report["problems"].append({"step": name, "reason": f"it failed with {error!r}"[:300]})
+        except (OutOfTime, Exception) as error:
+            reason = (
+                "it ran out of time" if isinstance(error, OutOfTime) else f"it failed with {error!r}"[:300]
+            )
+            self._report["problems"].append({"step": name, "reason": reason})
+            lose(self._report, *gives)

@@ -7,7 +7,6 @@ import os
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from crashguard.binaries.deadline import Deadline, OutOfTimeError
@@ -24,6 +23,8 @@ from crashguard.symbols.packages import packages_of
 from crashguard.target.memory import ProcessMemory
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from crashguard.symbols.dwarf.locate import Place
 
 STEP = "symbols"

@@ -17,8 +17,12 @@ from crashguard.store.retention import is_being_written
 
 
 def is_record(path: Path) -> bool:
+    return _starts_as_record(path) or path.suffix == ".raw"
+
+
+def _starts_as_record(path: Path) -> bool:
     with open(path, "rb") as file:
-        return path.suffix == ".raw" or file.read(len(MAGIC)) == MAGIC
+        return file.read(len(MAGIC)) == MAGIC
 
 
 def finish_record(
@@ -38,7 +42,7 @@ def finish_record(
     if earlier is None or is_hurried(earlier):
         report = build_report(record, debug_dirs=debug_dirs, sysroot=sysroot, debuginfod=debuginfod)
         try:
-            write_report(report, target, 0o666 if record.facts.get("private") == "0" else 0o600)
+            write_report(report, target, 0o666 if record.handover.is_private is False else 0o600)
         except OSError as error:
             raise InputError(
                 f"{path} stays unfinished, since {target} cannot be written: {error.strerror}"
@@ -53,15 +57,10 @@ def finish_pending(folder: str | os.PathLike[str]) -> list[str]:
     complaints = []
     for path in stored(Path(folder), ".raw"):
         try:
-            if (OWN_NAME.fullmatch(path.stem) or _starts_as_ours(path)) and not is_being_written(path):
+            if (OWN_NAME.fullmatch(path.stem) or _starts_as_record(path)) and not is_being_written(path):
                 finish_record(path)
         except FileNotFoundError:
             continue
         except (InputError, OSError) as error:
             complaints.append(f"passed over: {error}")
     return complaints
-
-
-def _starts_as_ours(path: Path) -> bool:
-    with open(path, "rb") as file:
-        return file.read(len(MAGIC)) == MAGIC

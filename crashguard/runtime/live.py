@@ -31,10 +31,6 @@ def report(kind: str, details: "dict[str, object]") -> "str | None":
 
 
 def snapshot() -> "Path":
-    if handover.bindings() is None:
-        from crashguard.runtime import fallback
-
-        return fallback.snapshot()
     path = report("snapshot", {})
     if path is None:
         raise OSError(f"no snapshot could be stored in {settings.current()['directory']}")

@@ -1,1 +1,1 @@
-"""A process's memory, and the Python objects in it."""
+"""A process as collectors see it: its memory, its threads and the Python objects in it."""

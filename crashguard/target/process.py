@@ -1,11 +1,37 @@
-"""What collectors may look at beside the report."""
+"""All that collectors know of a process. They cannot tell which source it came from."""
 
-from typing import Any, NamedTuple
+from bisect import bisect_right
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from crashguard.facts.memory import Module
-from crashguard.report.types import PythonFrame, Thread
-from crashguard.sources.record import Record
+from crashguard.report.types import Kind, PythonFrame, Thread
+from crashguard.target.layout import Layout
 from crashguard.target.memory import ProcessMemory
+from crashguard.target.procfs import LiveProcess, Stat
+from crashguard.target.threads import Place, Threads
+
+
+class Incident(NamedTuple):
+    kind: Kind = "snapshot"
+    pid: int = 0
+    thread: int = 0  # The one that crashed, or that asked for the report.
+    ident: int = 0  # Its pthread_t.
+    real_time: int = 0  # In nanoseconds, like the next.
+    time_since_boot: int = 0
+    errno: int = 0
+    word_size: int = 0
+    threads_at_fork: int = 0
+
+
+class SignalInfo(NamedTuple):
+    number: int
+    code: int
+    address: int
+    access: int
+    sender_pid: int
+    sender_uid: int
+    system_call: int
 
 
 class DlError(NamedTuple):
@@ -14,6 +40,16 @@ class DlError(NamedTuple):
     errno: int
     object_name: str
     text: str  # The whole message if `dlerror` has returned it, else the part after the object's name.
+
+
+class Request:
+    """What the caller of a live report passed. All but `message` are of a loader's error."""
+
+    message: str | None = None
+    traceback: Sequence[Place] = ()
+    is_remote: bool = False  # It was raised in a worker.
+    requested: str | None = None  # What `dlopen` was given.
+    caller: str | None = None  # The library that called it.
 
 
 class LiveFrame(NamedTuple):
@@ -26,21 +62,38 @@ class LiveFrame(NamedTuple):
 
 
 class Target:
-    def __init__(
-        self,
-        record: Record | None = None,
-        memory: ProcessMemory | None = None,
-        search_path: list[str] | None = None,
-        details: dict[str, Any] | None = None,
-        variables: dict[str, str] | None = None,
-    ) -> None:
-        self.record = record
+    """A source sets what it knows. The rest stays None or empty."""
+
+    def __init__(self, search_path: Sequence[str] = (), variables: dict[str, str] | None = None) -> None:
+        self.memory: ProcessMemory | None = None  # It knows the word size.
+        self.layout = Layout()
+        self.live: LiveProcess | None = None  # None once it has ended.
+        self.is_local = False  # It runs or ran on this machine.
+
+        self.incident, self.request, self.threads = Incident(), Request(), Threads()
+        self.signal: SignalInfo | None = None
+        self.dlerror: DlError | None = None
+        self.abort_message = self.stderr = ""  # glibc's __abort_msg, and the end of the stream.
+        self.exception_type = self.exception_text = ""  # Of the C++ exception in flight. The type is mangled.
         # The crashed thread's come first, and each thread's innermost first.
         self.python_frames: list[LiveFrame] = []
-        self.modules: list[Module] = []  # In load order.
-        self.memory = memory  # None when a raw record is finished after the process has gone.
-        self.dlerror: DlError | None = None
-        self.search_path = search_path or []  # sys.path when crashguard was installed.
-        self.details = details or {}  # What the caller of a live report passed.
-        # All variables that the record holds. The report's `environment` is a scrubbed part of them.
-        self.variables = variables or {}
+        self.set_modules([])
+
+        self.command: list[str] = []
+        self.folders: list[str] = []  # Working directories that it has had.
+        self.search_path = search_path  # sys.path
+        self.variables = variables or {}  # The report's `environment` is a scrubbed part of them.
+        self.initial_variables: dict[str, str] | None = None  # As the loader read them at start-up.
+        self.first_stat: Stat | None = None  # Its own, or that of the first ancestor that was seen to fork.
+        self.first_use = 0.0  # A time at which the interpreter was running.
+        self.has_gil: bool | None = None  # False for a free-threaded build.
+        self.locals: str | None = None  # The setting of that name.
+
+    def set_modules(self, in_load_order: list[Module]) -> None:
+        self.modules = in_load_order
+        self._by_address = sorted(in_load_order, key=lambda module: module.start)
+        self._starts = [module.start for module in self._by_address]
+
+    def module_at(self, address: int) -> Module | None:
+        index = bisect_right(self._starts, address)
+        return self._by_address[index - 1] if index and address < self._by_address[index - 1].end else None

@@ -79,9 +79,9 @@ def test_every_step_of_the_reporter(content, monkeypatch):
     def stall():
         raise steps.OutOfTime
 
-    def run_unless_lost(self, name, work, is_optional=True):
+    def run_unless_lost(self, name, work, *gives, is_optional=True):
         seen[name] = is_optional
-        run(self, name, stall if name == lost else work, is_optional)
+        run(self, name, stall if name == lost else work, *gives, is_optional=is_optional)
 
     monkeypatch.setattr(steps.Steps, "run", run_unless_lost)
     lost = None

@@ -7,90 +7,88 @@ from __future__ import annotations
 
 import errno
 
-from crashguard.collect.system import read_text
 from crashguard.facts import Facts
 from crashguard.facts.fault import Sender
 from crashguard.facts.symptoms import is_fault, is_own_doing, may_be_stuck, symptom_of, was_sent
 from crashguard.report.lost import lose
 from crashguard.report.roles import is_significant
-from crashguard.sources.record import Record
 from crashguard.target.process import Target
 
 
 def collect(facts: Facts, target: Target) -> None:
     """A step that fails loses its own facts alone."""
-    if not target.record or facts.report["kind"] == "loader-error":
+    if facts.report["kind"] == "loader-error":
         return
     # Importing a submodule binds its name here, so no step may share one.
     for step in (_signal, _attachment, _mapped_file, _stack, _allocator, _callback, _waits, _fork):
         try:
-            step(facts, target, target.record)
+            step(facts, target)
         except Exception as error:
             facts.report["problems"].append({"step": f"fault {step.__name__[1:]}", "reason": repr(error)})
             lose(facts.report, "fault")
 
 
-def _signal(facts: Facts, target: Target, record: Record) -> None:
-    if record.signal and was_sent(facts):
-        pid = record.signal.sender_pid
-        command = read_text(f"/proc/{pid}/cmdline").replace("\0", " ").strip() if target.memory else ""
-        facts.sender = Sender(pid, record.signal.sender_uid, command or None)
-    elif record.signal and facts.signal_name == "SIGSYS":
-        facts.system_call = record.signal.system_call
+def _signal(facts: Facts, target: Target) -> None:
+    if target.signal and was_sent(facts):
+        pid = target.signal.sender_pid
+        command = " ".join(target.live.other(pid).command()).strip() if target.live else ""
+        facts.sender = Sender(pid, target.signal.sender_uid, command or None)
+    elif target.signal and facts.signal_name == "SIGSYS":
+        facts.system_call = target.signal.system_call
 
 
-def _attachment(facts: Facts, target: Target, record: Record) -> None:
-    own = [stack for stack in record.python_stacks if stack.ident == record.incident.ident]
-    if own or not record.may_lack("Python frames"):
+def _attachment(facts: Facts, target: Target) -> None:
+    own = [stack for stack in target.threads.python_stacks if stack.ident == target.incident.ident]
+    if own or target.threads.has_all_python_stacks:
         facts.is_attached = any(stack.is_attached for stack in own)
 
 
-def _mapped_file(facts: Facts, target: Target, record: Record) -> None:
+def _mapped_file(facts: Facts, target: Target) -> None:
     region = facts.maps.containing(facts.fault_address or 0) if is_fault(facts, "SIGBUS") else None
-    if region and region.is_file and target.memory:
+    if region and region.is_file and target.live:
         from crashguard.collect.fault.mapped_file import examine_file
 
-        facts.mapped_file = examine_file(region, record.incident.pid)
+        facts.mapped_file = examine_file(region, target.live)
 
 
-def _stack(facts: Facts, target: Target, record: Record) -> None:
+def _stack(facts: Facts, target: Target) -> None:
     if is_fault(facts, "SIGSEGV", "SIGBUS"):
         from crashguard.collect.fault.stack import find_smash, find_stack
 
-        facts.stack, facts.smash = find_stack(facts, record), find_smash(facts, record, target.memory)
+        facts.stack, facts.smash = find_stack(facts, target), find_smash(facts, target)
 
 
-def _allocator(facts: Facts, target: Target, record: Record) -> None:
+def _allocator(facts: Facts, target: Target) -> None:
     if not target.memory or not is_own_doing(facts):
         return
     if symptom_of(facts) == "allocator":
         from crashguard.collect.fault.allocator import freed_pointer
 
-        facts.freed_pointer = freed_pointer(facts, record, target.memory)
+        facts.freed_pointer = freed_pointer(facts, target, target.memory)
     elif facts.errno == errno.ENOMEM:
         from crashguard.collect.fault.allocator import recent_allocation
 
         facts.allocated_with = recent_allocation(facts, target)
 
 
-def _callback(facts: Facts, target: Target, record: Record) -> None:
+def _callback(facts: Facts, target: Target) -> None:
     # The crash is on the way into a callback or out of it, so it is in no library of the program's own.
     is_in_library = any(is_significant(frame, facts.report) for frame in facts.native_run[:1])
     if target.memory and is_own_doing(facts) and not is_in_library:
         from crashguard.collect.fault.callback import find_dead_callback
 
-        facts.dead_callback = find_dead_callback(facts, target, record, target.memory)
+        facts.dead_callback = find_dead_callback(facts, target, target.memory)
 
 
-def _waits(facts: Facts, target: Target, record: Record) -> None:
+def _waits(facts: Facts, target: Target) -> None:
     if may_be_stuck(facts):
         from crashguard.collect.fault.waits import find_waits
 
         facts.waits = find_waits(facts, target)
 
 
-def _fork(facts: Facts, target: Target, record: Record) -> None:
-    if record.incident.threads_at_fork > 1:
+def _fork(facts: Facts, target: Target) -> None:
+    if target.incident.threads_at_fork > 1:
         from crashguard.collect.fault.fork import examine_fork
 
-        facts.fork = examine_fork(facts, target, record)
+        facts.fork = examine_fork(facts, target)

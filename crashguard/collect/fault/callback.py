@@ -10,15 +10,15 @@ from itertools import pairwise
 from os.path import basename
 from typing import Literal
 
-from crashguard.collect.address_space import ModuleIndex
-from crashguard.collect.fault.stack import raw_frames, words_between
+from crashguard.collect.fault.stack import raw_frames
 from crashguard.facts import Facts
 from crashguard.facts.fault import DeadCallback
 from crashguard.facts.symptoms import is_fault
 from crashguard.report.roles import is_libffi, is_significant
-from crashguard.sources.record import RawNativeFrame, Record
-from crashguard.target.memory import WORD, ProcessMemory, UnreadableError
+from crashguard.target.layout import Layout
+from crashguard.target.memory import ProcessMemory, UnreadableError
 from crashguard.target.process import Target
+from crashguard.target.threads import RawNativeFrame
 
 MAX_FRAMES = 60
 
@@ -26,45 +26,40 @@ _CLOSURE_BYTES = 64
 _THUNK_TYPE = "_ctypes.CThunkObject"
 
 
-def find_dead_callback(
-    facts: Facts, target: Target, record: Record, memory: ProcessMemory
-) -> DeadCallback | None:
-    modules = ModuleIndex(target.modules)
+def find_dead_callback(facts: Facts, target: Target, memory: ProcessMemory) -> DeadCallback | None:
     if is_fault(facts, "SIGSEGV", "SIGILL", "SIGBUS", "SIGTRAP") and (
-        maker := _trampoline(facts, modules, memory)
+        maker := _trampoline(facts, target, memory)
     ):
         return DeadCallback(maker, "trampoline")
-    frames = _closure_frames(facts, raw_frames(record)[:MAX_FRAMES])
-    if not frames or "object_type" not in record.interpreter:
+    frames = _closure_frames(facts, raw_frames(target)[:MAX_FRAMES])
+    if not frames or not target.layout.object_type:
         return None
     values = set(facts.registers.values())
-    values.update(words_between(frames[0].stack_pointer, frames[-1].stack_pointer, memory))
-    counts = [count for value in values if (count := _thunk_count(value, record, memory)) is not None]
+    values.update(memory.words_between(frames[0].stack_pointer, frames[-1].stack_pointer))
+    counts = [count for value in values if (count := _thunk_count(value, target.layout, memory)) is not None]
     if counts:
         return None if any(counts) else DeadCallback("ctypes", "freed")
     is_inside = any(int(frame["address"] or "0", 16) == frames[-1].address for frame in facts.native_run)
-    is_ctypes = not any(_name(frame.address, modules).startswith("_cffi") for frame in frames)
+    is_ctypes = not any(_name(frame.address, target).startswith("_cffi") for frame in frames)
     return DeadCallback("ctypes", "gone") if is_inside and is_ctypes else None
 
 
-def _name(address: int, modules: ModuleIndex) -> str:
-    module = modules.containing(address)
+def _name(address: int, target: Target) -> str:
+    module = target.module_at(address)
     return basename(module.path) if module else ""
 
 
-def _trampoline(
-    facts: Facts, modules: ModuleIndex, memory: ProcessMemory
-) -> Literal["ctypes", "cffi"] | None:
+def _trampoline(facts: Facts, target: Target, memory: ProcessMemory) -> Literal["ctypes", "cffi"] | None:
     """A live closure's instructions never fault. The allocator's links overwrite those of a freed one."""
     place = facts.program_counter or 0
     region = facts.maps.containing(place)
-    if not region or "x" not in region.permissions or modules.containing(place):
+    if not region or "x" not in region.permissions or target.module_at(place):
         return None
-    start = place & -WORD
-    for word in words_between(start, start + _CLOSURE_BYTES, memory):
-        target = facts.maps.containing(word)
-        if target and "x" in target.permissions and _name(word, modules).startswith(("_ctypes.", "_cffi_")):
-            return "cffi" if _name(word, modules).startswith("_cffi_") else "ctypes"
+    start = place & -memory.word
+    for word in memory.words_between(start, start + _CLOSURE_BYTES):
+        glue = facts.maps.containing(word)
+        if glue and "x" in glue.permissions and _name(word, target).startswith(("_ctypes.", "_cffi_")):
+            return "cffi" if _name(word, target).startswith("_cffi_") else "ctypes"
     return None
 
 
@@ -87,20 +82,25 @@ def _closure_frames(facts: Facts, frames: list[RawNativeFrame]) -> list[RawNativ
     return []
 
 
-def _thunk_count(address: int, record: Record, memory: ProcessMemory) -> int | None:
+def _thunk_count(address: int, layout: Layout, memory: ProcessMemory) -> int | None:
     """The reference count of the ctypes closure object at this address, if there is or was one."""
-    layout = record.interpreter
     try:
-        kind = memory.integer(address + layout["object_type"])
-        if address % WORD or memory.c_string(memory.integer(kind + layout["type_name"]), 32) != _THUNK_TYPE:
+        kind = memory.integer(address + layout.object_type)
+        if (
+            address % memory.word
+            or memory.c_string(memory.integer(kind + layout.type_name), 32) != _THUNK_TYPE
+        ):
             return None
-        if record.facts.get("free_threaded") == "1":  # A local count, and a shared one above two flag bits.
-            count = memory.integer(address + WORD + 4, 4) + (memory.integer(address + WORD + 8) >> 2)
+        if layout.object_references is None:
+            shared = (
+                memory.integer(address + layout.object_shared_references) >> layout.shared_references_shift
+            )
+            count = memory.integer(address + layout.object_local_references, 4) + shared
         else:
             count = memory.integer(address, 4)
         # Other structures point at the type too, but only a live closure points back.
-        closure = memory.integer(address + layout["object_size"] + WORD)
-        is_live = address in words_between(closure, closure + _CLOSURE_BYTES, memory)
+        closure = memory.integer(address + layout.object_size + memory.word)
+        is_live = address in memory.words_between(closure, closure + _CLOSURE_BYTES)
         return count if is_live or not count else None
     except UnreadableError:
         return None

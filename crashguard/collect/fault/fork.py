@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
-import re
 from collections.abc import Iterator
 from itertools import islice, pairwise
 
-from crashguard.collect.address_space import ModuleIndex
-from crashguard.collect.fault.stack import words_between
 from crashguard.facts import Facts
 from crashguard.facts.fault import Fork
 from crashguard.report.roles import is_interpreter, is_plumbing, is_runtime
-from crashguard.sources.record import Record
-from crashguard.target.memory import WORD, ProcessMemory
+from crashguard.target.memory import ProcessMemory
 from crashguard.target.process import Target
 
 MAX_STACKS = 256
@@ -21,22 +16,23 @@ MAX_STACKS = 256
 _DESCRIPTOR_BYTES = 4096
 _OUTER_FRAMES_BYTES = 16 << 10
 _MAX_GUARD_BYTES = 1 << 20
-_SELF = 2  # The word of glibc's x86-64 thread descriptor that points at the descriptor.
+_SELF = 2  # The word of glibc's x86-64 TCB that points at the TCB (tcbhead_t.self).
 
 
-def examine_fork(facts: Facts, target: Target, record: Record) -> Fork:
-    threads = record.incident.threads_at_fork
+def examine_fork(facts: Facts, target: Target) -> Fork:
+    threads = target.incident.threads_at_fork
     if not target.memory:
         return Fork(threads)
-    modules = ModuleIndex(target.modules)
-    stacks = islice(_left_stacks(facts, record), MAX_STACKS)
-    owners = {path for top in stacks for path in _owners(top, facts, modules, target.memory)}
-    return Fork(threads, frozenset(owners), _parent_has_address(facts))
+    stacks = islice(_left_stacks(facts, target), MAX_STACKS)
+    owners = {path for top in stacks for path in _owners(top, facts, target, target.memory)}
+    return Fork(threads, frozenset(owners), _parent_has_address(facts, target))
 
 
-def _left_stacks(facts: Facts, record: Record) -> Iterator[int]:
+def _left_stacks(facts: Facts, target: Target) -> Iterator[int]:
     """The tops of thread stacks that no thread runs on. The child inherits them as they stood."""
-    in_use = [stack.frames[0].stack_pointer for stack in record.native_stacks.values() if stack.frames]
+    in_use = [
+        stack.frames[0].stack_pointer for stack in target.threads.native_stacks.values() if stack.frames
+    ]
     for guard, region in pairwise(facts.maps):
         is_guard = guard.permissions == "---p" and guard.end - guard.start <= _MAX_GUARD_BYTES
         is_stack = is_guard and guard.end == region.start and region.permissions == "rw-p" and not region.path
@@ -48,38 +44,30 @@ def _left_stacks(facts: Facts, record: Record) -> Iterator[int]:
                 yield region.start + size["soft"]
 
 
-def _owners(top: int, facts: Facts, modules: ModuleIndex, memory: ProcessMemory) -> set[str]:
-    """The library that holds the thread's start routine, which is in its descriptor."""
+def _owners(top: int, facts: Facts, target: Target, memory: ProcessMemory) -> set[str]:
+    """The library that holds the thread's start routine, which is in its `struct pthread`."""
 
-    def libraries(words: list[int]) -> list[str]:
+    def libraries(words: tuple[int, ...]) -> list[str]:
         regions = ((word, facts.maps.containing(word)) for word in words if word)
-        found = (modules.containing(word) for word, region in regions if region and "x" in region.permissions)
+        found = (target.module_at(word) for word, region in regions if region and "x" in region.permissions)
         return [module.path for module in found if module]
 
     start = top - _DESCRIPTOR_BYTES
-    words = words_between(start, top, memory)
+    words = memory.words_between(start, top)
     if facts.architecture == "x86_64":
-        own = [i - _SELF for i, word in enumerate(words) if word == start + (i - _SELF) * WORD]
-        words = words[own[-1] :] if own else []
+        own = [i - _SELF for i, word in enumerate(words) if word == start + (i - _SELF) * memory.word]
+        words = words[own[-1] :] if own else ()
     paths = libraries(words)
     if not paths or any(is_plumbing(path, facts.report) for path in paths):
         return set()  # No thread, or one of Python's.
     if all(map(is_runtime, paths)):  # std::thread starts in the C++ runtime, so take the outermost caller.
-        outer = libraries(words_between(start - _OUTER_FRAMES_BYTES, top, memory, 2 * _OUTER_FRAMES_BYTES))
+        outer = libraries(memory.words_between(start - _OUTER_FRAMES_BYTES, top, 2 * _OUTER_FRAMES_BYTES))
         paths = [p for p in outer if not is_runtime(p) and not is_interpreter(p, facts.report)][-1:]
     return {path for path in paths if not is_runtime(path) and not is_plumbing(path, facts.report)}
 
 
-def _parent_has_address(facts: Facts) -> bool:
-    """Whether the parent has marked the memory at the fault address with MADV_DONTFORK."""
+def _parent_has_address(facts: Facts, target: Target) -> bool:
     address, parent = facts.fault_address, facts.report["process"].get("parent")
-    if not address or not parent or facts.maps.containing(address):
+    if not address or not parent or not target.live or facts.maps.containing(address):
         return False
-    with contextlib.suppress(OSError), open(f"/proc/{parent['pid']}/smaps", errors="replace") as table:
-        is_inside = False
-        for line in table:
-            if span := re.match(r"([0-9a-f]+)-([0-9a-f]+) ", line):
-                is_inside = int(span[1], 16) <= address < int(span[2], 16)
-            elif is_inside and line.startswith("VmFlags:"):
-                return "dc" in line.split()
-    return False
+    return target.live.other(parent["pid"] or 0).keeps_from_children(address)

@@ -5,14 +5,14 @@ from __future__ import annotations
 import contextlib
 import os
 import time
-from collections.abc import Iterator
 
 from crashguard.facts.fault import MappedFile
 from crashguard.facts.memory import Region
+from crashguard.target.procfs import LiveProcess
 
 
-def examine_file(region: Region, pid: int) -> MappedFile:
-    for path in _names(region, pid):
+def examine_file(region: Region, process: LiveProcess) -> MappedFile:
+    for path in process.names_of(region):
         with contextlib.suppress(OSError):
             status = os.stat(path)
             # An overlay file system gives the map another inode number than it gives to `stat`.
@@ -20,18 +20,6 @@ def examine_file(region: Region, pid: int) -> MappedFile:
                 return MappedFile(status.st_size, _free_bytes(path), time.time() - status.st_mtime)
     folder = os.path.dirname(region.path or "/")
     return MappedFile(None, None if folder == "/" else _free_bytes(folder))
-
-
-def _names(region: Region, pid: int) -> Iterator[str]:
-    """A deleted file, such as most shared memory, can be reached only through /proc."""
-    if region.path and not region.deleted:
-        yield region.path
-    yield f"/proc/{pid}/map_files/{region.start:x}-{region.end:x}"
-    with contextlib.suppress(OSError):
-        for entry in os.scandir(f"/proc/{pid}/fd"):
-            with contextlib.suppress(OSError):
-                if os.readlink(entry.path).startswith(region.path or ""):
-                    yield entry.path
 
 
 def _free_bytes(path: str) -> int | None:

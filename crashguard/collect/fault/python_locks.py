@@ -18,8 +18,7 @@ from crashguard.facts import Facts
 from crashguard.facts.fault import Wait
 from crashguard.report.roles import frames_of
 from crashguard.report.types import Thread
-from crashguard.sources.record import Record
-from crashguard.target.memory import WORD, UnreadableError
+from crashguard.target.memory import UnreadableError
 from crashguard.target.objects import containers, scalars
 from crashguard.target.objects.attributes import attribute
 from crashguard.target.objects.frames import RunningFrame
@@ -50,13 +49,13 @@ class _Held(NamedTuple):
 
 def with_holders(waits: list[Wait], facts: Facts, target: Target) -> list[Wait]:
     heap = heap_of(target)
-    if not heap or not target.record:
+    if not heap:
         return waits
     threads = {thread["native_id"]: thread for thread in facts.report["threads"]}
     held: list[_Held] = []
     for wait in sorted(waits, key=lambda wait: wait.kind != "python-lock")[:MAX_THREADS]:
         thread = threads[wait.thread]
-        held += _held_by(wait, thread, _live_frames(thread, facts, target.record), heap)
+        held += _held_by(wait, thread, _live_frames(thread, facts, target), heap)
     holders = {
         futex: [each for each in held if _sleeps_on(futex, each.lock)]
         for futex in islice({wait.address for wait in waits if wait.kind == "python-lock"}, MAX_THREADS)
@@ -73,12 +72,12 @@ def _with_holder(wait: Wait, claims: list[_Held]) -> Wait:
     return wait._replace(owner=holder.thread, name=ast.unparse(holder.taken.expression))
 
 
-def _live_frames(thread: Thread, facts: Facts, record: Record) -> Iterator[LiveFrame]:
+def _live_frames(thread: Thread, facts: Facts, target: Target) -> Iterator[LiveFrame]:
     """The target lacks those of a thread whose stack is the same as another's."""
     shown = {(f["file"], f["line"]): f for f in frames_of(thread, facts.report) if f["kind"] == "python"}
-    stacks = (s for s in record.python_stacks if s.ident == thread["ident"])
+    stacks = (s for s in target.threads.python_stacks if s.ident == thread["ident"])
     for raw in [raw for stack in stacks for raw in stack.frames][:MAX_FRAMES]:
-        place = record.places.get((raw.code, raw.offset))
+        place = target.threads.places.get((raw.code, raw.offset))
         if place and (frame := shown.get((place.file, place.line))):
             yield LiveFrame(frame, thread, raw.address, raw.code)
 
@@ -121,7 +120,7 @@ def _lock_of(value: Object) -> Object:
 def _words(lock: Object) -> tuple[int, ...]:
     """Among them are a reentrant lock's owner and, before Python 3.13.1, the address of the semaphore."""
     with contextlib.suppress(UnreadableError):
-        return lock.heap.memory.words(lock.address, min(lock.type.basic_size // WORD, 8))
+        return lock.heap.memory.words(lock.address, min(lock.type.basic_size // lock.heap.word, 8))
     return ()
 
 
@@ -129,7 +128,7 @@ def _sleeps_on(futex: int | None, lock: Object) -> bool:
     if not futex:
         return False
     # A waiter for a PyMutex has a semaphore of its own, which follows the address of that mutex.
-    parked_at = int.from_bytes(lock.heap.memory.read_up_to(futex - WORD, WORD), "little")
+    parked_at = int.from_bytes(lock.heap.memory.read_up_to(futex - lock.heap.word, lock.heap.word), "little")
     return futex in _words(lock) or 0 < parked_at - lock.address < lock.type.basic_size
 
 

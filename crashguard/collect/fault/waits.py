@@ -10,17 +10,16 @@ from crashguard.facts.fault import Wait
 from crashguard.report.code import layer_of
 from crashguard.report.roles import frames_of, innermost_native_run, is_c_library, is_interpreter
 from crashguard.report.types import Frame, ReportData, Thread
-from crashguard.target.memory import WORD, ProcessMemory, UnreadableError
+from crashguard.target.memory import ProcessMemory, UnreadableError
 from crashguard.target.process import Target
 
 MAX_GIL_FRAMES = 8
 
 # The registers with the futex's address, the operation, the expected value and the time limit.
 _ARGUMENTS = (("rdi", "rsi", "rdx", "r10"), ("x0", "x1", "x2", "x3"), ("r0", "r1", "r2", "r3"))
-_WAIT, _LOCK_PI, _WAIT_BITSET = 0, 6, 9
+_WAIT, _LOCK_PI, _WAIT_BITSET = 0, 6, 9  # Operations of futex(2), and on the next line their flags.
 _PRIVATE, _REALTIME = 128, 256
-_MUTEX_OWNER = 8
-_RWLOCK_WRITER = 24
+_MUTEX_OWNER, _RWLOCK_WRITER = 8, 24  # glibc's __owner and __cur_writer (struct_mutex.h, struct_rwlock.h).
 _TAKES_GIL = r"take_gil|PyEval_(RestoreThread|AcquireThread)|PyGILState_Ensure|_PyThreadState_Attach"
 _TAKES_LOCK = r"(async +)?with |.*\.acquire\("
 
@@ -78,8 +77,8 @@ def _futex_wait(
         return None
     if re.search(r"pthread_mutex_lock|mtx_lock", calls):
         return Wait(id, "mutex", address, _owner(address + _MUTEX_OWNER, memory) if is_private else None)
-    if "pthread_rwlock_" in calls and is_private and WORD == 8:
-        lock = (address & -WORD) - WORD  # Both of its futexes lie in its second word.
+    if "pthread_rwlock_" in calls and is_private and "r0" not in names:
+        lock = (address & -8) - 8  # On a 64-bit CPU, both of its futexes lie in its second word.
         return Wait(id, "rwlock", lock, _owner(lock + _RWLOCK_WRITER, memory))
     joined = next((each for each in report["threads"] if each["native_id"] == expected & 0xFFFFFFFF), None)
     if not is_private and joined and 0 < address - (joined["ident"] or address - 1) < 4096 and in_libc:

@@ -30,9 +30,9 @@ _AUDIT_LIBRARY = "/libcrashguard_audit.so"
 def collect(facts: Facts, target: Target) -> None:
     """Fill in `facts.loader`. A step that fails loses its own facts alone."""
     loader = facts.loader
-    loader.variables = target.details.get("initial_variables", {})
+    loader.variables = target.initial_variables or {}
     current = target.variables.get("LD_LIBRARY_PATH")
-    if "initial_variables" in target.details and current != loader.variables.get("LD_LIBRARY_PATH"):
+    if target.initial_variables is not None and current != loader.variables.get("LD_LIBRARY_PATH"):
         loader.late_library_path = current
     work = _Collector(facts, target)
     steps = {
@@ -76,18 +76,18 @@ class _Collector:
                 )
 
     def load_error(self) -> None:
-        details = self._target.details
-        if details.get("is_remote"):
+        request = self._target.request
+        if request.is_remote:
             reason = "the error came from a worker, and the libraries examined are its parent's"
             self._facts.report["problems"].append({"step": "worker", "reason": reason})
         if error := parse_loader_error(self._facts.message):
             from crashguard.collect.loader.failure import examine
 
-            asked = details.get("requested"), details.get("caller")
+            asked = request.requested, request.caller
             self._facts.loader.failure = examine(error, *asked, self._search(), self._target)
 
     def changed_files(self) -> None:
-        if self._target.memory:
+        if self._target.memory and self._target.live:
             from crashguard.collect.loader.changed import find_changed
 
             found = find_changed(self._facts, self._target.modules, self._target.memory, self._now)

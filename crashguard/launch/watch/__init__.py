@@ -60,7 +60,8 @@ def watch(command: list[str], env: dict[str, str]) -> NoReturn:
     relay.stop()
     # A shell or a launcher tells of its own child's SIGKILL by this status.
     if status == -signal.SIGKILL or (status == 128 + signal.SIGKILL and oom_kills):
-        from crashguard.launch.watch.killed import Death, report_death
+        from crashguard.launch.watch.killed import report_death
+        from crashguard.sources.kill import Death
 
         pid = child if status < 0 else None
         peak = usage.ru_maxrss * 1024

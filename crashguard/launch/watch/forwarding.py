@@ -13,7 +13,7 @@ import re
 import signal
 import time
 
-from crashguard.collect.system import read_text
+from crashguard.target.procfs import read_text
 
 _STOPPING = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 FORWARDED = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP, signal.SIGCHLD, signal.SIGPIPE}

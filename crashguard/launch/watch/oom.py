@@ -7,9 +7,9 @@ import time
 from collections import deque
 
 from crashguard.collect import cgroup
-from crashguard.collect.system import read_text
 from crashguard.launch.outlet import warn_if_room
 from crashguard.launch.watch.forwarding import pending_signals
+from crashguard.target.procfs import PF_EXITING, LiveProcess, read_text
 
 _LONGEST_DEATH = 5  # Seconds from a kill to the exit of the shell that waited for the victim.
 _NEARLY_FULL = 0.9
@@ -75,5 +75,5 @@ class GroupKillNotice:
 
 
 def _is_exiting(pid: int) -> bool:
-    fields = read_text(f"/proc/{pid}/stat").rpartition(") ")[2].split()
-    return len(fields) < 7 or bool(int(fields[6]) & 0x4)  # PF_EXITING, in the flags.
+    stat = LiveProcess(pid).stat()
+    return stat is None or bool(stat.flags & PF_EXITING)

@@ -5,12 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from crashguard.facts import Facts
+from crashguard.facts import SIGNAL_FRAME, Facts
 from crashguard.facts.memory import MemoryMap
 from crashguard.report.blank import blank_report, blank_thread
 from crashguard.report.roles import all_stacks, is_c_library
 from crashguard.report.types import Frame, Library, NativeFrame, ReportData, Thread
-from crashguard.sources.log.gdb import SIGNAL_FRAME
 from crashguard.sources.log.incident import Incident, Stack
 from crashguard.symbols.demangle import demangle, without_arguments
 
@@ -38,9 +37,7 @@ def facts_of(incident: Incident) -> Facts:
         reason = f"{incident.lost_threads} more threads were left out"
         report["problems"].append({"step": "threads", "reason": reason})
     maps = MemoryMap(incident.regions)
-    report["memory_map"] = [
-        {"start": hex(r.start), "end": hex(r.end), "permissions": r.permissions, "path": r.path} for r in maps
-    ]
+    report["memory_map"] = maps.mappings()
     _place_frames(report, maps, MemoryMap(incident.code_ranges))
     report["process"]["pid"] = incident.pid
     report["python"] = {"version": _python_version(report), "finalizing": incident.finalizing}

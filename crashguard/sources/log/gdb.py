@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 
+from crashguard.facts import SIGNAL_FRAME
 from crashguard.facts.memory import Region
 from crashguard.report.blank import blank_native_frame
 from crashguard.report.types import NativeFrame
 from crashguard.sources.log.incident import MAX_REGIONS, SIGNAL_NAMES, Stack, Timeline
 
-SIGNAL_FRAME = "<signal handler called>"
 MAX_FRAME_TEXT = 8_000
 
 _HEX = "0x[0-9a-f]{1,16}"

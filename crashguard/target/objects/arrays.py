@@ -5,7 +5,6 @@ import struct
 from itertools import pairwise
 from typing import NamedTuple
 
-from crashguard.target.memory import WORD
 from crashguard.target.objects.heap import Object, require
 
 MAX_DIMENSIONS = 64
@@ -13,9 +12,6 @@ MAX_DIMENSIONS = 64
 _TENSOR_LAYOUTS = ("torch._C.TensorBase", "torch._C._TensorBase")
 LAYOUTS = ("numpy.ndarray", "memoryview", *_TENSOR_LAYOUTS)
 
-# What follows the object's head, the same in NumPy 1 and 2 (numpy/ndarraytypes.h).
-_NDARRAY = struct.Struct("PiPPPPi")  # data, nd, dimensions, strides, base, descr, flags
-_DESCR = struct.Struct("Pccc")  # typeobj, kind, type, byteorder
 _C_CONTIGUOUS, _F_CONTIGUOUS = 1, 2
 _ALIASES = {"longlong": "int64", "ulonglong": "uint64", "intc": "int32", "uintc": "uint32"}
 
@@ -44,14 +40,10 @@ def array(value: Object) -> Array:
     return _ndarray(value) if value.is_a("numpy.ndarray") else _tensor(value)
 
 
-def _numbers(value: Object, address: int, count: int, code: str = "n") -> list[int]:
+def _numbers(value: Object, address: int, count: int, size: int | None = None) -> list[int]:
     require(0 <= count <= MAX_DIMENSIONS, "a number of dimensions")
-    form = f"{count}{code}"
-    return list(struct.unpack(form, value.heap.memory.read(address, struct.calcsize(form))))
-
-
-def _after_head(value: Object, fields: struct.Struct) -> bytes:
-    return value.heap.memory.read(value.address + value.heap.layout.object_head, fields.size)
+    size = size or value.heap.word
+    return [value.heap.memory.integer(address + index * size, size, signed=True) for index in range(count)]
 
 
 def _memoryview(view: Object) -> Array:
@@ -65,22 +57,26 @@ def _memoryview(view: Object) -> Array:
 
 
 def _ndarray(value: Object) -> Array:
-    _, count, sizes, steps, _, descr, flags = _NDARRAY.unpack(_after_head(value, _NDARRAY))
-    require(steps == sizes + count * WORD, "an array's dimensions")  # NumPy allocates them as one block.
+    """PyArrayObject_fields is the same in NumPy 1 and 2 (numpy/ndarraytypes.h). Each int fills a word."""
+    heap = value.heap
+    _, count, sizes, steps, _, descr, flags = heap.memory.words(value.address + heap.layout.object_head, 7)
+    count &= 0xFFFFFFFF
+    require(steps == sizes + count * heap.word, "an array's dimensions")  # NumPy allocates them as one block.
     shape, strides = _numbers(value, sizes, count), _numbers(value, steps, count)
-    require(min(shape, default=0) >= 0 and math.prod(shape) < 1 << 8 * WORD - 1, "an array's shape")
+    require(min(shape, default=0) >= 0 and math.prod(shape) < 1 << 8 * heap.word - 1, "an array's shape")
     if flags & (_C_CONTIGUOUS | _F_CONTIGUOUS) and all(shape):
         axes = [(size, stride) for size, stride in zip(shape, strides, strict=True) if size > 1]
         axes = axes[::-1] if flags & _C_CONTIGUOUS else axes
         require(all(a[0] * a[1] == b[1] for a, b in pairwise(axes)), "an array's strides")
-    return Array(shape, _numpy_type(value.heap.object_at(descr)))
+    return Array(shape, _numpy_type(heap.object_at(descr)))
 
 
 def _numpy_type(descr: Object) -> str | None:
-    descr.expect("numpy.dtype")
-    scalar_type, _, _, byte_order = _DESCR.unpack(_after_head(descr, _DESCR))
-    name = descr.heap.type_at(scalar_type).name.rstrip("_")
-    return _ALIASES.get(name, name) + (" big-endian" if byte_order == b">" else "")
+    """PyArray_Descr has `typeobj`, and then the characters `kind`, `type` and `byteorder`."""
+    head = descr.expect("numpy.dtype").object_head
+    byte_order = descr.integer(head + descr.heap.word + 2, 1)
+    name = descr.heap.type_at(descr.integer(head)).name.rstrip("_")
+    return _ALIASES.get(name, name) + (" big-endian" if byte_order == ord(">") else "")
 
 
 def _tensor(tensor: Object) -> Array:
@@ -93,9 +89,9 @@ def _tensor(tensor: Object) -> Array:
     at = _back_pointer(tensor, first) or _back_pointer(tensor, second)
     require(at, "a tensor")
     count, *sizes, _, elements, kind, _, _, bits = _TENSOR_TAIL.unpack(
-        memory.read(at + WORD, _TENSOR_TAIL.size)
+        memory.read(at + memory.word, _TENSOR_TAIL.size)
     )
-    shape = sizes[:count] if count <= _INLINE_SIZES else _numbers(tensor, sizes[0], count, "q")
+    shape = sizes[:count] if count <= _INLINE_SIZES else _numbers(tensor, sizes[0], count, 8)
     require(not bits & _HAS_CUSTOM_SIZES, "a tensor with plain sizes")
     require(min(shape, default=0) >= 0 and math.prod(shape) == elements, "a tensor's shape")
     return Array(shape, _TENSOR_TYPES.get(kind))
@@ -103,6 +99,6 @@ def _tensor(tensor: Object) -> Array:
 
 def _back_pointer(tensor: Object, impl: int) -> int:
     """Where near its start `impl` holds the tensor's address, perhaps with an ownership bit. Else 0."""
-    content = tensor.heap.memory.read_up_to(impl, _TENSOR_HEAD_WORDS * WORD)
-    words = memoryview(content[: len(content) // WORD * WORD]).cast("P")
-    return next((impl + at * WORD for at, word in enumerate(words) if word & ~1 == tensor.address), 0)
+    word = tensor.heap.word
+    held = tensor.heap.memory.words_between(impl, impl + _TENSOR_HEAD_WORDS * word)
+    return next((impl + at * word for at, value in enumerate(held) if value & ~1 == tensor.address), 0)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from crashguard.target.memory import WORD
 from crashguard.target.objects import containers
 from crashguard.target.objects.containers import Entries
 from crashguard.target.objects.heap import Heap, Object, Type, require
@@ -18,7 +17,7 @@ def attribute(owner: Object, name: str) -> Object:
 
 
 def module_global(heap: Heap, module: str, name: str) -> Object:
-    return attribute(containers.lookup(heap.object_at(heap.modules), module), name)
+    return attribute(containers.lookup(heap.object_at(heap.layout.sys_modules), module), name)
 
 
 def dict_entries(owner: Object, limit: int = containers.MAX_ENTRIES) -> Entries:
@@ -36,14 +35,14 @@ def dict_entries(owner: Object, limit: int = containers.MAX_ENTRIES) -> Entries:
 
 
 def _bare_values(owner: Object, mapping: int) -> int:
-    heap, layout = owner.heap, owner.heap.layout
-    if heap.has("values_before"):
+    layout = owner.heap.layout
+    if layout.values_before is not None:
         return owner.integer(-layout.values_before)
-    if heap.has("values_tag"):
-        return int(mapping + layout.values_tag) if mapping & layout.values_tag else 0
+    if layout.values_tag is not None:
+        return mapping + layout.values_tag if mapping & layout.values_tag else 0
     if mapping or not owner.type.flags & layout.flag_inline_values:
         return 0
-    offset: int = owner.type.basic_size if layout.values_follow_slots else layout.object_head
+    offset = owner.type.basic_size if layout.values_follow_slots else layout.object_head
     return owner.address + offset if owner.integer(offset + layout.values_valid, 1) == 1 else 0
 
 
@@ -65,6 +64,6 @@ def _slot_offsets(heap: Heap, owner: Type) -> list[tuple[str, int]]:
                 break
             if memory.integer(member + layout.member_kind, 4) == layout.kind_of_slot:
                 offset = memory.integer(member + layout.member_offset)
-                require(offset + WORD <= owner.basic_size, "a slot")
+                require(offset + heap.word <= owner.basic_size, "a slot")
                 offsets.append((memory.c_string(name), offset))
     return offsets

@@ -59,7 +59,7 @@ def _begins_with(slots: list[str], plain: tuple[str, ...], variables: set[str]) 
 
 def _has_instructions(live: Object, expected: bytes) -> bool:
     layout = live.heap.layout
-    if live.heap.has("code_bytes"):
+    if layout.code_bytes is not None:
         return _equals(live.field(layout.code_bytes), expected)
     found = live.heap.memory.read(live.address + layout.code_instructions, len(expected))
     return all(

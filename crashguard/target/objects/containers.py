@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from crashguard.target.memory import WORD, UnreadableError
+from crashguard.target.memory import UnreadableError
 from crashguard.target.objects import scalars
 from crashguard.target.objects.heap import Heap, Object, require
 
@@ -42,7 +42,7 @@ def length(container: Object) -> int | None:
 def items(sequence: Object, limit: int, start: int = 0) -> tuple[int, ...]:
     address, size = _sequence(sequence)
     count = min(size - start, limit)
-    return sequence.heap.memory.words(address + start * WORD, count) if count > 0 else ()
+    return sequence.heap.memory.words(address + start * sequence.heap.word, count) if count > 0 else ()
 
 
 def _sequence(sequence: Object) -> tuple[int, int]:
@@ -54,7 +54,7 @@ def _sequence(sequence: Object) -> tuple[int, int]:
     else:
         address = sequence.address + layout.tuple_items
     if size:
-        sequence.heap.object_at(sequence.heap.memory.integer(address + (size - 1) * WORD))
+        sequence.heap.object_at(sequence.heap.memory.integer(address + (size - 1) * sequence.heap.word))
     return address, size
 
 
@@ -68,12 +68,12 @@ def entries(mapping: Object, limit: int = MAX_ENTRIES) -> Entries:
 def table_entries(heap: Heap, keys: int, values: int, limit: int) -> Entries:
     """`values` is 0, unless they lie apart from keys that the instances of a class share."""
     address, count, width = _table(heap, keys)
-    if values and heap.has("values_capacity"):
+    if values and heap.layout.values_capacity is not None:
         count = min(count, heap.memory.integer(values + heap.layout.values_capacity, 1))
     start = max(count - limit, 0)
-    words = heap.memory.words(address + start * width * WORD, (count - start) * width)
+    words = heap.memory.words(address + start * width * heap.word, (count - start) * width)
     if values:
-        held = heap.memory.words(values + heap.layout.values_items + start * WORD, count - start)
+        held = heap.memory.words(values + heap.layout.values_items + start * heap.word, count - start)
     else:
         held = words[width - 1 :: width]
     return [(key, value) for key, value in zip(words[width - 2 :: width], held, strict=True) if key and value]
@@ -82,7 +82,7 @@ def table_entries(heap: Heap, keys: int, values: int, limit: int) -> Entries:
 def _table(heap: Heap, keys: int) -> tuple[int, int, int]:
     """The address and number of entries, and the words in each: a hash perhaps, a key and a value."""
     layout, read = heap.layout, heap.memory.integer
-    if heap.has("keys_kind"):
+    if layout.keys_kind is not None:
         index_bytes = 1 << read(keys + layout.keys_log2_index_bytes, 1)
         width = 3 if read(keys + layout.keys_kind, 1) == layout.kind_with_hashes else 2
     else:

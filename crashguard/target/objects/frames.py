@@ -58,7 +58,7 @@ class RunningFrame:
 def slot_names(code: Object) -> list[tuple[str, bool]]:
     """The name of each of a frame's slots, and whether it is for a cell."""
     layout = code.heap.layout
-    if code.heap.has("code_slot_names"):
+    if layout.code_bytes is None:
         kinds = scalars.data(code.field(layout.code_slot_kinds), 1 << 16)
         cells = (bool(kind & layout.slot_cell_bits) for kind in kinds)
         return list(zip(_names(code.field(layout.code_slot_names)), cells, strict=False))

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from types import SimpleNamespace
 
-from crashguard.sources.record import Record
-from crashguard.target.memory import WORD, ProcessMemory, UnreadableError
+from crashguard.target.layout import Layout
+from crashguard.target.memory import ProcessMemory, UnreadableError
 from crashguard.target.process import Target
 
 MAX_BASES = 64
@@ -58,12 +57,12 @@ class Object:
     def is_a(self, *layouts: str) -> bool:
         return not self.type.layouts.isdisjoint(layouts)
 
-    def expect(self, *layouts: str) -> SimpleNamespace:
+    def expect(self, *layouts: str) -> Layout:
         """The offsets, once it is certain that they apply."""
         require(self.is_a(*layouts), layouts[0])
         return self.heap.layout
 
-    def integer(self, offset: int, size: int = WORD, signed: bool = False) -> int:
+    def integer(self, offset: int, size: int | None = None, signed: bool = False) -> int:
         return self.heap.memory.integer(self.address + offset, size, signed)
 
     def field(self, offset: int) -> Object:
@@ -71,21 +70,15 @@ class Object:
 
 
 class Heap:
-    def __init__(self, memory: ProcessMemory, record: Record) -> None:
-        self.memory = memory
-        self.layout = SimpleNamespace(**record.interpreter)
-        self.modules = int(record.facts.get("modules", 0))  # The address of sys.modules.
+    def __init__(self, memory: ProcessMemory, layout: Layout) -> None:
+        self.memory, self.layout, self.word = memory, layout, memory.word
         self._types: dict[int, Type] = {}
 
-    def has(self, value: str) -> bool:
-        """Whether this version of Python has that part of the layout."""
-        return hasattr(self.layout, value)
-
     def object_at(self, address: int) -> Object:
-        require(address and not address % WORD, "an object")
-        head = self.memory.words(address, self.layout.object_head // WORD)
+        require(address and not address % self.word, "an object")
+        head = self.memory.words(address, self.layout.object_head // self.word)
         require(self._is_alive(address, head), "a live object")
-        return Object(self, address, self.type_at(head[self.layout.object_type // WORD]))
+        return Object(self, address, self.type_at(head[self.layout.object_type // self.word]))
 
     def object_or_none(self, address: int) -> Object | None:
         try:
@@ -100,19 +93,17 @@ class Heap:
 
     def _is_alive(self, address: int, head: tuple[int, ...]) -> bool:
         layout = self.layout
-        if self.has("object_references"):
-            count: int = head[layout.object_references // WORD] & _COUNT_BITS
+        if layout.object_references is not None:
+            count = head[layout.object_references // self.word] & _COUNT_BITS
             return 0 < count < _MAX_REFERENCES
         local = self.memory.integer(address + layout.object_local_references, 4)
         shared = self.memory.integer(address + layout.object_shared_references, signed=True)
-        return bool(local + (shared >> layout.shared_references_shift) > 0)
+        return local + (shared >> layout.shared_references_shift) > 0
 
 
 def heap_of(target: Target) -> Heap | None:
-    """None when the process has gone, or its layout was not recorded."""
-    if target.memory and target.record and "the_type" in target.record.interpreter:
-        return _shared_heap(target.memory, target.record)
-    return None
+    """None without the process's memory, or without its layout."""
+    return _shared_heap(target.memory, target.layout) if target.memory and target.layout.the_type else None
 
 
 _shared_heap = lru_cache(1)(Heap)

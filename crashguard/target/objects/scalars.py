@@ -61,7 +61,7 @@ def data_length(content: Object) -> int:
 
 def integer(number: Object) -> int:
     layout = number.expect("int")
-    if number.heap.has("int_tag"):
+    if layout.int_tag is not None:
         tag = number.integer(layout.int_tag)
         count, sign = tag >> layout.int_tag_bits, 1 - (tag & 3)
     else:

@@ -34,7 +34,7 @@ class HeldTexts:
     @cached_property
     def _linecache(self) -> Object | None:
         with contextlib.suppress(UnreadableError):
-            return containers.lookup(self._heap.object_at(self._heap.modules), "linecache")
+            return containers.lookup(self._heap.object_at(self._heap.layout.sys_modules), "linecache")
         return None
 
     def _cached(self, name: str) -> list[HeldText]:

@@ -1,12 +1,22 @@
 """Read a raw record. csrc/record/record.h gives the format."""
 
-import os
 import struct
-from collections.abc import Callable
-from typing import NamedTuple
 
+from crashguard.facts.memory import Module
 from crashguard.report.errors import InputError
-from crashguard.report.types import Evidence
+from crashguard.report.types import Evidence, Kind
+from crashguard.target.layout import Layout
+from crashguard.target.process import DlError, Incident, SignalInfo
+from crashguard.target.procfs import path_of, text_of
+from crashguard.target.threads import (
+    NativeStack,
+    Place,
+    PythonStack,
+    RawNativeFrame,
+    RawPythonFrame,
+    RawThread,
+    Threads,
+)
 
 MAGIC = b"CGRAW\0"
 VERSION = 1
@@ -14,7 +24,7 @@ MAX_BYTES = 64 << 20
 
 _HEADER = struct.Struct("<HHI")
 _FRAME = struct.Struct("<4Q")
-_TRUST_BITS, _SIGNAL_FRAME, _SMASHED, _BY_CODE = 3, 4, 8, 16
+_KINDS: dict[int, Kind] = {0: "crash", 1: "loader-error", 2: "snapshot", 3: "hang"}
 
 # The format's reasons for a step that did not finish (csrc/capture/steps.c). Other problems are remarks.
 _UNFINISHED = ("no time was left for it", "it ran out of time", "it met damaged memory")
@@ -31,108 +41,33 @@ _GIVEN_BY_STEP: dict[str, tuple[Evidence, ...]] = {
     "other threads": ("other-threads",),
     "other threads' Python frames": ("other-threads",),
 }
+_LISTING_THREADS = ("stopping threads", "threads", "other threads", "other threads' Python frames")
+_WALKING_PYTHON = ("Python frames", "other threads' Python frames")
 
 Words = tuple[int, ...]
 
 
-class Incident(NamedTuple):
-    kind: int
-    pid: int
-    thread: int
-    ident: int
-    real_time: int  # In nanoseconds, like the next.
-    time_since_boot: int
-    errno: int
-    word_size: int
-    threads_at_fork: int
+class Handover:
+    """What the process said of itself at `install()`. crashguard/runtime/handover.py writes it."""
+
+    def __init__(self, block: bytes) -> None:
+        entries = [path_of(entry).partition("=") for entry in block.split(b"\0")]
+        get = {key: value for key, _, value in entries}.get
+        self.version, self.build, self.libc = get("version"), get("build"), get("libc")
+        self.executable, self.stdlib, self.script = get("executable"), get("stdlib"), get("script")
+        self.user, self.home, self.folder = get("user"), get("home"), get("cwd", "/")
+        self.locals, self.output, self.is_private = get("locals"), get("output"), _flag(get("private"))
+        self.is_free_threaded = _flag(get("free_threaded"))
+        self.is_stdout_buffered = _flag(get("stdout_buffered"))
+        self.search_path = [value for key, _, value in entries if key == "path"]
+        try:
+            self.first_use, self.sys_modules = float(get("first_use", 0)), int(get("modules", 0))
+        except ValueError:
+            self.first_use, self.sys_modules = 0, 0
 
 
-class SignalInfo(NamedTuple):
-    number: int
-    code: int
-    address: int
-    access: int
-    sender_pid: int
-    sender_uid: int
-    system_call: int
-
-
-class RawThread(NamedTuple):
-    id: int
-    ident: int
-    is_still: bool
-    fault: int
-    registers: dict[str, int]  # Those that are known.
-    name: str
-
-
-class RawNativeFrame(NamedTuple):
-    address: int
-    stack_pointer: int
-    function: int  # Its start by the unwind table, or 0.
-    flags: int
-
-    @property
-    def trust(self) -> int:
-        return 4 if self.flags & _BY_CODE else self.flags & _TRUST_BITS
-
-    @property
-    def is_signal_frame(self) -> bool:
-        return bool(self.flags & _SIGNAL_FRAME)
-
-    @property
-    def is_smashed(self) -> bool:
-        """Its return address, where the unwind table puts it, points at nothing."""
-        return bool(self.flags & _SMASHED)
-
-
-class RawPythonFrame(NamedTuple):
-    address: int
-    mark: int  # A place in the C frame that runs it, or 0.
-    code: int  # 0 if the code object is damaged.
-    offset: int
-
-
-class NativeStack(NamedTuple):
-    frames: list[RawNativeFrame]
-    omitted: int
-    before: int  # How many frames stand before the omitted ones.
-
-
-class PythonStack(NamedTuple):
-    frames: list[RawPythonFrame]
-    omitted: int
-    before: int
-    ident: int
-    native_id: int  # 0 if it is not known.
-    is_attached: bool
-    state: int  # The address of its PyThreadState.
-
-
-class RawModule(NamedTuple):
-    bias: int
-    start: int
-    end: int
-    dynamic: int
-    link_map: int
-    build_id: bytes
-    name: str
-
-
-class Place(NamedTuple):
-    function: str | None
-    qualname: str | None
-    file: str | None
-    line: int | None
-
-
-def text_of(content: bytes) -> str:
-    return content.decode(errors="backslashreplace")
-
-
-def path_of(content: bytes) -> str:
-    """A name by which the file can be opened, whatever its bytes."""
-    return content.decode(errors="surrogateescape")
+def _flag(text: str | None) -> bool | None:
+    return None if text is None else text == "1"
 
 
 class Record:
@@ -143,17 +78,15 @@ class Record:
 
     def __init__(self, content: bytes, name: str = "the record") -> None:
         self.signal: SignalInfo | None = None
-        self.threads: dict[int, RawThread] = {}
-        self.native_stacks: dict[int, NativeStack] = {}
-        self.python_stacks: list[PythonStack] = []
-        self.places: dict[tuple[int, int], Place] = {}  # By code object and offset.
-        self.modules: list[RawModule] = []
-        self.interpreter: dict[str, int] = {}  # The values of csrc/python/objects.c.
-        self.dlerror: tuple[int, str, str] | None = None
+        self.threads = Threads()
+        self.modules: list[Module] = []  # Their paths are still the loader's names.
+        self.layout = Layout()
+        self.is_finalizing: bool | None = None
+        self.dlerror: DlError | None = None
         self.notes: list[bytes] = []
         self.problems: list[tuple[str, str]] = []
         self.lost: set[Evidence] = set()
-        self._blobs: dict[bytes, bytearray] = {}
+        self._growing_blobs: dict[str, bytearray] = {}
         self._has_ended = False
         _check_start(content, name)
         self._read_entries(content)
@@ -162,36 +95,29 @@ class Record:
         if not self._has_ended:
             self.lost.add("other-threads")
             # Other threads are recorded last. A cut before them may lie inside any step.
-            if self.threads.keys() <= {self.incident.thread}:
+            if self.threads.by_id.keys() <= {self.incident.thread}:
                 self.lost.update(*_GIVEN_BY_STEP.values())
-        facts = [path_of(entry).partition("=") for entry in self.blob("facts").split(b"\0")]
-        self.facts = {key: value for key, _, value in facts}  # From crashguard/runtime/handover.py.
-        self.search_path = [value for key, _, value in facts if key == "path"]
+        self.threads.are_all_listed = not self._had_problem(_LISTING_THREADS)
+        self.threads.has_all_python_stacks = not self._had_problem(_WALKING_PYTHON)
+        self._blobs = {name: bytes(content) for name, content in self._growing_blobs.items()}
+        self._growing_blobs.clear()
+        self.handover = Handover(self.blob("facts"))
+        self.layout.sys_modules = self.handover.sys_modules
 
     def blob(self, name: str) -> bytes:
-        return bytes(self._blobs.get(name.encode(), b""))
+        return self._blobs.get(name, b"")
 
-    def may_lack(self, part: str) -> bool:
-        """Whether a step with this in its name had a problem, or the record is cut off or damaged."""
-        return any(part in step or step == "record" for step, _ in self.problems)
+    def text(self, name: str) -> str:
+        return text_of(self.blob(name))
 
-    def was_made_here(self) -> bool:
-        if not hasattr(os, "uname"):
-            return False
-        here = os.uname()
-        recorded = [text_of(self.blob(name)) for name in ("host", "kernel", "machine")]
-        return recorded == [here.nodename, here.release, here.machine]
+    def _had_problem(self, steps: tuple[str, ...]) -> bool:
+        return any(step in steps or step == "record" for step, _ in self.problems)
 
     def _read_entries(self, content: bytes) -> None:
-        readers: dict[int, Callable[[Words, bytes], None]] = dict(
-            enumerate(
-                (
-                    *(self._incident, self._signal, self._blob, self._thread, self._native_frames),
-                    *(self._module, self._python_frames, self._place, self._interpreter, self._dlerror),
-                    *(self._note, self._problem, self._end),
-                ),
-                start=1,
-            )
+        readers = (  # In the order of enum cg_tag.
+            *(self._incident, self._signal, self._blob, self._thread, self._native_frames, self._module),
+            *(self._python_frames, self._place, self._interpreter, self._dlerror, self._note),
+            *(self._problem, self._end),
         )
         at, damaged = len(MAGIC) + 2, 0
         while at + _HEADER.size <= len(content):
@@ -199,10 +125,10 @@ class Record:
             start = at + _HEADER.size + 8 * count
             if start + size > len(content):
                 break
-            if tag in readers:  # A later release may add tags.
+            if 0 < tag <= len(readers):  # A later release may add tags.
                 words = struct.unpack_from(f"<{count}Q", content, at + _HEADER.size)
                 try:
-                    readers[tag](words, content[start : start + size])
+                    readers[tag - 1](words, content[start : start + size])
                 except (IndexError, TypeError, ValueError, struct.error):
                     damaged += 1
             at = start + size
@@ -213,36 +139,42 @@ class Record:
             self.problems.append(("record", "it is cut off, so later steps are missing"))
 
     def _incident(self, words: Words, content: bytes) -> None:
-        if len(content) != 16:
-            raise ValueError("not an id")
-        self.incident, self.id = Incident(*words[:9]), content
+        if len(content) != 16 or len(words) < 9:
+            raise ValueError("not an incident")
+        self.incident, self.id = Incident(_KINDS.get(words[0], "crash"), *words[1:9]), content
 
     def _signal(self, words: Words, content: bytes) -> None:
         self.signal = SignalInfo(words[0], words[1] - (words[1] >> 63 << 64), *words[2:7])
 
     def _blob(self, words: Words, content: bytes) -> None:
         name, _, part = content.partition(b"\0")
-        self._blobs.setdefault(name, bytearray()).extend(part)
+        self._growing_blobs.setdefault(text_of(name), bytearray()).extend(part)
 
     def _thread(self, words: Words, content: bytes) -> None:
         thread, ident, is_still, fault, known, *values = words
-        named = zip(text_of(self.blob("registers")[:512]).split(), values, strict=False)
+        named = zip(
+            text_of(bytes(self._growing_blobs.get("registers", b"")[:512])).split(), values, strict=False
+        )
         registers = {name: value for number, (name, value) in enumerate(named) if known >> number & 1}
-        self.threads[thread] = RawThread(thread, ident, bool(is_still), fault, registers, text_of(content))
+        self.threads.by_id[thread] = RawThread(
+            thread, ident, bool(is_still), fault, registers, text_of(content)
+        )
 
     def _native_frames(self, words: Words, content: bytes) -> None:
         frames = list(map(RawNativeFrame._make, _FRAME.iter_unpack(content)))
-        self.native_stacks[words[0]] = NativeStack(frames, words[1], words[2])
+        self.threads.native_stacks[words[0]] = NativeStack(frames, words[1], words[2])
 
     def _module(self, words: Words, content: bytes) -> None:
         bias, start, end, dynamic, link_map, id_size = words[:6]
         name = path_of(content[id_size:].partition(b"\0")[0])
-        self.modules.append(RawModule(bias, start, end, dynamic, link_map, content[:id_size], name))
+        self.modules.append(
+            Module(name, name, bias, start, end, dynamic, link_map, content[:id_size].hex() or None)
+        )
 
     def _python_frames(self, words: Words, content: bytes) -> None:
         ident, omitted, before, native_id, attached, state = words[:6]
         frames = list(map(RawPythonFrame._make, _FRAME.iter_unpack(content)))
-        self.python_stacks.append(
+        self.threads.python_stacks.append(
             PythonStack(frames, omitted, before, ident, native_id, bool(attached), state)
         )
 
@@ -250,14 +182,16 @@ class Record:
         function, qualname, file = (
             part.decode(errors="surrogatepass") or None for part in content.split(b"\0")
         )
-        self.places[words[0], words[1]] = Place(function, qualname, file, words[2] or None)
+        self.threads.places[words[0], words[1]] = Place(function, qualname, file, words[2] or None)
 
     def _interpreter(self, words: Words, content: bytes) -> None:
-        self.interpreter = dict(zip(text_of(content).split(), words, strict=True))
+        values = dict(zip(text_of(content).split(), words, strict=True))
+        self.is_finalizing = bool(values.pop("finalizing")) if "finalizing" in values else None
+        vars(self.layout).update(values)
 
     def _dlerror(self, words: Words, content: bytes) -> None:
         name, _, text = content.partition(b"\0")
-        self.dlerror = words[0], path_of(name), path_of(text)
+        self.dlerror = DlError(words[0], path_of(name), path_of(text))
 
     def _note(self, words: Words, content: bytes) -> None:
         self.notes.append(content)

@@ -1,0 +1,106 @@
+"""Turn a record into the start of a report, and a Target."""
+
+from __future__ import annotations
+
+import os
+from typing import Literal
+
+from crashguard.collect.environment import parse_variables
+from crashguard.collect.signals import describe_signal
+from crashguard.facts import Facts
+from crashguard.facts.memory import MemoryMap, Module
+from crashguard.report.blank import blank_report, iso_time, report_id
+from crashguard.report.lost import lacks, lose
+from crashguard.report.types import Library
+from crashguard.sources.record import Record
+from crashguard.sources.record.notes import add_request
+from crashguard.target.memory import ProcessMemory
+from crashguard.target.process import Target
+from crashguard.target.procfs import DELETED, LiveProcess, parse_maps, parse_stat, path_of
+
+WHOLE_MAP = 300  # A longer map is given only around the addresses that matter.
+NEAR_MAPPINGS = 20
+
+_ACCESSES: dict[int, Literal["read", "write", "execute"]] = {1: "read", 2: "write", 3: "execute"}
+
+
+def facts_of(record: Record) -> Facts:
+    incident = record.incident
+    report = blank_report(incident.kind)
+    report["id"], report["time"] = report_id(record.id), iso_time(incident.real_time / 1e9)
+    report["process"]["pid"] = incident.pid
+    report["problems"] = [{"step": step, "reason": reason} for step, reason in record.problems]
+    lose(report, *record.lost)
+    facts = Facts(report, errno=incident.errno, instruction=record.blob("instruction"))
+    if record.signal:
+        report["signal"], facts.access = describe_signal(record.signal), _ACCESSES.get(record.signal.access)
+    if (stack := record.threads.native_stacks.get(incident.thread)) and stack.frames:
+        facts.program_counter, facts.stack_pointer = stack.frames[0][:2]
+    return facts
+
+
+def target_of(record: Record, memory: ProcessMemory | None) -> Target:
+    """`memory` is there only while the process waits for its reporter."""
+    handover = record.handover
+    target = Target(handover.search_path, parse_variables(record.blob("variables")))
+    target.memory, target.layout = memory, record.layout
+    target.live, target.is_local = (
+        LiveProcess(record.incident.pid) if memory else None,
+        _was_made_here(record),
+    )
+    target.incident, target.threads = record.incident, record.threads
+    target.signal, target.dlerror = record.signal, record.dlerror
+    target.abort_message, target.stderr = record.text("abort"), record.text("stderr")
+    target.exception_type, target.exception_text = (
+        record.text("exception type"),
+        record.text("exception text"),
+    )
+    target.command = path_of(record.blob("cmdline")).split("\0")
+    target.folders = [handover.folder, path_of(record.blob("cwd")) or "/"]
+    target.first_stat = parse_stat(record.text("ancestor's stat") or record.text("stat"))
+    target.first_use, target.locals = handover.first_use, handover.locals
+    target.has_gil = None if handover.is_free_threaded is None else not handover.is_free_threaded
+    add_request(target, record)
+    return target
+
+
+def _was_made_here(record: Record) -> bool:
+    if not hasattr(os, "uname"):
+        return False
+    here = os.uname()
+    recorded = [record.text(name) for name in ("host", "kernel", "machine")]
+    return recorded == [here.nodename, here.release, here.machine]
+
+
+def add_libraries(facts: Facts, target: Target, record: Record) -> None:
+    facts.maps = parse_maps(path_of(record.blob("maps")))
+    executable = path_of(record.blob("exe")).removesuffix(DELETED) or "the executable"
+    target.set_modules(
+        [
+            module._replace(path=_file_of(module, facts.maps) or ("[vdso]" if index else executable))
+            for index, module in enumerate(record.modules)
+        ]
+    )
+    facts.report["libraries"] = [_library(module) for module in target.modules]
+    if not lacks(facts.report, "memory-map"):  # A part of a map shows gaps where there are none.
+        _add_memory_map(facts)
+
+
+def _file_of(module: Module, maps: MemoryMap) -> str:
+    regions = (maps.containing(address) for address in (module.dynamic, module.start))
+    return next((region.path for region in regions if region and region.is_file), None) or module.name
+
+
+def _library(module: Module) -> Library:
+    size = module.end - module.bias if module.end > module.bias else None
+    base = hex(module.bias)
+    return {"path": module.path, "base": base, "size": size, "build_id": module.build_id, "package": None}
+
+
+def _add_memory_map(facts: Facts) -> None:
+    maps = facts.maps
+    shown = set(maps) if len(maps) <= WHOLE_MAP else {r for r in maps if r.path in ("[heap]", "[stack]")}
+    for address in (facts.fault_address, facts.stack_pointer, facts.program_counter):
+        if address is not None:
+            shown.update(maps.around(address, NEAR_MAPPINGS, NEAR_MAPPINGS))
+    facts.report["memory_map"] = MemoryMap(shown).mappings()

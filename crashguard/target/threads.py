@@ -1,0 +1,76 @@
+"""A process's threads and their unwound stacks, before any frame has a name."""
+
+from typing import NamedTuple
+
+from crashguard.report.types import Trust
+
+_TRUSTS: tuple[Trust, ...] = ("context", "cfi", "frame-pointer", "scan")
+_TRUST_BITS, _SIGNAL_FRAME, _SMASHED, _BY_CODE = 3, 4, 8, 16
+
+
+class RawThread(NamedTuple):
+    id: int
+    ident: int
+    is_still: bool
+    fault: int
+    registers: dict[str, int]  # Those that are known.
+    name: str
+
+
+class RawNativeFrame(NamedTuple):
+    address: int
+    stack_pointer: int
+    function: int  # Its start by the FDE, or 0.
+    flags: int
+
+    @property
+    def trust(self) -> Trust:
+        return "code" if self.flags & _BY_CODE else _TRUSTS[self.flags & _TRUST_BITS]
+
+    @property
+    def is_signal_frame(self) -> bool:
+        return bool(self.flags & _SIGNAL_FRAME)
+
+    @property
+    def is_smashed(self) -> bool:
+        """Its return address, where the CFI puts it, points at nothing."""
+        return bool(self.flags & _SMASHED)
+
+
+class RawPythonFrame(NamedTuple):
+    address: int
+    mark: int  # A place in the C frame that runs it, or 0.
+    code: int  # 0 if the code object is damaged.
+    offset: int
+
+
+class NativeStack(NamedTuple):
+    frames: list[RawNativeFrame]
+    omitted: int
+    before: int  # How many frames stand before the omitted ones.
+
+
+class PythonStack(NamedTuple):
+    frames: list[RawPythonFrame]
+    omitted: int
+    before: int
+    ident: int
+    native_id: int  # 0 if it is not known.
+    is_attached: bool
+    state: int  # The address of its PyThreadState.
+
+
+class Place(NamedTuple):
+    function: str | None
+    qualname: str | None
+    file: str | None
+    line: int | None
+
+
+class Threads:
+    def __init__(self) -> None:
+        self.by_id: dict[int, RawThread] = {}
+        self.native_stacks: dict[int, NativeStack] = {}
+        self.python_stacks: list[PythonStack] = []
+        self.places: dict[tuple[int, int], Place] = {}  # By code object and offset.
+        self.are_all_listed = self.has_all_python_stacks = True
