@@ -45,7 +45,7 @@ def copies_of(names: Collection[str], near: Iterable[str], search: Search, targe
 
 def _roots(near: Iterable[str], search: Search, target: Target) -> list[Root]:
     beside = [dirname(path) for path in near]
-    python_path = [search.absolute(path) for path in target.details.get("path", target.search_path)]
+    python_path = [search.absolute(path) for path in target.search_path]
     sites = [path for path in python_path if path.endswith("-packages")]
     prefixes = [dirname(dirname(dirname(site))) for site in sites]
     prefixes += [target.variables[name] for name in _PREFIX_VARIABLES if target.variables.get(name)]
