@@ -8,7 +8,6 @@ import signal
 import sys
 from typing import TypedDict
 
-from crashguard.diagnosis import diagnose
 from crashguard.doctor.orders import Order, examine_orders
 from crashguard.doctor.tree import Node, dependency_trees
 from crashguard.doctor.trial import Outcome, Trial, run_trial
@@ -21,6 +20,7 @@ from crashguard.report.errors import InputError
 from crashguard.report.findings import FAILED_LOAD, LIBRARY_UNLOADED
 from crashguard.report.secrets import scrub
 from crashguard.report.types import Finding
+from crashguard.reporter.finish import finish
 from crashguard.store.folder import configured_folder, save
 
 _SEEN_BY_TRACING = (FAILED_LOAD.id, LIBRARY_UNLOADED.id)
@@ -133,8 +133,7 @@ def _findings_from_output(trial: Trial) -> list[Finding]:
         return []
     report = blank_report("loader-error")
     report["message"] = last_line
-    diagnose(Facts(report))
-    return report["findings"]
+    return finish(Facts(report))["findings"]
 
 
 def _show_progress(text: str) -> None:
