@@ -1,4 +1,4 @@
-"""The memory controller of a process's control group, in version 1 or 2."""
+"""The memory controller of a process's control group, in version 1 or 2 (cgroups(7))."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """Put a thread's native and Python frames in one list, in their true order.
 
-Each run of Python frames has a mark: an address inside the C frame of the evaluation loop that runs it.
+Each run of Python frames has a mark: an address inside the C frame of its _PyEval_EvalFrameDefault.
 So the order needs no symbols, and holds in a stripped interpreter.
 """
 
@@ -49,7 +49,7 @@ def merge(
 
 
 def _runs(stacks: Sequence[PythonStack]) -> Iterator[tuple[int, _Run]]:
-    # A thread has a stack in each interpreter that it has entered. The C stack grows downwards.
+    # A thread has a PyThreadState in each interpreter that it has entered. The C stack grows downwards.
     for stack in sorted(stacks, key=lambda stack: stack.frames[0].mark if stack.frames else 0):
         for mark, group in groupby(enumerate(stack.frames), key=lambda pair: pair[1].mark):
             run: _Run = []

@@ -33,8 +33,8 @@ class SourceFiles:
             if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_FILE_BYTES:
                 return []
             with open(path, "rb") as file:
-                lines = io.TextIOWrapper(file, _encoding(file), "replace").read().split("\n")
-            return [SourceFile(lines, _last_change(path) < untouched_since)]
+                text = io.TextIOWrapper(file, _encoding(file), "replace").read().removeprefix("\ufeff")
+            return [SourceFile(text.split("\n"), _last_change(path) < untouched_since)]
         except (OSError, SyntaxError, ValueError, LookupError):
             return []
 
@@ -44,7 +44,7 @@ def _encoding(file: io.BufferedReader) -> str:
     head = file.readline() + file.readline()
     file.seek(0)
     if b"coding" not in head:
-        return "utf-8-sig"
+        return "utf-8"
     import tokenize
 
     return tokenize.detect_encoding(io.BytesIO(head).readline)[0]

@@ -31,7 +31,7 @@ def describe_system() -> System:
 
 
 def _found(pattern: str, text: str) -> str | None:
-    match = re.search(pattern, text, re.MULTILINE)
+    match = text and re.search(pattern, text, re.MULTILINE)
     return match[1] if match else None
 
 

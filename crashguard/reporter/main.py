@@ -5,10 +5,8 @@ If this raises or runs out of time, the C half prints the bare frames and the ra
 
 from __future__ import annotations
 
-import _thread
 import contextlib
 import os
-import select
 import sys
 import time
 from pathlib import Path
@@ -17,7 +15,7 @@ from crashguard.render.output import render_output
 from crashguard.report.lost import is_hurried
 from crashguard.report.types import Problem, ReportData
 from crashguard.reporter.pipeline import build_report
-from crashguard.reporter.steps import OutOfTime, time_limit
+from crashguard.reporter.steps import OnThread, OutOfTime, time_limit
 from crashguard.sources.record import Record
 from crashguard.store.files import write_report
 from crashguard.store.retention import enforce_cap
@@ -59,7 +57,7 @@ def main(
 
 def _print_and_store(report: ReportData, path: Path, record: Record, output: int, deadline: float) -> bool:
     """Only the last lines, which say where the report is, wait for the folder."""
-    storing = _Storing(report, path, bool(record.handover.is_private))
+    storing = OnThread(lambda: _store(report, path, bool(record.handover.is_private)))
     form = record.handover.output if output else "none"
     body, ending = render_output(report, path, form, output)
     if not storing.ends_within(PROMPT_STORE):  # Else one write keeps the text apart from other workers'.
@@ -91,29 +89,9 @@ def _limited(deadline: float) -> contextlib.AbstractContextManager[None]:
     return time_limit(min(LONGEST_WRITE, (deadline - time.monotonic()) / 2))
 
 
-class _Storing:
-    """Stores the report on a thread, since no signal that can be handled ends a wait for NFS."""
-
-    def __init__(self, report: ReportData, path: Path, is_private: bool) -> None:
-        self.failure: str | None = "it does not answer"
-        self._running = _thread.allocate_lock()
-        self._running.acquire()
-        try:
-            _thread.start_new_thread(self._store, (report, path, is_private))
-        except RuntimeError:  # At a limit on threads or memory.
-            self._store(report, path, is_private)
-
-    def ends_within(self, seconds: float) -> bool:
-        return self._running.acquire(timeout=max(seconds, 0))
-
-    def _store(self, report: ReportData, path: Path, is_private: bool) -> None:
-        try:
-            path.parent.mkdir(0o700 if is_private else 0o777, parents=True, exist_ok=True)
-            write_report(report, path, 0o600 if is_private else 0o666)
-            self.failure = None
-        except Exception as error:
-            self.failure = error.strerror if isinstance(error, OSError) else repr(error)
-        self._running.release()
+def _store(report: ReportData, path: Path, is_private: bool) -> None:
+    os.makedirs(os.path.dirname(path), 0o700 if is_private else 0o777, exist_ok=True)
+    write_report(report, path, 0o600 if is_private else 0o666)
 
 
 def _print(text: str, output: int, deadline: float) -> None:
@@ -125,4 +103,6 @@ def _print(text: str, output: int, deadline: float) -> None:
                 try:
                     left = left[os.write(output, left) :]
                 except BlockingIOError:
+                    import select
+
                     select.select([], [output], [])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import time
 from collections.abc import Callable, Iterator
@@ -31,6 +32,30 @@ def time_limit(seconds: float) -> Iterator[None]:
         yield
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+class OnThread:
+    """For work on files, since no signal that can be handled ends a wait for NFS."""
+
+    def __init__(self, work: Callable[[], object]) -> None:
+        self.failure: str | None = "it does not answer"
+        self._running = _thread.allocate_lock()
+        self._running.acquire()
+        try:
+            _thread.start_new_thread(self._run, (work,))
+        except RuntimeError:  # At a limit on threads or memory.
+            self._run(work)
+
+    def ends_within(self, seconds: float) -> bool:
+        return self._running.acquire(timeout=max(seconds, 0))
+
+    def _run(self, work: Callable[[], object]) -> None:
+        try:
+            work()
+            self.failure = None
+        except Exception as error:
+            self.failure = error.strerror if isinstance(error, OSError) else repr(error)
+        self._running.release()
 
 
 class Steps:

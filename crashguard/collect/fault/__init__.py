@@ -19,7 +19,7 @@ def collect(facts: Facts, target: Target) -> None:
     """A step that fails loses its own facts alone."""
     if facts.report["kind"] == "loader-error":
         return
-    # Importing a submodule binds its name here, so no step may share one.
+    # Importing a submodule binds its name here, hence the underscores.
     for step in (_signal, _attachment, _mapped_file, _stack, _allocator, _callback, _waits, _fork):
         try:
             step(facts, target)

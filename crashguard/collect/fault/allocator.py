@@ -70,7 +70,7 @@ def _fits(chunk: int, size: int, facts: Facts) -> bool:
 
 
 def recent_allocation(facts: Facts, target: Target) -> str | None:
-    """An allocation function that the innermost functions call before their present place."""
+    """An allocation function whose GOT slot the innermost functions call before their present place."""
     from crashguard.binaries.source import CorruptError
     from crashguard.collect.loader.bindings import bindings_outside
     from crashguard.collect.loader.code_references import code_before, slots_near

@@ -1,6 +1,6 @@
 """Whether the crash came of calling a ctypes or cffi callback that Python had freed.
 
-A callback is a libffi closure: a few instructions, then pointers to its signature, to the glue function and
+A callback is an ffi_closure (ffi.h): a trampoline, then pointers to its ffi_cif, to the glue function and
 to the Python object that owns it. Freeing leaves most of that in place, so the call often gets some way in.
 """
 

@@ -82,7 +82,7 @@ def _futex_wait(
         return Wait(id, "rwlock", lock, _owner(lock + _RWLOCK_WRITER, memory))
     joined = next((each for each in report["threads"] if each["native_id"] == expected & 0xFFFFFFFF), None)
     if not is_private and joined and 0 < address - (joined["ident"] or address - 1) < 4096 and in_libc:
-        return Wait(id, "join", address, joined["native_id"])  # The kernel clears the id when it ends.
+        return Wait(id, "join", address, joined["native_id"])  # CLONE_CHILD_CLEARTID wakes it.
     if not is_private:
         return None  # Another process may wake it, or this is no futex call at all.
     caller = next(iter(run[len(in_libc) :]), None)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from pathlib import Path
 
 from crashguard.collect import message
@@ -15,7 +14,7 @@ from crashguard.render.output import render_output
 from crashguard.report.types import ReportData
 from crashguard.report.words import byte_size
 from crashguard.reporter.finish import finish
-from crashguard.reporter.steps import OutOfTime, time_limit
+from crashguard.reporter.steps import OnThread, OutOfTime, time_limit
 from crashguard.runtime import settings
 from crashguard.sources.kill import Death, add_memory_use, facts_of
 from crashguard.store.folder import save
@@ -42,22 +41,15 @@ def report_death(death: Death) -> str:
 
 
 def _store(report: ReportData, folder: Path, seconds: float) -> Path | None:
-    """In a thread, since no signal but a fatal one ends a wait for NFS."""
-    results: list[Path | OSError] = []
+    stored: list[Path] = []
 
     def store() -> None:
-        try:
-            results.append(path := save(report, folder))
-            enforce_cap(folder, path)
-        except OSError as error:
-            results.append(error)
+        stored.append(save(report, folder))
+        enforce_cap(folder, stored[0])
 
-    thread = threading.Thread(target=store, daemon=True)
-    thread.start()
-    thread.join(seconds)
-    if results and isinstance(results[0], Path):
-        return results[0]
-    errors = [each.strerror for each in results if isinstance(each, OSError)]
-    reason = errors[0] if errors else f"no answer in {seconds:g} s"
+    storing = OnThread(store)
+    reason = storing.failure if storing.ends_within(seconds) else f"no answer in {seconds:g} s"
+    if stored:
+        return stored[0]
     report["problems"].append({"step": "store", "reason": f"{folder}: {reason}"})
     return None

@@ -21,7 +21,7 @@ def module_global(heap: Heap, module: str, name: str) -> Object:
 
 
 def dict_entries(owner: Object, limit: int = containers.MAX_ENTRIES) -> Entries:
-    """Those of its `__dict__`, whether or not the interpreter has made that dict yet."""
+    """Those of its `__dict__`, which under Py_TPFLAGS_MANAGED_DICT may so far be a bare PyDictValues."""
     heap, layout = owner.heap, owner.heap.layout
     if owner.type.flags & layout.flag_managed_dict:
         mapping = owner.integer(-layout.dict_before)

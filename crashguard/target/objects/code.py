@@ -14,7 +14,8 @@ from crashguard.target.objects.heap import Object
 
 MAX_NESTING = 20  # Of constant tuples.
 
-# The interpreter replaces an instruction that has run with a specialized or instrumented one.
+# The interpreter replaces an instruction that has run with a specialized or instrumented one
+# (PEP 659, PEP 669).
 _PLAIN = {number for name, number in opcode.opmap.items() if not name.startswith("INSTRUMENTED_")}
 _CACHE, _COMPILED_BY_JIT = opcode.opmap.get("CACHE"), opcode.opmap.get("ENTER_EXECUTOR")
 

@@ -66,7 +66,7 @@ def entries(mapping: Object, limit: int = MAX_ENTRIES) -> Entries:
 
 
 def table_entries(heap: Heap, keys: int, values: int, limit: int) -> Entries:
-    """`values` is 0, unless they lie apart from keys that the instances of a class share."""
+    """`values` is 0, except in a split table, whose keys the instances of a class share (PEP 412)."""
     address, count, width = _table(heap, keys)
     if values and heap.layout.values_capacity is not None:
         count = min(count, heap.memory.integer(values + heap.layout.values_capacity, 1))
@@ -80,7 +80,7 @@ def table_entries(heap: Heap, keys: int, values: int, limit: int) -> Entries:
 
 
 def _table(heap: Heap, keys: int) -> tuple[int, int, int]:
-    """The address and number of entries, and the words in each: a hash perhaps, a key and a value."""
+    """Of a PyDictKeysObject: where its entries are, their number, and their words (3 with a hash)."""
     layout, read = heap.layout, heap.memory.integer
     if layout.keys_kind is not None:
         index_bytes = 1 << read(keys + layout.keys_log2_index_bytes, 1)

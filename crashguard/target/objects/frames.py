@@ -1,4 +1,4 @@
-"""The variables of a running frame."""
+"""The variables of a running _PyInterpreterFrame (pycore_frame.h), or in 3.10 a PyFrameObject."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ class RunningFrame:
 
 
 def slot_names(code: Object) -> list[tuple[str, bool]]:
-    """The name of each of a frame's slots, and whether it is for a cell."""
+    """The name of each slot of `localsplus`, and whether it is for a cell."""
     layout = code.heap.layout
     if layout.code_bytes is None:
         kinds = scalars.data(code.field(layout.code_slot_kinds), 1 << 16)

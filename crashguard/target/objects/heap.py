@@ -1,4 +1,4 @@
-"""Objects and their types."""
+"""Objects and their types: PyObject and PyTypeObject (Include/object.h)."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ MAX_BASES = 64
 MAX_METACLASSES = 8
 MAX_BASIC_SIZE = 1 << 24
 
-_COUNT_BITS = (1 << 48) - 1  # From 3.14 on, flags share the reference count's word.
+_COUNT_BITS = (1 << 48) - 1  # From 3.14 on, flags share ob_refcnt's word.
 _MAX_REFERENCES = 1 << 34  # An immortal object has about 2**32. More is an allocator's link to a free block.
 
 
@@ -39,7 +39,7 @@ class Type:
         base = memory.integer(address + layout.type_base)
         self.base = heap.type_at(base, depth + 1) if base else None
         # The types written in C whose fields an instance has. Any class may call itself `list`, but a
-        # class statement cannot make an immutable type.
+        # class statement cannot set Py_TPFLAGS_IMMUTABLETYPE.
         self.layouts: frozenset[str] = self.base.layouts if self.base else frozenset()
         if self.flags & layout.flag_immutable:
             self.layouts |= {full_name}

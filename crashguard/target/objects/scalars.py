@@ -31,7 +31,7 @@ def text_length(string: Object) -> int:
 
 
 def _characters(string: Object) -> tuple[int, int, int, bool]:
-    """Their address, number and width, and whether they are ASCII."""
+    """Their address, number and width, and whether they are ASCII (PEP 393)."""
     layout = string.expect("str")
     length, state = string.integer(layout.str_length), string.integer(layout.str_state, 4)
     width = (state & layout.str_width_bits) // (layout.str_width_bits & -layout.str_width_bits)

@@ -28,7 +28,7 @@ MAX_NUMBER_KEY = 999
 CODE_LAYOUTS = ("module", "type", "function", "builtin_function_or_method", "method")
 
 # A key is the program's data. One that reads like a name is shown; an address or a hash is not.
-_NAME_LIKE = re.compile(r"[A-Za-z]*\d{0,3}(?:[._/ -][A-Za-z]*\d{0,3})*")
+_NAME_LIKE = r"[A-Za-z]*\d{0,3}(?:[._/ -][A-Za-z]*\d{0,3})*"
 _PATH = re.compile(r"(?<![\w.])(\w+)(\.\w+|\[[^][]*\])")
 
 _Kind = Literal["index", "key", "attribute"]
@@ -99,7 +99,7 @@ class Variables:
         if kind == "attribute":
             return f".{text}" if text and text.isidentifier() else ".?"
         if text is not None:
-            is_plain = len(text) <= MAX_KEY and _NAME_LIKE.fullmatch(text) and scrub(text) == text
+            is_plain = len(text) <= MAX_KEY and re.fullmatch(_NAME_LIKE, text) and scrub(text) == text
             return f"[{text!r}]" if is_plain else "[...]"
         with contextlib.suppress(UnreadableError):
             if abs(number := scalars.integer(self._heap.object_at(int(key)))) <= MAX_NUMBER_KEY:
