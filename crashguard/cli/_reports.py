@@ -7,7 +7,6 @@ import json
 from pathlib import Path
 
 from crashguard.cli._arguments import Parser
-from crashguard.render.terminal import note as note
 from crashguard.render.terminal import wants_colour
 from crashguard.report.errors import InputError
 from crashguard.report.redaction import redacted

@@ -4,13 +4,6 @@ from __future__ import annotations
 
 from crashguard.cli._arguments import Parser
 from crashguard.cli._reports import open_chosen
-from crashguard.render.markdown import render_markdown
-from crashguard.render.terminal import printable
-from crashguard.report.redaction import redacted, redacted_text
-from crashguard.report.types import Package, ReportData
-from crashguard.report.words import clipped
-from crashguard.share.owner import find_owner
-from crashguard.share.trackers import MAX_LINK, find_tracker
 from crashguard.share.issue import issue_text
 
 

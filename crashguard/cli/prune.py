@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 from crashguard.cli._arguments import Parser
-from crashguard.cli._reports import note
-from crashguard.render.terminal import printable
-from crashguard.report.words import byte_size, counted
-from crashguard.store.retention import group_of, is_stale_draft, named_like_ours, remove
-from crashguard.render.details import byte_size, counted
 from crashguard.render.terminal import note, printable
+from crashguard.report.words import byte_size, counted
 from crashguard.store.pruning import prune
 
 DEFAULT_DAYS = 30

@@ -58,8 +58,8 @@ def _exception(facts: Facts, target: Target) -> str | None:
     from crashguard.symbols.demangle import demangle
 
     facts.exception_type = name = demangle(f"_ZTS{mangled}").removeprefix("typeinfo name for ")
-    text = target.exception_text
-    return f"{name}: {text}" if text and text != name else name
+    facts.exception_text = text = "" if target.exception_text == name else target.exception_text
+    return f"{name}: {text}" if text else name
 
 
 def _from_stderr(text: str, facts: Facts, target: Target) -> str | None:

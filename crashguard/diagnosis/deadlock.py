@@ -12,7 +12,6 @@ from crashguard.report.types import Confidence, Finding, Thread
 MAX_LISTED = 6
 
 # If it has a problem, a thread that is not listed may still exist. Later steps show in `lost`.
-_LISTING_STEP = "threads"
 _ONE_ORDER = "Make every thread take these locks in the same order, or let one thread make all these calls."
 _RELEASE_GIL = (
     "Native code must release the GIL before it waits (`Py_BEGIN_ALLOW_THREADS`, `with nogil:`, "
@@ -45,7 +44,7 @@ def deadlock(facts: Facts) -> Finding | None:
     # Short of a cycle, waiting is a fault only if someone found it too long.
     is_overdue = facts.report["kind"] == "hang" or (facts.signal_name == "SIGABRT" and not facts.message)
     confidence: Confidence = "medium" if is_overdue else "low"
-    is_whole = all(problem["step"] != _LISTING_STEP for problem in facts.report["problems"])
+    is_whole = facts.are_all_threads_listed
     orphans = [wait for wait in facts.waits if wait.owner and wait.owner not in threads and is_whole]
     if orphans and not facts.fork:
         summary = "A thread waits for a lock whose holder has ended without releasing it."

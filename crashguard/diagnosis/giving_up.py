@@ -169,6 +169,4 @@ def _exception(facts: Facts) -> tuple[str | None, str]:
         return printed[1], printed[2] or ""
     if printed := re.search(r"uncaught exception of type (\S+?)(?:: (.*))?$", facts.message):
         return printed[1], printed[2] or ""
-    kind = facts.exception_type
-    is_its_text = kind and facts.message.startswith(kind)
-    return kind, facts.message[len(kind or "") + 2 :] if is_its_text else ""
+    return facts.exception_type, facts.exception_text

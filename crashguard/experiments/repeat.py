@@ -16,8 +16,6 @@ from crashguard import launch
 from crashguard.collect.signals import signal_name
 from crashguard.launch import guard_heap
 from crashguard.launch.outlet import Outlet
-from crashguard.render.terminal import printable, wants_colour
-from crashguard.render.details import counted
 from crashguard.render.terminal import note, printable, wants_colour
 from crashguard.render.text import render_text
 from crashguard.report.encoding import encode_report

@@ -47,6 +47,8 @@ class Facts:
         self.stack: ThreadStack | None = None
         self.smash: Smash | None = None
         self.exception_type: str | None = None
+        self.exception_text = ""
+        self.are_all_threads_listed = True
         self.freed_pointer: int | None = None  # What the allocator was freeing when it failed.
         # An allocation function that the crashed code had just called.
         self.allocated_with: str | None = None

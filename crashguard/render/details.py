@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from crashguard.report.types import Finding, Library, Local, ReportData
-from crashguard.report.words import byte_size, clipped
-from crashguard.report.types import Finding, Local, Package, ReportData, Thread
+from crashguard.report.types import Finding, Local, ReportData, Thread
+from crashguard.report.words import clipped
 
 Table = list[tuple[str, str]]
 
@@ -29,10 +28,6 @@ def event(report: ReportData) -> str:
 
 def cause_label(finding: Finding) -> str:
     return {"high": "Cause", "medium": "Likely cause"}.get(finding["confidence"], "Possible cause")
-
-
-def package_label(package: Package) -> str:
-    return f"{package['name']} {package['version']}" if package["version"] else package["name"]
 
 
 def local_text(local: Local) -> str:

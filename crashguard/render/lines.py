@@ -6,18 +6,12 @@ import sys
 from collections.abc import Iterable, Iterator
 
 from crashguard.render.details import Table, local_text
-from crashguard.render.stack import Fold, Row, Stacks
-from crashguard.render.terminal import printable
-from crashguard.report.code import plain_name
-from crashguard.report.roles import is_users_own
-from crashguard.report.types import Local, NativeFrame, PythonFrame
-from crashguard.report.words import clipped
-from crashguard.render.details import Table, clipped, local_text
 from crashguard.render.stack import Fold, Stacks
 from crashguard.render.terminal import printable
 from crashguard.report.code import plain_name
 from crashguard.report.roles import is_users_own
 from crashguard.report.types import Frame, Local, NativeFrame, PythonFrame
+from crashguard.report.words import clipped
 
 # Each is an ANSI code.
 PLAIN, BOLD, DIM, FAULT, ADVICE, WARNING, OWN = "", "1", "2", "1;31", "1;32", "33", "1;36"

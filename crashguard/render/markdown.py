@@ -9,11 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from crashguard.render import details
-from crashguard.render.appendices import library_text
-from crashguard.render.details import Table
 from crashguard.render import details, tables
-from crashguard.render.details import Table, clipped, counted
+from crashguard.render.details import Table
 from crashguard.render.lines import UNLIMITED, stack_lines, table_lines, written
 from crashguard.render.stack import NO_FRAMES, Stacks
 from crashguard.render.terminal import printable

@@ -5,9 +5,10 @@ from __future__ import annotations
 import shlex
 from os.path import basename
 
-from crashguard.render.details import Table, byte_size, circumstances, package_label, when
+from crashguard.render.details import Table, circumstances, when
 from crashguard.render.terminal import printable
 from crashguard.report.types import Library, LoaderEvent, ReportData
+from crashguard.report.words import byte_size, package_label
 
 PROBLEMS = "Problems in making this report"
 

@@ -3,8 +3,6 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from crashguard.report.code import frame_key, is_main
-from crashguard.render.details import counted
 from crashguard.report.code import crashed_too, every_threads_frames, frame_key, is_main
 from crashguard.report.lost import lacks
 from crashguard.report.types import Frame, ReportData, Thread

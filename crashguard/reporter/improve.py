@@ -10,10 +10,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from crashguard.render.details import counted
 from crashguard.report.errors import InputError
 from crashguard.report.roles import all_stacks
 from crashguard.report.types import NativeFrame, ReportData
+from crashguard.report.words import counted
 from crashguard.reporter.symbolize import Symbolizer
 from crashguard.reporter.unfinished import finish_record, is_record
 from crashguard.store.files import read_report, write_report

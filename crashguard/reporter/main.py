@@ -9,10 +9,9 @@ import contextlib
 import os
 import sys
 import time
-from pathlib import Path
 
 from crashguard.render.output import render_output
-from crashguard.report.lost import is_hurried
+from crashguard.report.lost import STORE_STEP, is_hurried
 from crashguard.report.types import Problem, ReportData
 from crashguard.reporter.pipeline import build_report
 from crashguard.reporter.steps import OnThread, OutOfTime, time_limit
@@ -26,6 +25,7 @@ SHARE_FOR_BUILDING = 0.75  # Of the time that is left. The rest is for storing a
 LONGEST_WRITE = 2.0  # Seconds, for a pipe that nobody reads or a server that does not answer.
 PROMPT_STORE = 0.05  # Seconds, in which a sound folder has taken the report.
 _NOT_STORED, _STORED, _KEEP_RECORD = range(3)  # Verdicts, as in csrc/report/reporter.h.
+_DRAFT_ID = "00000000"  # By this, csrc/record/file.c removes the draft of a reporter that was killed.
 
 
 def main(
@@ -44,7 +44,7 @@ def main(
         )
     now = time.monotonic()
     report = build_report(record, memory=memory, deadline=now + (deadline - now) * SHARE_FOR_BUILDING)
-    path = Path(raw_path).with_suffix(".json")
+    path = f"{os.path.splitext(raw_path)[0]}.json"
     is_stored = _print_and_store(report, path, record, int(output), deadline)
     os.write(
         int(verdict_pipe),
@@ -52,10 +52,10 @@ def main(
     )
     if is_stored:
         with contextlib.suppress(OSError, OutOfTime), _limited(deadline):
-            enforce_cap(path.parent, path)
+            enforce_cap(os.path.dirname(path), path)
 
 
-def _print_and_store(report: ReportData, path: Path, record: Record, output: int, deadline: float) -> bool:
+def _print_and_store(report: ReportData, path: str, record: Record, output: int, deadline: float) -> bool:
     """Only the last lines, which say where the report is, wait for the folder."""
     storing = OnThread(lambda: _store(report, path, bool(record.handover.is_private)))
     form = record.handover.output if output else "none"
@@ -65,7 +65,7 @@ def _print_and_store(report: ReportData, path: Path, record: Record, output: int
         body = ""
         storing.ends_within((deadline - time.monotonic()) * 0.7)
     if failure := storing.failure:
-        problem: Problem = {"step": "store", "reason": f"{path.parent}: {failure}"}
+        problem: Problem = {"step": STORE_STEP, "reason": f"{os.path.dirname(path)}: {failure}"}
         parts = render_output({**report, "problems": [*report["problems"], problem]}, None, form, output)
         body, ending = body and parts[0], parts[1]
     _print(body + ending, output, deadline)
@@ -89,9 +89,9 @@ def _limited(deadline: float) -> contextlib.AbstractContextManager[None]:
     return time_limit(min(LONGEST_WRITE, (deadline - time.monotonic()) / 2))
 
 
-def _store(report: ReportData, path: Path, is_private: bool) -> None:
+def _store(report: ReportData, path: str, is_private: bool) -> None:
     os.makedirs(os.path.dirname(path), 0o700 if is_private else 0o777, exist_ok=True)
-    write_report(report, path, 0o600 if is_private else 0o666)
+    write_report(report, path, 0o600 if is_private else 0o666, _DRAFT_ID)
 
 
 def _print(text: str, output: int, deadline: float) -> None:

@@ -133,7 +133,7 @@ def _plain_interpreter() -> "str | None":
 
 
 def _facts(options: "dict[str, Any]", is_private: bool) -> "list[tuple[str, object]]":
-    """crashguard/sources/record.py reads them back. A key that is absent is unknown."""
+    """crashguard/sources/record/ reads them back. A key that is absent is unknown."""
     arguments = getattr(sys, "argv", None)
     return [
         ("version", sys.version.split()[0]),

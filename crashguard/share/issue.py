@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from crashguard.render.details import clipped
 from crashguard.render.markdown import render_markdown
 from crashguard.render.terminal import printable
 from crashguard.report.code import cause_of
 from crashguard.report.fingerprint import IN, LOADER_ERROR
 from crashguard.report.redaction import redacted, redacted_text
 from crashguard.report.types import Package, ReportData
+from crashguard.report.words import clipped
 from crashguard.share.owner import find_owner
 from crashguard.share.trackers import MAX_LINK, find_tracker
 

@@ -10,9 +10,9 @@ from crashguard.collect.environment import relevant
 from crashguard.collect.role import role_of
 from crashguard.collect.system import describe_system
 from crashguard.facts import Facts, Kill
-from crashguard.render.details import byte_size
 from crashguard.report.blank import blank_report
 from crashguard.report.types import ReportData
+from crashguard.report.words import byte_size
 from crashguard.target.process import Target
 
 

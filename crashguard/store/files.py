@@ -25,10 +25,10 @@ def read_report(path: StrPath, unchecked: Collection[str] = ()) -> ReportData:
     return parse_report(content, str(path), unchecked)
 
 
-def write_report(report: ReportData, path: StrPath, mode: int = 0o666) -> None:
+def write_report(report: ReportData, path: StrPath, mode: int = 0o666, draft_id: str | None = None) -> None:
     """Make the report appear by rename, whole or not at all."""
     folder, name = os.path.split(path)
-    draft = os.path.join(folder, f".{name}.{os.urandom(4).hex()}.tmp")
+    draft = os.path.join(folder, f".{name}.{draft_id or os.urandom(4).hex()}.tmp")
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             file.write(f"{encode_report(report)}\n".encode())

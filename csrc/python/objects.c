@@ -14,7 +14,7 @@
         bits;                                                                                      \
     })
 
-/* crashguard/target/objects reads these by name. Most are offsets, named STRUCTURE_FIELD. */
+/* crashguard/target/layout.py reads these by name. Most are offsets, named STRUCTURE_FIELD. */
 #define VALUES(X)                                                                                  \
     X(finalizing, cg_is_finalizing())                                                              \
     X(interpreter_code, cg_interpreter_code())                                                     \

@@ -60,6 +60,18 @@ void cg_copy_record_stem(char *to)
     to[length] = '\0';
 }
 
+void cg_remove_draft(void)
+{
+    static char draft[CG_PATH_BYTES];
+    struct cg_text text = CG_TEXT_IN(draft);
+    cg_add(&text, cg_settings()->directory);
+    cg_add(&text, "/.");
+    cg_add(&text, strrchr(path, '/') + 1);
+    text.length -= strlen(RAW);
+    cg_add(&text, ".json.00000000.tmp");
+    unlink(draft);
+}
+
 static void create_folders(mode_t mode)
 {
     static char folder[CG_PATH_BYTES];

@@ -15,3 +15,6 @@ void cg_copy_record_stem(char *to);
 /* Creates the folder and NAME.raw, which stays locked until the descriptor is closed. Returns -1 if
  * nothing could be stored. A file system may never answer. */
 int cg_store_record(void);
+
+/* The one that a reporter leaves if it is killed as it stores the report. */
+void cg_remove_draft(void);

@@ -2,7 +2,7 @@
  *
  * An entry is a 16-bit tag, a 16-bit count of words, a 32-bit count of bytes, the 64-bit words, and
  * the bytes. All is little-endian, whatever the word size. Words may be added at an entry's end.
- * crashguard/sources/record.py reads it. */
+ * crashguard/sources/record/ reads it. */
 #pragma once
 
 #include <stdbool.h>

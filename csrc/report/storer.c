@@ -20,6 +20,8 @@ static int store(void)
         cg_wait(&verdict, UNDECIDED, cg_now() + CG_SECOND);
     if (verdict == REMOVE)
         unlink(cg_record_path());
+    else
+        cg_remove_draft();
     close(file);
     return 0;
 }

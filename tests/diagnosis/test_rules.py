@@ -31,8 +31,7 @@ def test_an_ordinary_crash_imports_only_its_own_rules(diagnose, package):
 def test_an_install_without_sources_finds_causes(diagnose, package, call, expected):
     assert compileall.compile_dir(package, quiet=1, legacy=True)
     for source in package.rglob("*.py"):
-        if source != package / "reporter" / "start.py":
-            source.unlink()
+        source.unlink()
 
     found = diagnose(f"print(crashguard.__file__, flush=True); {call}", env={"PYTHONPATH": package.parent})
 

@@ -183,9 +183,13 @@ def test_thread_that_is_caught_between_two_waits_for_the_gil(script):
     outcome = script(hang("ctypes.PyDLL(c._name).join_thread_that_needs_gil()"))
     report = outcome.report
     [waiter] = [each for each in report["threads"] if "PyGILState_Ensure" in functions(each["frames"])]
-    waiter["registers"] = None
     expected = Wait(waiter["native_id"], "gil", None, report["process"]["pid"])
+    natives = [frame for frame in waiter["frames"] if frame["kind"] == "native"]
+    assert expected in find_waits(Facts(report), Target())
 
+    waiter["registers"] = None
+    for frame in natives:
+        frame["trust"] = "cfi"
     while is_c_library(waiter["frames"][0]["library"]):
         del waiter["frames"][0]
         assert expected in find_waits(Facts(report), Target())

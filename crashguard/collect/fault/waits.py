@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from itertools import islice, takewhile
+from typing import NamedTuple
 
 from crashguard.facts import Facts
 from crashguard.facts.fault import Wait
@@ -24,15 +25,22 @@ _TAKES_GIL = r"take_gil|PyEval_(RestoreThread|AcquireThread)|PyGILState_Ensure|_
 _TAKES_LOCK = r"(async +)?with |.*\.acquire\("
 
 
+class _FutexCall(NamedTuple):
+    address: int
+    is_private: bool
+    expected: int
+    limit: int
+
+
 def find_waits(facts: Facts, target: Target) -> list[Wait]:
-    threads = facts.report["threads"]
+    threads, facts.are_all_threads_listed = facts.report["threads"], target.threads.are_all_listed
     gil_holder = next((each["native_id"] for each in threads if each["holds_gil"]), None)
     waits = []
     for thread in threads:
         id, frames = thread["native_id"], frames_of(thread, facts.report)
         if id is None:
             continue
-        if id != gil_holder and _is_taking_gil(frames, facts.report):
+        if id != gil_holder and _is_taking_gil(thread, frames, facts.report):
             waits.append(Wait(id, "gil", None, gil_holder))
         elif wait := _futex_wait(id, thread, frames, facts, target.memory):
             waits.append(wait)
@@ -43,9 +51,13 @@ def find_waits(facts: Facts, target: Target) -> list[Wait]:
     return waits
 
 
-def _is_taking_gil(frames: list[Frame], report: ReportData) -> bool:
+def _is_taking_gil(thread: Thread, frames: list[Frame], report: ReportData) -> bool:
     """By the stack alone: such a thread wakes every 5 ms, and may be caught anywhere in that loop."""
-    run = [frame for frame in innermost_native_run(frames) if frame["trust"] != "scan"]
+    # If it woke as its stack was read, the frames are guesses. A timed futex wait bears them out.
+    call = _futex_call(thread)
+    run = [
+        frame for frame in innermost_native_run(frames) if frame["trust"] != "scan" or (call and call.limit)
+    ]
     in_libc = list(takewhile(lambda frame: is_c_library(frame["library"]), run))
     callers = takewhile(lambda frame: is_interpreter(frame["library"], report), run[len(in_libc) :])
     names = [frame["function"] or "" for frame in islice(callers, MAX_GIL_FRAMES)]
@@ -57,27 +69,28 @@ def _is_taking_gil(frames: list[Frame], report: ReportData) -> bool:
     return (is_timed and is_core) or any(re.match(_TAKES_GIL, name) for name in names)
 
 
+def _futex_call(thread: Thread) -> _FutexCall | None:
+    registers = thread["registers"] or {}
+    if not (names := next((each for each in _ARGUMENTS if all(name in registers for name in each)), None)):
+        return None
+    address, operation, expected, limit = (int(registers[name], 16) for name in names)
+    is_wait = operation & 0xFFFFFFFF & ~(_PRIVATE | _REALTIME) in (_WAIT, _LOCK_PI, _WAIT_BITSET)
+    return _FutexCall(address, bool(operation & _PRIVATE), expected, limit) if is_wait else None
+
+
 def _futex_wait(
     id: int, thread: Thread, frames: list[Frame], facts: Facts, memory: ProcessMemory | None
 ) -> Wait | None:
-    report, registers = facts.report, thread["registers"] or {}
-    names = next((each for each in _ARGUMENTS if all(name in registers for name in each)), None)
-    run = innermost_native_run(frames)
-    if not names or not run:
+    report, call, run = facts.report, _futex_call(thread), innermost_native_run(frames)
+    # On ARM a wait with a limit, once interrupted, has its result in place of the address.
+    if not call or not run or call.limit or not facts.maps.containing(call.address) or call.address % 4:
         return None
-    address, operation, expected, limit = (int(registers[name], 16) for name in names)
-    command = operation & 0xFFFFFFFF & ~(_PRIVATE | _REALTIME)
-    is_private = operation & _PRIVATE
+    address, is_private, expected, _ = call
     in_libc = list(takewhile(lambda frame: is_c_library(frame["library"]), run))
     calls = " ".join(frame["function"] or "" for frame in in_libc)
-    if command not in (_WAIT, _LOCK_PI, _WAIT_BITSET):
-        return None
-    # On ARM a wait with a limit, once interrupted, has its result in place of the address.
-    if limit or not facts.maps.containing(address) or address % 4:
-        return None
     if re.search(r"pthread_mutex_lock|mtx_lock", calls):
         return Wait(id, "mutex", address, _owner(address + _MUTEX_OWNER, memory) if is_private else None)
-    if "pthread_rwlock_" in calls and is_private and "r0" not in names:
+    if "pthread_rwlock_" in calls and is_private and "r0" not in (thread["registers"] or ()):
         lock = (address & -8) - 8  # On a 64-bit CPU, both of its futexes lie in its second word.
         return Wait(id, "rwlock", lock, _owner(lock + _RWLOCK_WRITER, memory))
     joined = next((each for each in report["threads"] if each["native_id"] == expected & 0xFFFFFFFF), None)

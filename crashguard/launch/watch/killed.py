@@ -4,15 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from crashguard.collect import message
-from crashguard.collect.environment import relevant
-from crashguard.collect.role import role_of
-from crashguard.collect.system import describe_system
-from crashguard.diagnosis import diagnose
-from crashguard.facts import Facts, Kill
 from crashguard.render.output import render_output
+from crashguard.report.lost import STORE_STEP
 from crashguard.report.types import ReportData
-from crashguard.report.words import byte_size
 from crashguard.reporter.finish import finish
 from crashguard.reporter.steps import OnThread, OutOfTime, time_limit
 from crashguard.runtime import settings
@@ -51,5 +45,5 @@ def _store(report: ReportData, folder: Path, seconds: float) -> Path | None:
     reason = storing.failure if storing.ends_within(seconds) else f"no answer in {seconds:g} s"
     if stored:
         return stored[0]
-    report["problems"].append({"step": "store", "reason": f"{folder}: {reason}"})
+    report["problems"].append({"step": STORE_STEP, "reason": f"{folder}: {reason}"})
     return None

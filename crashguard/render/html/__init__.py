@@ -8,9 +8,7 @@ from collections.abc import Iterator
 from os.path import basename, dirname
 from pathlib import Path
 
-from crashguard.render import details
 from crashguard.render import details, tables
-from crashguard.render.details import counted
 from crashguard.render.html.markup import Html, join, prose, tag
 from crashguard.render.html.memory import fault_picture
 from crashguard.render.html.stack import definitions, stack_html
