@@ -93,7 +93,7 @@ def reporter_costs(load: str) -> tuple[float, int]:
     child, seen, peak = start(INSTALL, load), [], 0
     while child.poll() is None:
         with contextlib.suppress(OSError, ValueError):
-            [reporter] = children(*children(child.pid))
+            _storer, reporter = children(*children(child.pid))
             if b"start.py" in Path(f"/proc/{reporter}/cmdline").read_bytes():
                 peak = int(
                     Path(f"/proc/{reporter}/status").read_text().partition("VmHWM:")[2].partition("kB")[0]
@@ -112,10 +112,12 @@ def children(*pids: int) -> list[int]:
 def compare_reports(scenario: str, rounds: int, newer_python: str | None) -> None:
     contenders = tools(scenario, newer_python)
     columns = zip(*([measure() for measure in contenders.values()] for _ in range(rounds)), strict=True)
-    medians = dict(zip(contenders, map(statistics.median, columns), strict=True))
-    for name, median in medians.items():
-        ratio = f"{median / medians['pystack']:6.2f}x pystack" if "pystack" in medians else ""
-        print(f"{scenario:12}{name:20}{median * 1000:8.1f} ms {ratio}")
+    times = dict(zip(contenders, columns, strict=True))
+    for name, own in times.items():
+        # Within a round, since the machine's speed drifts.
+        ratios = [mine / peers for mine, peers in zip(own, times.get("pystack", ()), strict=False)]
+        ratio = f"{statistics.median(ratios):6.2f}x pystack" if ratios else ""
+        print(f"{scenario:12}{name:20}{statistics.median(own) * 1000:8.1f} ms {ratio}")
     lives, peaks = zip(*(reporter_costs(REPORTS[scenario]) for _ in range(3)), strict=True)
     life, peak = statistics.median(lives), max(peaks) * 1024
     print(f"{scenario:12}{'the reporter alone':20}{life * 1000:8.1f} ms {peak / 1e6:6.0f} MB", flush=True)

@@ -34,11 +34,11 @@ def main() -> None:
         os.environ["SETUPTOOLS_USE_DISTUTILS"] = "stdlib"  # Its .pth file would flatter the ratios.
         rounds = [[seconds(code) for code in PROGRAMS.values()] for _ in range(ROUNDS)]
         sizes = [statistics.median(resident_bytes(code) for _ in range(9)) for code in PROGRAMS.values()]
-    medians = [statistics.median(column) for column in zip(*rounds, strict=True)]
-    for name, median, size in zip(PROGRAMS, medians, sizes, strict=True):
-        print(
-            f"{name:22}{median * 1000:6.2f} ms {median / medians[0]:6.2f}x {(size - sizes[0]) / 1e6:+6.2f} MB"
-        )
+    for name, column, size in zip(PROGRAMS, zip(*rounds, strict=True), sizes, strict=True):
+        # Within a round, since the machine's speed drifts.
+        ratio = statistics.median(own / times[0] for own, times in zip(column, rounds, strict=True))
+        milliseconds, megabytes = statistics.median(column) * 1000, (size - sizes[0]) / 1e6
+        print(f"{name:14}{milliseconds:6.2f} ms {ratio:6.3f}x {megabytes:+6.2f} MB")
 
 
 if __name__ == "__main__":

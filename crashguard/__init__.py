@@ -112,9 +112,9 @@ def breadcrumb(text: str) -> None:
 
 def snapshot() -> "Path":
     """Write a report of all threads, and carry on. Raises OSError if it cannot be stored."""
-    from crashguard.runtime import handover, live
+    from crashguard.runtime import bindings, live
 
-    if handover.bindings() is None:
+    if bindings() is None:
         from crashguard.reporter.snapshot import store_python_snapshot
 
         return store_python_snapshot()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from crashguard.runtime.handover import PREFIXES
+from crashguard.runtime import PREFIXES
 from crashguard.target.procfs import path_of
 
 _PREFIXES = tuple(PREFIXES.split())

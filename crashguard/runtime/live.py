@@ -2,7 +2,7 @@
 
 import os
 
-from crashguard.runtime import handover, settings
+from crashguard.runtime import bindings, configured, settings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,7 +13,7 @@ _threads_dog: "Any" = None
 
 
 def _configured() -> "Any":
-    return handover.configured() and handover.bindings()
+    return configured() and bindings()
 
 
 def report(kind: str, details: "dict[str, object]") -> "str | None":
@@ -69,7 +69,7 @@ def watch_python_threads(seconds: "float | None") -> None:
     """Report whenever none has moved for so long, to the very end of the process. None stops that."""
     global _threads_dog
     if _threads_dog:
-        handover.bindings().lib.cg_watchdog_stop(_threads_dog)
+        bindings().lib.cg_watchdog_stop(_threads_dog)
         _threads_dog = None
     if seconds and (module := _configured()):
         _threads_dog = _start_watchdog(module, seconds, on_python_stall=True)
@@ -101,14 +101,14 @@ class Watchdog:
     def reset(self) -> None:
         """Start the time again. Any thread may call it."""
         if dog := self._dog:
-            handover.bindings().lib.cg_watchdog_reset(dog)
-        elif self._is_running and handover.bindings() is None:
+            bindings().lib.cg_watchdog_reset(dog)
+        elif self._is_running and bindings() is None:
             from crashguard.runtime import fallback
 
             fallback.dump_after(self._seconds)
 
     def __exit__(self, *error: object) -> None:
-        if self._is_running and handover.bindings() is None:
+        if self._is_running and bindings() is None:
             from crashguard.runtime import fallback
 
             fallback.dump_after(None)

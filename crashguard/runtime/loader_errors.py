@@ -1,6 +1,7 @@
 """Report an uncaught exception that comes from the dynamic loader.
 
 This runs in the program's own process as it exits, so it calls none of the exception's methods.
+csrc/module/loading.c calls it, and clears any failure: the program's own last words must stay the last.
 """
 
 from __future__ import annotations
@@ -13,6 +14,10 @@ from types import FrameType, TracebackType
 
 from crashguard.runtime import live
 from crashguard.runtime.remote_errors import Place, remote_errors
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from threading import ExceptHookArgs
 
 MAX_CHAIN = 50
 MAX_FRAMES = 200
@@ -32,6 +37,21 @@ _OWN_MISTAKES = (
 Entry = tuple[FrameType, int]
 
 _ending_worker: int | None = None  # A pid, since a worker may fork workers.
+
+
+def report_last_error(error: object) -> None:
+    """At exit, which leaves sys.excepthook to the program and puts the diagnosis under the traceback."""
+    if not isinstance(error, BaseException) or hasattr(sys, "ps1"):
+        return
+    # pytest and debuggers set `last_value` for errors that they caught.
+    if error.__traceback__ and error.__traceback__.tb_frame.f_back is None:
+        report_uncaught(error)
+
+
+def report_thread_error(arguments: ExceptHookArgs) -> None:
+    """After threading's hook has printed the traceback."""
+    if arguments.exc_value is not None:
+        report_uncaught(arguments.exc_value)
 
 
 def report_uncaught(error: BaseException) -> None:

@@ -7,7 +7,7 @@ import _thread
 import itertools
 import time
 
-from crashguard.runtime.handover import bindings
+from crashguard.runtime import bindings
 
 MAX_KEY = 200
 MAX_VALUE = 1_000

@@ -25,9 +25,9 @@ static void after_executing(void *module)
     watch(module);
 }
 
-static void tell_handler(const char *function, PyObject *argument)
+static void examine_error(const char *function, PyObject *argument)
 {
-    PyObject *module = PyImport_ImportModule("crashguard.runtime");
+    PyObject *module = PyImport_ImportModule("crashguard.runtime.loader_errors");
     if (module)
         Py_XDECREF(PyObject_CallMethod(module, function, "(O)", argument));
     Py_XDECREF(module);
@@ -38,7 +38,16 @@ static void tell_handler(const char *function, PyObject *argument)
 static void after_thread_error(void *arguments)
 {
     if (!PyErr_Occurred() && cg_is_wanted(SIGSEGV))
-        tell_handler("report_thread_error", arguments);
+        examine_error("report_thread_error", arguments);
+}
+
+/* Code that is run by `exec`, as in a named tuple, makes Python forget to die of SIGINT. */
+void cg_after_last_error(void)
+{
+    PyObject *error = PySys_GetObject("last_value");
+    if (error && cg_is_wanted(SIGSEGV) &&
+        !PyErr_GivenExceptionMatches(error, PyExc_KeyboardInterrupt))
+        examine_error("report_last_error", error);
 }
 
 /* A traceback begins at the frame that caught the error. */
@@ -63,7 +72,7 @@ static void after_asking_for_error(void *unused)
     PyObject *type, *error, *traceback;
     PyErr_GetExcInfo(&type, &error, &traceback);
     if (was_caught_by_worker(traceback))
-        tell_handler("report_worker_error", error);
+        examine_error("report_as_worker_ends", error);
     Py_XDECREF(type);
     Py_XDECREF(error);
     Py_XDECREF(traceback);

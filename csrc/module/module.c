@@ -47,11 +47,19 @@ static PyObject *uninstall(PyObject *module, PyObject *unused)
     Py_RETURN_NONE;
 }
 
+static PyObject *look_for_loader_error(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+    cg_after_last_error();
+    Py_RETURN_NONE;
+}
+
 PyMODINIT_FUNC PyInit__crashguard_native(void)
 {
     static PyMethodDef methods[] = {
         {"configure", configure, METH_VARARGS, NULL},
         {"install", install, METH_NOARGS, NULL},
+        {"look_for_loader_error", look_for_loader_error, METH_NOARGS, NULL},
         {"uninstall", uninstall, METH_NOARGS, NULL},
         {0},
     };

@@ -141,7 +141,7 @@ def test_a_waiting_threads_native_frames_or_the_reason(python, cli, faults, chan
             import crashguard, crashguard.runtime.live, ctypes, os, pathlib, threading, time
             libc, native = ctypes.CDLL(None), ctypes.CDLL({faults!r})
             os.environ["CRASHGUARD_DIR"] = {folder!r}
-            crashguard.runtime.handover.bindings()
+            crashguard.runtime.bindings()
             {"" if is_hidden else "crashguard.install()"}
             waiter = threading.Thread(target=native.wait_for_ever, daemon=True)
             waiter.start()

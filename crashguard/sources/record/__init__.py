@@ -48,7 +48,7 @@ Words = tuple[int, ...]
 
 
 class Handover:
-    """What the process said of itself at `install()`. crashguard/runtime/handover.py writes it."""
+    """What the process said of itself at `install()`. crashguard/runtime/__init__.py writes it."""
 
     def __init__(self, block: bytes) -> None:
         entries = [path_of(entry).partition("=") for entry in block.split(b"\0")]
