@@ -14,9 +14,11 @@ class OutOfTimeError(Exception):
 class Deadline:
     def __init__(self, moment: float | None = None) -> None:
         self._moment = float("inf") if moment is None else moment
+        self.expiries = 0  # A module that runs out of its share of the time just gives fewer names.
 
     def check(self) -> None:
         if time.monotonic() >= self._moment:
+            self.expiries += 1
             raise OutOfTimeError
 
     @contextlib.contextmanager

@@ -12,7 +12,7 @@ from crashguard.report.types import Frame
 from crashguard.runtime.own_allocators import OWN_ALLOCATORS
 from crashguard.target.memory import ProcessMemory, UnreadableError
 from crashguard.target.process import Target
-from crashguard.target.threads import NativeStack, Place, PythonStack, RawNativeFrame, RawPythonFrame
+from crashguard.target.threads import NativeStack, PythonStack, RawNativeFrame, RawPythonFrame, parse_place
 
 MAGIC = b"crashguard heap1"
 NATIVE_FRAMES, PYTHON_FRAMES = 32, 24
@@ -140,7 +140,7 @@ class _Heap:
         natives = zip(words[:NATIVE_FRAMES][:native_count], words[NATIVE_FRAMES:], strict=False)
         words = words[2 * NATIVE_FRAMES :]
         pythons = zip(words[:PYTHON_FRAMES][:python_count], words[PYTHON_FRAMES:], strict=False)
-        native = NativeStack([RawNativeFrame(*pair, 0, _BY_CFI) for pair in natives], 0, 0)
+        native = NativeStack([RawNativeFrame(*pair, 0, _BY_CFI) for pair in natives])
         python = PythonStack([self._python_frame(*pair) for pair in pythons], 0, 0, 0, thread, False, 0)
         frames: list[Frame] = [self._stacks.frame(item) for item in self._stacks.merged(native, [python])]
         return Call(thread, frames)
@@ -150,9 +150,8 @@ class _Heap:
         address = self._state.places + place
         try:
             line, size = struct.unpack("<II", self._memory.read(address, 8))
-            strings = self._memory.read(address + 8, min(size, MAX_PLACE_BYTES)).split(b"\0")
-            function, qualname, file = (each.decode(errors="surrogatepass") or None for each in strings)
-            self._places[address, 0] = Place(function, qualname, file, line or None)
+            names = self._memory.read(address + 8, min(size, MAX_PLACE_BYTES))
+            self._places[address, 0] = parse_place(names, line)
         except (UnreadableError, ValueError):
             pass  # The frame is then shown as unknown.
         return RawPythonFrame(0, mark, address, 0)

@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+import io
+import os
 import re
+import stat
 from collections.abc import Iterator
 from functools import cache, cached_property
 from itertools import pairwise
 from types import CodeType
 from typing import TYPE_CHECKING
 
-from crashguard.collect.source_files import SourceFiles
 from crashguard.facts import Facts
 from crashguard.report.roles import all_stacks
 from crashguard.report.types import PythonFrame
 from crashguard.target.objects.heap import heap_of
 from crashguard.target.process import Target
+from crashguard.target.procfs import PF_FORKNOEXEC, USER_HZ
 
 if TYPE_CHECKING:
     from crashguard.target.objects.source_texts import HeldText, HeldTexts
 
 MAX_LINE = 300
 MAX_COMPILED_CHARACTERS = 1 << 20  # For one report.
+MAX_FILE_BYTES = 8 << 20
+MAX_FORKS = 32
 
 Lines = list[str]
 
@@ -41,7 +46,7 @@ def collect(facts: Facts, target: Target) -> None:
 class _Sources:
     def __init__(self, target: Target) -> None:
         self._target, self._heap = target, heap_of(target)
-        self._files = cache(SourceFiles(target).named)
+        self._files = cache(_Files(target).named)
         self._held: dict[str, list[HeldText]] = {}
         self._compiled: dict[tuple[str, int], list[CodeType]] = {}
         self._budget = MAX_COMPILED_CHARACTERS
@@ -107,3 +112,62 @@ def _command_texts(words: list[str]) -> Iterator[str]:
 
                 yield textwrap.dedent(text)
             return
+
+
+class _Files:
+    """Gives a file's lines, and whether it is untouched since before the interpreter started."""
+
+    def __init__(self, target: Target) -> None:
+        self._folders, self._start = dict.fromkeys(target.folders), _interpreter_start(target)
+
+    def named(self, name: str) -> list[tuple[Lines, bool]]:
+        """A relative name may mean a file in any folder that the process has been in."""
+        if os.path.isabs(name):
+            return self._read(name, self._start)
+        return [file for folder in self._folders for file in self._read(os.path.join(folder, name), 0)]
+
+    def _read(self, path: str, untouched_since: float) -> list[tuple[Lines, bool]]:
+        try:
+            status = os.stat(path)
+            if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_FILE_BYTES:
+                return []
+            with open(path, "rb") as file:
+                text = io.TextIOWrapper(file, _encoding(file), "replace").read().removeprefix("\ufeff")
+            return [(text.split("\n"), _last_change(path) < untouched_since)]
+        except (OSError, SyntaxError, ValueError, LookupError):
+            return []
+
+
+def _encoding(file: io.BufferedReader) -> str:
+    """PEP 263. Few files declare one, and `tokenize` is slow to import."""
+    head = file.readline() + file.readline()
+    file.seek(0)
+    if b"coding" not in head:
+        return "utf-8"
+    import tokenize
+
+    return tokenize.detect_encoding(io.BytesIO(head).readline)[0]
+
+
+def _last_change(path: str) -> float:
+    """By ctime, which `cp -p` and `mv` cannot keep. A link on the way may have been pointed elsewhere."""
+    changed = os.stat(path).st_ctime
+    while (parent := os.path.dirname(path)) != path:
+        if stat.S_ISLNK((status := os.lstat(path)).st_mode):
+            changed = max(changed, status.st_ctime)
+        path = parent
+    return changed
+
+
+def _interpreter_start(target: Target) -> float:
+    """A time before any source was compiled, or 0 if none is known that holds for this machine's files."""
+    stat = target.first_stat if target.live or target.is_local else None
+    for _ in range(MAX_FORKS):
+        if stat and stat.flags & PF_FORKNOEXEC:
+            # It inherited its code. Any ancestor that ran a new program started before that was compiled.
+            stat = target.live.other(stat.parent).stat() if target.live else None
+    if not stat or stat.flags & PF_FORKNOEXEC:
+        return 0
+    boot = (target.incident.real_time - target.incident.time_since_boot) / 1e9
+    # The kernel rounds down to a tick, and no interpreter reads source within its first.
+    return min(boot + (stat.start_ticks + 1) / USER_HZ, target.first_use)

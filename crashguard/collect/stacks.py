@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+from functools import cache
 
 from crashguard.collect.merge import Item, merge
 from crashguard.facts import SIGNAL_FRAME
@@ -24,7 +24,7 @@ class Stacks:
     def __init__(self, target: Target) -> None:
         self._target = target
         self._interpreter = target.module_at(target.layout.interpreter_code)
-        self._library_names: dict[int, str] = {}
+        self._name_at = cache(target.library_name)
 
     def merged(self, native: NativeStack, pythons: list[PythonStack]) -> list[Item]:
         items = merge(native, pythons, self._is_in_interpreter)
@@ -53,12 +53,7 @@ class Stacks:
         return self._interpreter is None or self._target.module_at(address) is self._interpreter
 
     def _library_name(self, item: Item) -> str:
-        if not isinstance(item, RawNativeFrame):
-            return ""
-        if item.address not in self._library_names:
-            module = self._target.module_at(item.address)
-            self._library_names[item.address] = os.path.basename(module.path) if module else ""
-        return self._library_names[item.address]
+        return self._name_at(item.address) if isinstance(item, RawNativeFrame) else ""
 
     def _without_own(self, items: list[Item]) -> list[Item]:
         """Leave out our hooks, and the way from `snapshot()` to the capture. A fault of our own stays."""

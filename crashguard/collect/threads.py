@@ -21,16 +21,16 @@ from crashguard.target.threads import (
 )
 
 _WATCHDOG = "crashguard-dog"
-_NO_FRAMES = NativeStack([], 0, 0)
+_NO_FRAMES = NativeStack([])
 
 
 def collect(facts: Facts, target: Target) -> None:
     report, incident, threads = facts.report, target.incident, target.threads
     stacks = Stacks(target)
-    raws = {incident.thread: RawThread(incident.thread, incident.ident, True, 0, {}, "")} | threads.by_id
+    raws = {incident.thread: RawThread(incident.thread, incident.ident, True)} | threads.by_id
     pythons = _python_stacks_by_thread(threads, raws)
     for native_id in pythons.keys() - raws.keys():
-        raws[native_id] = RawThread(native_id, 0, False, 0, {}, "")
+        raws[native_id] = RawThread(native_id, 0, False)
     first_with: dict[Hashable, int] = {}
     for raw in raws.values():
         if raw.name == _WATCHDOG:
@@ -42,10 +42,8 @@ def collect(facts: Facts, target: Target) -> None:
         if items and raw.id > 0 and (first := first_with.setdefault(_key(items), raw.id)) != raw.id:
             thread["same_as"] = first
         elif thread["crashed"] and report["kind"] == "loader-error":
-            thread["frames"], thread["registers"] = (
-                [frame_at(place) for place in target.request.traceback],
-                None,
-            )
+            thread["frames"] = [frame_at(place) for place in target.request.traceback]
+            thread["registers"] = None
             first_with.clear()
         else:
             thread["frames"] = [stacks.frame(item) for item in items]

@@ -29,13 +29,11 @@ def after_fork(facts: Facts) -> Finding | None:
     if not tie:
         return None
     verb = "crashed" if is_own_doing(facts) else "is stuck"
+    copied = "fork copies only the one that calls it"
     return AFTER_FORK.finding(
         tie[0],
         f"{words.code(frame, facts)} {verb} in a child that was forked from a process with threads.",
-        [
-            tie[1],
-            fork and f"The parent had {fork.threads} threads, and fork copies only the one that calls it.",
-        ],
+        [tie[1], f"The parent had {fork.threads} threads, and {copied}." if fork else None],
         _ADVICE,
         [frame["library"] if frame else None],
     )

@@ -11,7 +11,6 @@ from crashguard.report.types import Confidence, Finding, Thread
 
 MAX_LISTED = 6
 
-# If it has a problem, a thread that is not listed may still exist. Later steps show in `lost`.
 _ONE_ORDER = "Make every thread take these locks in the same order, or let one thread make all these calls."
 _RELEASE_GIL = (
     "Native code must release the GIL before it waits (`Py_BEGIN_ALLOW_THREADS`, `with nogil:`, "
@@ -44,7 +43,7 @@ def deadlock(facts: Facts) -> Finding | None:
     # Short of a cycle, waiting is a fault only if someone found it too long.
     is_overdue = facts.report["kind"] == "hang" or (facts.signal_name == "SIGABRT" and not facts.message)
     confidence: Confidence = "medium" if is_overdue else "low"
-    is_whole = facts.are_all_threads_listed
+    is_whole = facts.are_all_threads_listed  # If not, a thread that is not listed may still exist.
     orphans = [wait for wait in facts.waits if wait.owner and wait.owner not in threads and is_whole]
     if orphans and not facts.fork:
         summary = "A thread waits for a lock whose holder has ended without releasing it."

@@ -10,10 +10,11 @@ from crashguard.diagnosis.missing_library import absence_advice, absence_evidenc
 from crashguard.diagnosis.static_tls import tls_advice, tls_evidence
 from crashguard.diagnosis.unloadable_file import flaw_advice
 from crashguard.facts import Facts
-from crashguard.facts.loader import FailedLoad, LoadFailure, parse_loader_error
+from crashguard.facts.loader import FailedLoad, LoadFailure
 from crashguard.facts.symptoms import symptom_of
 from crashguard.report.findings import FAILED_LOAD
 from crashguard.report.types import Confidence, Finding
+from crashguard.runtime.loader_messages import parse_loader_error
 
 SHORTLY_BEFORE = 1.0  # Seconds.
 

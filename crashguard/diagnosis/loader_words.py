@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from os.path import basename, dirname
 
 from crashguard.facts import Facts
-from crashguard.facts.loader import ALREADY_LOADED, LoadFailure, parse_loader_error
+from crashguard.facts.loader import ALREADY_LOADED, LoadFailure
 from crashguard.report.types import Package
 from crashguard.report.words import package_label
 
@@ -20,6 +20,8 @@ def load_failure(facts: Facts) -> LoadFailure | None:
     """The error that ended the program. Of a log, nothing but its words is known."""
     if facts.loader.failure or facts.report["kind"] != "loader-error":
         return facts.loader.failure
+    from crashguard.runtime.loader_messages import parse_loader_error
+
     error = parse_loader_error(facts.message)
     return LoadFailure(error, needed_by=[error.needed_by] if error.needed_by else []) if error else None
 

@@ -10,7 +10,7 @@ from crashguard.diagnosis.loader_words import OPENMP_STEMS, some
 from crashguard.facts import Facts
 from crashguard.facts.loader import library_stem
 from crashguard.facts.symptoms import is_at_stack_end, is_fault, soft_limit
-from crashguard.report.code import is_main, layer_of
+from crashguard.report.code import depth, is_main, layer_of
 from crashguard.report.findings import STACK_OVERFLOW
 from crashguard.report.roles import crashed_thread
 from crashguard.report.types import Finding, Frame
@@ -45,7 +45,7 @@ def stack_overflow(facts: Facts) -> Finding | None:
         [
             f"{'The main' if on_main else 'This'} thread's stack holds {byte_size(size)}, "
             f"and the fault is {byte_size(stack.start - (facts.fault_address or 0))} beyond what is mapped.",
-            f"It is {_depth(facts):,} frames deep." if cycle or _depth(facts) >= DEEP else None,
+            f"It is {depth(facts.frames):,} frames deep." if cycle or depth(facts.frames) >= DEEP else None,
             f"One frame alone takes {byte_size(frame_bytes)}." if is_large else None,
         ],
         f"{_ENDLESS if cycle else ''}For a larger stack, {_enlarge(on_main, wanted, facts)}.",
@@ -62,10 +62,6 @@ def _enlarge(on_main: bool, wanted: int, facts: Facts) -> str:
     if any(re.fullmatch(OPENMP_STEMS, library_stem(frame["library"] or "")) for frame in facts.native_run):
         return f"start the program with `OMP_STACKSIZE={wanted >> 10}K`"
     return f"run `ulimit -s {wanted >> 10}` first, which holds for threads whose library sets no size"
-
-
-def _depth(facts: Facts) -> int:
-    return sum(frame["omitted"] if frame["kind"] == "gap" else 1 for frame in facts.frames)
 
 
 def _repeating(facts: Facts) -> list[str]:
@@ -89,13 +85,13 @@ def _from_log(facts: Facts) -> Finding | None:
     if facts.report["kind"] == "crash" and "has overflowed its stack" in facts.message:
         advice = "Look for a recursion without end, or set RUST_MIN_STACK to a larger number of bytes."
         return STACK_OVERFLOW.finding("high", "A Rust thread overflowed its stack.", [facts.message], advice)
-    cycle, depth = _repeating(facts), _depth(facts)
+    cycle, deep = _repeating(facts), depth(facts.frames)
     in_cycle = sum((_name(frame, facts) or ("",))[0] in cycle for frame in facts.frames[:INNERMOST])
-    if not is_fault(facts, "SIGSEGV") or depth < FAULTHANDLER_DEPTH or in_cycle < INNERMOST // 5:
+    if not is_fault(facts, "SIGSEGV") or deep < FAULTHANDLER_DEPTH or in_cycle < INNERMOST // 5:
         return None
     return STACK_OVERFLOW.finding(
-        "medium" if depth >= DEEP or depth == FAULTHANDLER_DEPTH else "low",
+        "medium" if deep >= DEEP or deep == FAULTHANDLER_DEPTH else "low",
         f"The stack seems to have overflowed in a recursion through {some(cycle, 3)}.",
-        [f"The log shows {depth:,} frames, but not where the stack ends."],
+        [f"The log shows {deep:,} frames, but not where the stack ends."],
         "Look for a recursion without end. `ulimit -s 65536` gives a deep one more room.",
     )

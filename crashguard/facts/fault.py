@@ -3,39 +3,41 @@
 from typing import Literal, NamedTuple
 
 
-class Sender(NamedTuple):
-    pid: int  # 0 for a process outside this PID namespace.
-    uid: int
-    command: str | None
+class Sender:
+    """`pid` is 0 for a process outside this PID namespace."""
+
+    def __init__(self, pid: int, uid: int, command: str | None) -> None:
+        self.pid, self.uid, self.command = pid, uid, command
 
 
-class MappedFile(NamedTuple):
-    """The file behind the fault address."""
+class MappedFile:
+    """The file behind the fault address. `free_bytes` are those of its file system."""
 
-    size: int | None
-    free_bytes: int | None  # On its file system.
-    seconds_since_write: float | None = None
+    def __init__(self, size: int | None, free_bytes: int | None, since_write: float | None = None) -> None:
+        self.size, self.free_bytes, self.seconds_since_write = size, free_bytes, since_write
 
 
-class ThreadStack(NamedTuple):
+class ThreadStack:
     """The memory of the crashed thread's stack, which grows down towards `start`."""
 
-    start: int
-    end: int
-    innermost_frame_bytes: int | None
+    def __init__(self, start: int, end: int, innermost_frame_bytes: int | None) -> None:
+        self.start, self.end, self.innermost_frame_bytes = start, end, innermost_frame_bytes
 
 
-class Smash(NamedTuple):
-    """A return address that was overwritten."""
+class Smash:
+    """An overwritten return address. The frame that held it is None if its function has returned."""
 
-    frame_address: int | None  # Of the frame that held it. None if its function has returned.
-    value: int | None
+    def __init__(self, frame_address: int | None, value: int | None) -> None:
+        self.frame_address, self.value = frame_address, value
 
 
-class DeadCallback(NamedTuple):
-    maker: Literal["ctypes", "cffi"]
-    # Its object's count is 0, its entry code is overwritten, or its object is not found.
-    sign: Literal["freed", "trampoline", "gone"]
+class DeadCallback:
+    """The sign: its object's count is 0, its entry code is overwritten, or its object is not found."""
+
+    def __init__(
+        self, maker: Literal["ctypes", "cffi"], sign: Literal["freed", "trampoline", "gone"]
+    ) -> None:
+        self.maker, self.sign = maker, sign
 
 
 class Wait(NamedTuple):
@@ -48,9 +50,10 @@ class Wait(NamedTuple):
     name: str | None = None  # Of a Python lock, in its holder's source.
 
 
-class Fork(NamedTuple):
+class Fork:
     """The process is a child of `fork`, and the parent had threads."""
 
-    threads: int  # In the parent, with the one that forked.
-    thread_owners: frozenset[str] = frozenset()  # Libraries whose threads stayed with the parent.
-    parent_has_address: bool = False  # The fault address is mapped in the parent, and not here.
+    def __init__(self, threads: int) -> None:
+        self.threads = threads  # In the parent, with the one that forked.
+        self.thread_owners: set[str] = set()  # Libraries whose threads stayed with the parent.
+        self.parent_has_address = False  # The fault address is mapped in the parent, and not here.

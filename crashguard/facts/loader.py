@@ -2,11 +2,12 @@
 
 import re
 from os.path import basename
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from crashguard.report.types import Package
-from crashguard.runtime.loader_messages import LoaderError as LoaderError
-from crashguard.runtime.loader_messages import parse_loader_error as parse_loader_error
+
+if TYPE_CHECKING:
+    from crashguard.runtime.loader_messages import LoaderError
 
 ChangeSign = Literal["cut", "reset", "rewritten"]
 FlawKind = Literal["cpu", "libc", "system", "cut", "lfs", "link", "script", "other"]
@@ -48,7 +49,7 @@ class LoadFailure:
 
     def __init__(
         self,
-        error: LoaderError,
+        error: "LoaderError",
         examined: bool = False,
         path: str | None = None,
         needed_by: list[str] | None = None,

@@ -2,7 +2,6 @@
 
 from itertools import groupby
 from os.path import basename
-from typing import NamedTuple
 
 from crashguard.report import roles
 from crashguard.report.code import depth, frame_key, layer_of, library_stem
@@ -19,13 +18,11 @@ _DOUBTS = {"scan": "guessed from the stack", "frame-pointer": "by frame pointer"
 _LANDMARKS = ("abort", "__cxa_throw", "exit")
 
 
-class Fold(NamedTuple):
-    """Frames that are not shown one by one."""
+class Fold:
+    """Frames that are not shown one by one. A `quiet` one is plumbing that a short view need not mention."""
 
-    frames: list[Frame]
-    label: str
-    quiet: bool = False  # Plumbing that a short view need not even mention.
-    is_recursion: bool = False
+    def __init__(self, frames: list[Frame], label: str, quiet: bool = False, recurs: bool = False) -> None:
+        self.frames, self.label, self.quiet, self.recurs = frames, label, quiet, recurs
 
 
 Row = NativeFrame | PythonFrame | Fold
@@ -61,7 +58,7 @@ class Stacks:
             # Silence here would hide the top of the stack, or make one function seem to call another.
             neighbours = [shown[index - 1], shown[index + 1]]
             if isinstance(row, Fold) and (not index or all(map(_is_native, neighbours))):
-                shown[index] = row._replace(quiet=False)
+                row.quiet = False
         return shown
 
     def shortened(self, frames: list[Frame], most: int) -> list[Row]:
@@ -153,7 +150,7 @@ class Stacks:
                     end += 1
                 repeats = frames[at + length : end]
                 label = f"{counted(depth(repeats), 'more frame')} of this recursion"
-                rows.append(Fold(repeats, label, is_recursion=True))
+                rows.append(Fold(repeats, label, recurs=True))
             at = end
         return rows
 
@@ -210,7 +207,7 @@ class Stacks:
             index for index, frame in frames if frame["kind"] == "native" and not self._is_machinery(frame)
         ]
         entry = [index for index in code if python and index < python[0]][-1:]
-        repeats = [i for i, row in enumerate(rows) if isinstance(row, Fold) and row.is_recursion]
+        repeats = [i for i, row in enumerate(rows) if isinstance(row, Fold) and row.recurs]
         top = [index for index, _ in frames[:4]]
         order = [*code[:1], *own[:1], *top[:1], *python[:1], *repeats[:1], *top, *code[:3], *own[:2], *entry]
         return list(dict.fromkeys([*order, *own[-1:], *own[:5], *range(len(rows))]))

@@ -1,7 +1,9 @@
 """A report for a terminal or a log: a summary that fits one screen, or everything."""
 
+import os
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from os.path import basename
 from typing import NamedTuple
 
@@ -21,6 +23,7 @@ from crashguard.render.lines import (
     written,
 )
 from crashguard.render.stack import NO_FRAMES, Stacks
+from crashguard.render.terminal import wants_colour
 from crashguard.render.threads import (
     Group,
     group_title,
@@ -30,6 +33,7 @@ from crashguard.render.threads import (
     unlisted_threads,
 )
 from crashguard.report.code import cause_of, crashed_too, leading_thread
+from crashguard.report.encoding import encode_report
 from crashguard.report.fingerprint import quotes_message
 from crashguard.report.lost import STORE_STEP
 from crashguard.report.roles import frames_of
@@ -69,10 +73,21 @@ _SENTENCE_END = re.compile(r"(?<=[a-z\d)`][.?]) (?=[A-Z])")
 
 def render_text(report: ReportData, *, full: bool, colour: bool, path: str | None) -> str:
     """The text, ending in a newline. `path` is where the report is stored, if it is."""
-    return "".join(render_parts(report, full=full, colour=colour, path=path))
+    return "".join(_parts(report, full=full, colour=colour, path=path))
 
 
-def render_parts(report: ReportData, *, full: bool, colour: bool, path: str | None) -> tuple[str, str]:
+def render_output(
+    report: ReportData, path: str | os.PathLike[str] | None, form: str | None, descriptor: int
+) -> tuple[str, str]:
+    """What the `output` setting prints. Only the second part depends on whether the report is stored."""
+    if form in ("json", "none"):
+        return f"{encode_report(report)}\n" if form == "json" else "", ""
+    where = str(path) if path else None
+    body, ending = _parts(report, full=form == "full", colour=wants_colour(descriptor), path=where)
+    return f"\n{body}", ending
+
+
+def _parts(report: ReportData, *, full: bool, colour: bool, path: str | None) -> tuple[str, str]:
     """The text up to its last paragraph, and that paragraph, which alone says where the report is."""
     view = _View(report, path)
     for room in (_EVERYTHING,) if full else _ROOMS:
@@ -97,7 +112,6 @@ class _View:
         self._stacks = Stacks(report)
         self._leader = leading_thread(report)
         self._groups = other_groups(report, self._leader)
-        self._places: list[tuple[str, Group]] | None = None
         self._room = _EVERYTHING
         # Python has just printed the exception and its stack.
         self._under_traceback = report["kind"] == "loader-error" and report["origin"] == "process"
@@ -211,7 +225,7 @@ class _View:
             yield self._stack(f"{stack['title'].rstrip(':')}:", stack["frames"], self._room.related_frames)
 
     def _other_threads(self) -> _Block:
-        places, most = self._merged_groups(), self._room.groups
+        places, most = self._merged_groups, self._room.groups
         total = sum(len(group.threads) for group in self._groups)
         if not total:
             yield from self._unlisted_threads()
@@ -239,15 +253,14 @@ class _View:
         if text := unlisted_threads(self._report):
             yield self._line((indent + text, WARNING))
 
+    @cached_property
     def _merged_groups(self) -> list[tuple[str, Group]]:
         """Groups that would read the same in one line are one."""
-        if self._places is None:
-            merged: dict[tuple[str, ...], Group] = {}
-            for group in self._groups[:_MOST_DESCRIBED]:
-                key = self._stacks.whereabouts(group.frames), *thread_notes(group.threads[0])
-                merged.setdefault(key, Group([], group.frames)).threads.extend(group.threads)
-            self._places = [(key[0], group) for key, group in merged.items()]
-        return self._places
+        merged: dict[tuple[str, ...], Group] = {}
+        for group in self._groups[:_MOST_DESCRIBED]:
+            key = self._stacks.whereabouts(group.frames), *thread_notes(group.threads[0])
+            merged.setdefault(key, Group(group.frames)).threads.extend(group.threads)
+        return [(key[0], group) for key, group in merged.items()]
 
     def _ending(self) -> _Block:
         report = self._report

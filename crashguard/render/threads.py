@@ -1,7 +1,6 @@
 """Group the threads that have the same stack, and name them."""
 
 from collections.abc import Hashable
-from typing import NamedTuple
 
 from crashguard.report.code import crashed_too, every_threads_frames, frame_key, is_main
 from crashguard.report.lost import lacks
@@ -9,9 +8,9 @@ from crashguard.report.types import Frame, ReportData, Thread
 from crashguard.report.words import counted
 
 
-class Group(NamedTuple):
-    threads: list[Thread]
-    frames: list[Frame]
+class Group:
+    def __init__(self, frames: list[Frame]) -> None:
+        self.frames, self.threads = frames, list[Thread]()
 
 
 def thread_name(thread: Thread) -> str:
@@ -57,7 +56,7 @@ def other_groups(report: ReportData, leader: Thread | None) -> list[Group]:
             if id(frames) not in keys:
                 keys[id(frames)] = numbers.setdefault(tuple(map(frame_key, frames)), len(numbers))
             key = keys[id(frames)], *thread_notes(thread)
-            groups.setdefault(key, Group([], frames)).threads.append(thread)
+            groups.setdefault(key, Group(frames)).threads.append(thread)
 
     def interest(group: Group) -> tuple[bool, ...]:
         return (

@@ -15,7 +15,6 @@ from crashguard.report.named_secrets import option_suspicion, spans_by_name, spa
 from crashguard.report.roles import python_frames
 from crashguard.report.secret_forms import COMMANDS, SHORTEST_CUT, TOKENS, Span, spans_by_form
 from crashguard.report.secret_names import Suspicion, may_be_secret, suspicion
-from crashguard.report.secret_names import looks_secret as looks_secret
 from crashguard.report.types import ReportData
 
 REMOVED = "[removed]"

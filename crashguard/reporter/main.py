@@ -10,7 +10,7 @@ import os
 import sys
 import time
 
-from crashguard.render.output import render_output
+from crashguard.render.text import render_output
 from crashguard.report.lost import STORE_STEP, is_hurried
 from crashguard.report.types import Problem, ReportData
 from crashguard.reporter.pipeline import build_report
@@ -35,21 +35,18 @@ def main(
     with open(int(record_pipe), "rb") as pipe:
         record = Record(pipe.read())
     sys.path += _installed_folders(record)
-    memory = (
-        ProcessMemory(int(memory_descriptor), record.incident.word_size) if int(memory_descriptor) else None
-    )
-    if memory is None:
-        record.problems.append(
-            ("locals", "the process's memory cannot be opened, as after it changes its user")
-        )
+    memory = None
+    if descriptor := int(memory_descriptor):
+        memory = ProcessMemory(descriptor, record.incident.word_size)
+    else:
+        reason = "the process's memory cannot be opened, as after it changes its user"
+        record.problems.append(("locals", reason))
     now = time.monotonic()
     report = build_report(record, memory=memory, deadline=now + (deadline - now) * SHARE_FOR_BUILDING)
     path = f"{os.path.splitext(raw_path)[0]}.json"
     is_stored = _print_and_store(report, path, record, int(output), deadline)
-    os.write(
-        int(verdict_pipe),
-        bytes([(_KEEP_RECORD if is_hurried(report) else _STORED) if is_stored else _NOT_STORED]),
-    )
+    verdict = (_KEEP_RECORD if is_hurried(report) else _STORED) if is_stored else _NOT_STORED
+    os.write(int(verdict_pipe), bytes([verdict]))
     if is_stored:
         with contextlib.suppress(OSError, OutOfTime), _limited(deadline):
             enforce_cap(os.path.dirname(path), path)
@@ -77,12 +74,10 @@ def _installed_folders(record: Record) -> list[str]:
     start = record.handover.folder
     script = os.path.realpath(os.path.join(start, record.handover.script or "-"))
     own = {start, path_of(record.blob("cwd")), os.path.dirname(script)}
-    is_usable = (
-        (entry, os.path.isabs(entry) and (entry not in own or entry.endswith("-packages")))
-        for entry in record.handover.search_path
-    )
+    folders = filter(os.path.isabs, record.handover.search_path)
+    usable = [entry for entry in folders if entry not in own or entry.endswith("-packages")]
     # Installed packages first, as a folder on PYTHONPATH may hold a module with one of their names.
-    return sorted((entry for entry, usable in is_usable if usable), key=lambda e: not e.endswith("-packages"))
+    return sorted(usable, key=lambda entry: not entry.endswith("-packages"))
 
 
 def _limited(deadline: float) -> contextlib.AbstractContextManager[None]:

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from crashguard.collect import fault, guard, loader, message, source_lines, thread_names, threads
+from crashguard.collect import fault, loader, message, source_lines, thread_names, threads
 from crashguard.collect import locals as local_variables
 from crashguard.report.lost import lose
 from crashguard.report.types import Evidence, ReportData
 from crashguard.reporter.finish import finish
 from crashguard.reporter.steps import Steps
-from crashguard.sources.record import Record, assemble, notes, process
+from crashguard.sources.record import Record, assemble, process
 from crashguard.target.memory import ProcessMemory
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def build_report(
     always("libraries", lambda: assemble.add_libraries(facts, target, record), "libraries", "memory-map")
     always("interpreter", lambda: process.describe_python(report, record, target), "python-frames")
     always("threads", lambda: threads.collect(facts, target), *_STACKS)
-    always("notes", lambda: notes.add_notes(report, record))
+    always("notes", lambda: assemble.add_notes(report, record))
     run("process", lambda: process.describe_process(report, record, target), "process")
     run("system", lambda: process.describe_its_system(report, record, target), "process")
 
@@ -88,7 +88,7 @@ def examine(
         if not (symbolizer and symbolizer.has_named(thread["frames"])):
             lose(report, "names" if thread["crashed"] else "other-threads")
     run("message", lambda: message.collect(facts, target), "message")
-    run("guarded heap", lambda: guard.collect(facts, target), "guard")
+    run("guarded heap", lambda: _guarded_heap(facts, target), "guard")
     add_source()
     run("thread names", lambda: thread_names.collect(facts, target))
     run("fault", lambda: fault.collect(facts, target), "fault")
@@ -98,3 +98,11 @@ def examine(
     add_lines()
     name_of = symbolizer.own_name if symbolizer else None
     return finish(facts, deadline=deadline, after_diagnosis=complete_findings, name_of=name_of)
+
+
+def _guarded_heap(facts: Facts, target: Target) -> None:
+    library = next((module for module in target.modules if "/libcrashguard_guard." in module.path), None)
+    if library and facts.report["kind"] == "crash":
+        from crashguard.collect import guard_state
+
+        guard_state.examine(facts, target, library)

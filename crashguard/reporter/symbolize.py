@@ -25,23 +25,10 @@ from crashguard.target.memory import ProcessMemory
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from crashguard.symbols.dwarf.locate import Place
+    from crashguard.symbols.dwarf import Place
 
 STEP = "symbols"
 MAX_UNPACKED_AT_CRASH = 128 << 20  # The crash may have come of a lack of memory.
-
-
-class _CountingDeadline(Deadline):
-    """A module that runs out of its share of the time just gives fewer names."""
-
-    expiries = 0
-
-    def check(self) -> None:
-        try:
-            super().check()
-        except OutOfTimeError:
-            self.expiries += 1
-            raise
 
 
 class Symbolizer:
@@ -62,12 +49,10 @@ class Symbolizer:
     ) -> None:
         self._report = report
         self._memory = memory
-        self._deadline = _CountingDeadline(deadline)
+        self._deadline = Deadline(deadline)
         self._sysroot = os.path.realpath(sysroot).rstrip("/") if sysroot else ""
-        debug_files = DebugFiles(
-            [str(path) for path in debug_dirs], self._sysroot, debuginfod, self._deadline
-        )
-        self._libraries = Libraries(report, debug_files, self._sysroot, memory, self._deadline)
+        debug_files = DebugFiles(list(map(str, debug_dirs)), self._sysroot, debuginfod, self._deadline)
+        self._libraries = Libraries(report, debug_files, memory)
         self._own_names: dict[tuple[str, int], str | None] = {}
         self._names: dict[tuple[str, int], str | None] = {}
         self._was_in_time: dict[str, bool] = {}  # The search of each library's own tables.
@@ -80,7 +65,8 @@ class Symbolizer:
                 for path, frames in _by_library(unnamed).items():
                     module = self._libraries.module(path)
                     look_up(module, frames)
-                    self._set_names(module, frames)
+                    for frame in frames:
+                        frame["function"] = self._names.get((path, _code_address(frame, module)))
             self._name_generated_code([frame for frame in unnamed if frame["library"] is None])
 
     def own_name(self, frame: NativeFrame) -> str | None:
@@ -183,10 +169,6 @@ class Symbolizer:
         names |= module.debug_names(addresses - names.keys(), starts)
         for address in addresses:
             self._names[module.path, address] = demangle(names[address]) if address in names else None
-
-    def _set_names(self, module: Module, frames: list[NativeFrame]) -> None:
-        for frame in frames:
-            frame["function"] = self._names.get((module.path, _code_address(frame, module)))
 
     def _name_generated_code(self, frames: list[NativeFrame]) -> None:
         located = [(frame, _instruction(frame, frame["address"])) for frame in frames if frame["address"]]

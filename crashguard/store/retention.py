@@ -7,11 +7,11 @@ The reporter stops this work when its time is up. So each file is deleted as soo
 """
 
 import contextlib
-import heapq
 import os
 import re
 import sys
 import time
+from bisect import insort
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -41,15 +41,15 @@ class Stored(NamedTuple):
 def enforce_cap(folder: StrPath, keep: StrPath) -> None:
     """Delete stale drafts. Past the cap, delete repeats, oldest first, and then first reports."""
     pruner = _Pruner(folder, keep)
-    newest: list[str] = []  # A heap. A name starts with its time.
+    newest: list[str] = []  # Sorted. A name starts with its time.
     try:
         for name in _names(folder):
             if name.endswith(".tmp"):
                 pruner.delete(_stored(folder, name))
-            elif len(newest) < MAX_FILES:
-                heapq.heappush(newest, name)
             else:
-                pruner.take_overflow(_stored(folder, heapq.heappushpop(newest, name)))
+                insort(newest, name)
+            if len(newest) > MAX_FILES:
+                pruner.take_overflow(_stored(folder, newest.pop(0)))
         pruner.trim([file for name in newest if (file := _stored(folder, name))])
     except BaseException:
         pruner.cut_short()

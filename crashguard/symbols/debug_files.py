@@ -8,10 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from os.path import basename, dirname, join
 
-from crashguard.binaries.cursor import Cursor
 from crashguard.binaries.deadline import Deadline
 from crashguard.binaries.elf import ElfFile, open_elf
-from crashguard.binaries.source import CorruptError, Source, read_up_to
+from crashguard.binaries.source import CorruptError, Cursor, Source, read_up_to
 
 SYSTEM_FOLDER = "/usr/lib/debug"
 
@@ -25,9 +24,9 @@ class DebugFiles:
 
     def __init__(self, folders: Sequence[str], sysroot: str, debuginfod: bool, deadline: Deadline) -> None:
         self._folders = folders
-        self._sysroot = sysroot
+        self.sysroot = sysroot
         self._system_folders = list(dict.fromkeys([sysroot + SYSTEM_FOLDER, SYSTEM_FOLDER]))
-        self._deadline = deadline
+        self.deadline = deadline
         self._servers = None
         if debuginfod:
             from crashguard.symbols.debuginfod import Servers
@@ -74,7 +73,7 @@ class DebugFiles:
 
     def _supplement_paths(self, path: str, name: str) -> list[str]:
         return (
-            [self._sysroot + name] if name.startswith("/") else [join(dirname(os.path.realpath(path)), name)]
+            [self.sysroot + name] if name.startswith("/") else [join(dirname(os.path.realpath(path)), name)]
         )
 
     def _by_build_id(self, build_id: str) -> Iterator[str]:
@@ -86,7 +85,7 @@ class DebugFiles:
         folders = dict.fromkeys([dirname(os.path.realpath(library)), dirname(library)])
         paths = [join(folder, inner, name) for folder in folders for inner in ("", ".debug")]
         for top in self._system_folders:
-            paths += [f"{top}/{folder.removeprefix(self._sysroot)}/{name}" for folder in folders]
+            paths += [f"{top}/{folder.removeprefix(self.sysroot)}/{name}" for folder in folders]
         return [path for path in paths + self._named(name) if path != library]
 
     def _named(self, name: str) -> list[str]:
@@ -98,7 +97,7 @@ class DebugFiles:
         paths = [path for path in self._folders if not os.path.isdir(path)]
         for top in self._folders:
             for folder, _, names in os.walk(top):
-                self._deadline.check()
+                self.deadline.check()
                 paths += [join(folder, name) for name in sorted(names)]
         return paths
 
@@ -111,9 +110,9 @@ class DebugFiles:
 
     def _opened(self, paths: Iterable[str]) -> Iterator[Found]:
         for path in paths:
-            self._deadline.check()
+            self.deadline.check()
             try:
-                yield path, open_elf(path, self._deadline)
+                yield path, open_elf(path, self.deadline)
             except (OSError, CorruptError):
                 continue
 
@@ -125,7 +124,7 @@ class DebugFiles:
 
         crc = 0
         for offset in range(0, source.size, _CRC_STEP_BYTES):
-            self._deadline.check()
+            self.deadline.check()
             crc = zlib.crc32(read_up_to(source, offset, _CRC_STEP_BYTES), crc)
         return crc
 

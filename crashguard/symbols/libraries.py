@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 
-from crashguard.binaries.deadline import Deadline
 from crashguard.binaries.elf import ElfFile
 from crashguard.binaries.elf.symtab import SymbolTable
 from crashguard.binaries.source import CorruptError, FileSource, Memory, file_start, read_up_to
@@ -24,19 +24,9 @@ class UnusableError(Exception):
 
 
 class Libraries:
-    def __init__(
-        self,
-        report: ReportData,
-        debug_files: DebugFiles,
-        sysroot: str,
-        memory: Memory | None,
-        deadline: Deadline,
-    ) -> None:
-        self._report = report
-        self._debug_files = debug_files
-        self._sysroot = sysroot
-        self._memory = memory
-        self._deadline = deadline
+    def __init__(self, report: ReportData, debug_files: DebugFiles, memory: Memory | None) -> None:
+        self._report, self._debug_files, self._memory = report, debug_files, memory
+        self._sysroot, self._deadline = debug_files.sysroot, debug_files.deadline
         self._by_path = {library["path"]: library for library in report["libraries"]}
         self.modules: dict[str, Module] = {}
         self.unusable: dict[str, str] = {}
@@ -45,14 +35,8 @@ class Libraries:
         if path not in self.modules:
             unlisted: Library = {"path": path, "base": None, "size": None, "build_id": None, "package": None}
             library = self._by_path.get(path, unlisted)
-            self.modules[path] = Module(
-                path,
-                library["build_id"],
-                self.file(library),
-                lambda: self._exports(library),
-                self._debug_files,
-                self._deadline,
-            )
+            file, exports = self.file(library), partial(self._exports, library)
+            self.modules[path] = Module(path, library["build_id"], file, exports, self._debug_files)
         return self.modules[path]
 
     def _local_path(self, library: Library) -> str | None:

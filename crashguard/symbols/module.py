@@ -8,14 +8,14 @@ from functools import cached_property
 from os.path import basename
 from typing import TYPE_CHECKING
 
-from crashguard.binaries.deadline import Deadline, OutOfTimeError
+from crashguard.binaries.deadline import OutOfTimeError
 from crashguard.binaries.elf import EM_ARM, SHT_DYNSYM, SHT_SYMTAB, ElfFile
 from crashguard.binaries.elf.symtab import SymbolTable
 from crashguard.binaries.source import CorruptError
 from crashguard.symbols.debug_files import DebugFiles, Found
 
 if TYPE_CHECKING:
-    from crashguard.symbols.dwarf.locate import Place
+    from crashguard.symbols.dwarf import Place
 
 
 class Module:
@@ -32,7 +32,6 @@ class Module:
         file: Found | None,
         exports: Callable[[], SymbolTable | None],
         debug_files: DebugFiles,
-        deadline: Deadline,
     ) -> None:
         self.path = path
         self.flaw: str | None = None
@@ -40,7 +39,7 @@ class Module:
         self.file = file
         self._exports_in_memory = exports
         self._debug_files = debug_files
-        self._deadline = deadline
+        self._deadline = debug_files.deadline
 
     @contextlib.contextmanager
     def _reading(self, path: str) -> Iterator[None]:
@@ -144,7 +143,7 @@ class Module:
                 return
 
     def _places_in(self, path: str, elf: ElfFile, addresses: list[int]) -> Iterator[tuple[int, list[Place]]]:
-        from crashguard.symbols.dwarf.locate import locate
+        from crashguard.symbols.dwarf import locate
         from crashguard.symbols.dwarf.units import Dwarf
 
         return locate(Dwarf(elf, lambda: self._debug_files.supplement(path, elf)), addresses)

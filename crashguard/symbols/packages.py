@@ -105,9 +105,7 @@ def _search(
 ) -> Iterator[tuple[str, list[str]]]:
     """Each list that names some of `wanted`'s keys between the two delimiters, with their values."""
     left = {os.fsencode(entry): file for entry, file in wanted.items()}
-    for path in lists:
-        if not left:
-            return
+    for path in lists if left else ():
         content = b"\n" + file_start(path, MAX_LIST_BYTES)
         entries = [entry for entry in left if b".so" not in entry and opening + entry + closing in content]
         for suffix in re.finditer(_LIBRARY_SUFFIX, content):
@@ -115,6 +113,8 @@ def _search(
         if files := {left[entry] for entry in entries if entry in left}:
             left = {entry: file for entry, file in left.items() if file not in files}
             yield path, list(files)
+            if not left:
+                return
 
 
 def _stem(name: str) -> str:
@@ -216,16 +216,27 @@ def _spellings(files: set[str]) -> dict[str, str]:
 
 
 def _dpkg_owners(files: set[str], root: str) -> Owners:
-    info = f"{root}/var/lib/dpkg/info"
-    lists = _likely_first([name for name in _names(info) if name.endswith(".list")], map(basename, files))
     status = file_start(f"{root}/var/lib/dpkg/status", MAX_LIST_BYTES)
-    for path, owned in _search((f"{info}/{name}" for name in lists), _spellings(files), b"\n", b"\n"):
-        name = basename(path).removesuffix(".list").partition(":")[0]
-        start = status.find(os.fsencode(f"Package: {name}\n"))
+
+    def field(name: str, package: str) -> str | None:
+        start = status.find(os.fsencode(f"Package: {package}\n"))
         stanza = status[start : start + 4096].partition(b"\n\n")[0] if start >= 0 else b""
-        version = _field("Version", stanza.decode(errors="replace"))
-        package: Package = {"name": name, "version": version, "installer": "dpkg"}
+        return _field(name, stanza.decode(errors="replace"))
+
+    lists = _dpkg_lists(root, sorted(map(basename, files)), field("Architecture", "dpkg"))
+    for path, owned in _search(lists, _spellings(files), b"\n", b"\n"):
+        name = basename(path).removesuffix(".list").partition(":")[0]
+        package: Package = {"name": name, "version": field("Version", name), "installer": "dpkg"}
         yield from dict.fromkeys(owned, package).items()
+
+
+def _dpkg_lists(root: str, libraries: list[str], architecture: str | None) -> Iterator[str]:
+    """The folder is slow to list, so first those named after a soname: libffi8 for libffi.so.8.1.2."""
+    info = f"{root}/var/lib/dpkg/info"
+    for stem, _, version in (library.partition(".so.") for library in libraries):
+        yield f"{info}/{stem}{version.partition('.')[0]}:{architecture}.list"
+    names = [name for name in _names(info) if name.endswith(".list")]
+    yield from (f"{info}/{name}" for name in _likely_first(names, libraries))
 
 
 def _apk_owners(files: set[str], root: str) -> Owners:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from os.path import basename
 from typing import NamedTuple
 
 from crashguard.facts.memory import Module
@@ -24,22 +25,20 @@ class Incident(NamedTuple):
     threads_at_fork: int = 0
 
 
-class SignalInfo(NamedTuple):
-    number: int
-    code: int
-    address: int
-    access: int
-    sender_pid: int
-    sender_uid: int
-    system_call: int
+class SignalInfo:
+    def __init__(
+        self, number: int, code: int, address: int, access: int, pid: int, uid: int, system_call: int
+    ) -> None:
+        self.number, self.code, self.address, self.access = number, code, address, access
+        self.sender_pid, self.sender_uid, self.system_call = pid, uid, system_call
 
 
-class DlError(NamedTuple):
+class DlError:
     """The crashed thread's last failed `dlopen` or `dlsym`, unless a later call erased it."""
 
-    errno: int
-    object_name: str
-    text: str  # The whole message if `dlerror` has returned it, else the part after the object's name.
+    def __init__(self, errno: int, object_name: str, text: str) -> None:
+        self.errno, self.object_name = errno, object_name
+        self.text = text  # The whole message if `dlerror` has returned it, else what follows the name.
 
 
 class Request:
@@ -52,13 +51,11 @@ class Request:
     caller: str | None = None  # The library that called it.
 
 
-class LiveFrame(NamedTuple):
+class LiveFrame:
     """A Python frame of the report, and where the interpreter keeps it."""
 
-    frame: PythonFrame
-    thread: Thread
-    address: int
-    code: int
+    def __init__(self, frame: PythonFrame, thread: Thread, address: int, code: int) -> None:
+        self.frame, self.thread, self.address, self.code = frame, thread, address, code
 
 
 class Target:
@@ -97,3 +94,7 @@ class Target:
     def module_at(self, address: int) -> Module | None:
         index = bisect_right(self._starts, address)
         return self._by_address[index - 1] if index and address < self._by_address[index - 1].end else None
+
+    def library_name(self, address: int) -> str:
+        module = self.module_at(address)
+        return basename(module.path) if module else ""

@@ -8,13 +8,10 @@ _TRUSTS: tuple[Trust, ...] = ("context", "cfi", "frame-pointer", "scan")
 _TRUST_BITS, _SIGNAL_FRAME, _SMASHED, _BY_CODE = 3, 4, 8, 16
 
 
-class RawThread(NamedTuple):
-    id: int
-    ident: int
-    is_still: bool
-    fault: int
-    registers: dict[str, int]  # Those that are known.
-    name: str
+class RawThread:
+    def __init__(self, id: int, ident: int, is_still: bool, fault: int = 0, name: str = "") -> None:
+        self.id, self.ident, self.is_still, self.fault, self.name = id, ident, is_still, fault, name
+        self.registers: dict[str, int] = {}  # Those that are known.
 
 
 class RawNativeFrame(NamedTuple):
@@ -44,10 +41,10 @@ class RawPythonFrame(NamedTuple):
     offset: int
 
 
-class NativeStack(NamedTuple):
-    frames: list[RawNativeFrame]
-    omitted: int
-    before: int  # How many frames stand before the omitted ones.
+class NativeStack:
+    def __init__(self, frames: list[RawNativeFrame], omitted: int = 0, before: int = 0) -> None:
+        self.frames, self.omitted = frames, omitted
+        self.before = before  # How many frames stand before the omitted ones.
 
 
 class PythonStack(NamedTuple):
@@ -60,11 +57,17 @@ class PythonStack(NamedTuple):
     state: int  # The address of its PyThreadState.
 
 
-class Place(NamedTuple):
-    function: str | None
-    qualname: str | None
-    file: str | None
-    line: int | None
+class Place:
+    def __init__(
+        self, function: str | None, qualname: str | None, file: str | None, line: int | None
+    ) -> None:
+        self.function, self.qualname, self.file, self.line = function, qualname, file, line
+
+
+def parse_place(names: bytes, line: int) -> Place:
+    """From the three names with a NUL between them, as the C half writes them. Raises ValueError."""
+    function, qualname, file = (name.decode(errors="surrogatepass") or None for name in names.split(b"\0"))
+    return Place(function, qualname, file, line or None)
 
 
 class Threads:

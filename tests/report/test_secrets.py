@@ -9,7 +9,8 @@ from sample_reports import crash
 
 from crashguard.report.blank import blank_report, blank_thread, python_frame
 from crashguard.report.fingerprint import identify
-from crashguard.report.secrets import looks_secret, scrub, scrub_report
+from crashguard.report.secret_names import looks_secret
+from crashguard.report.secrets import scrub, scrub_report
 
 GITHUB_TOKEN = "ghp_" + "a1B2" * 9
 

@@ -96,6 +96,22 @@ def test_dpkg_under_a_sysroot_with_merged_usr(tmp_path):
     assert packages_of(files, str(tmp_path)) == dict.fromkeys(files, expected)
 
 
+def test_a_dpkg_package_named_after_a_soname_must_list_the_file(tmp_path):
+    lists = {
+        "libffi8": "/usr/lib/libffi.so.8.1.2",
+        "libfoo1": "/usr/lib/libfoo.so.1",
+        "vendor": "/opt/libfoo.so.1",
+    }
+    for name, file in lists.items():
+        write(tmp_path / f"var/lib/dpkg/info/{name}:armhf.list", f"/.\n{file}\n")
+    stanzas = (f"Package: {name}\nArchitecture: armhf\nVersion: {name}.0\n" for name in ("dpkg", *lists))
+    write(tmp_path / "var/lib/dpkg/status", "\n".join(stanzas))
+    files = {name: write(tmp_path / lists[name][1:]) for name in ("libffi8", "vendor")}
+    assert packages_of(files.values(), str(tmp_path)) == {
+        file: {"name": name, "version": f"{name}.0", "installer": "dpkg"} for name, file in files.items()
+    }
+
+
 def test_apk(tmp_path):
     database = (
         "P:other\nV:1\nF:opt\nR:libffi.so.8\n\nC:x\nP:libffi\nV:3.4-r0\nF:usr\nF:usr/lib\nR:libffi.so.8\n"

@@ -10,9 +10,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from crashguard.binaries.cursor import Cursor
 from crashguard.binaries.deadline import Deadline
-from crashguard.binaries.source import CorruptError, FileSource, Source, Window, read_up_to, unpack
+from crashguard.binaries.source import CorruptError, Cursor, FileSource, Source, Window, read_up_to, unpack
 
 if TYPE_CHECKING:
     from crashguard.binaries.compressed import Codec

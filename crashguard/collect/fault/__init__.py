@@ -5,14 +5,19 @@ This runs for every report, so each step first asks, cheaply, whether the eviden
 
 from __future__ import annotations
 
+import contextlib
 import errno
+import os
+import time
 
 from crashguard.facts import Facts
-from crashguard.facts.fault import Sender
+from crashguard.facts.fault import MappedFile, Sender
+from crashguard.facts.memory import Region
 from crashguard.facts.symptoms import is_fault, is_own_doing, may_be_stuck, symptom_of, was_sent
 from crashguard.report.lost import lose
 from crashguard.report.roles import is_significant
 from crashguard.target.process import Target
+from crashguard.target.procfs import LiveProcess
 
 
 def collect(facts: Facts, target: Target) -> None:
@@ -46,9 +51,7 @@ def _attachment(facts: Facts, target: Target) -> None:
 def _mapped_file(facts: Facts, target: Target) -> None:
     region = facts.maps.containing(facts.fault_address or 0) if is_fault(facts, "SIGBUS") else None
     if region and region.is_file and target.live:
-        from crashguard.collect.fault.mapped_file import examine_file
-
-        facts.mapped_file = examine_file(region, target.live)
+        facts.mapped_file = _examine_file(region, target.live)
 
 
 def _stack(facts: Facts, target: Target) -> None:
@@ -92,3 +95,22 @@ def _fork(facts: Facts, target: Target) -> None:
         from crashguard.collect.fault.fork import examine_fork
 
         facts.fork = examine_fork(facts, target)
+
+
+def _examine_file(region: Region, process: LiveProcess) -> MappedFile:
+    for path in process.names_of(region):
+        with contextlib.suppress(OSError):
+            status = os.stat(path)
+            # An overlay file system gives the map another inode number than it gives to `stat`.
+            if status.st_ino == region.inode or (path == region.path and not region.deleted):
+                return MappedFile(status.st_size, _free_bytes(path), time.time() - status.st_mtime)
+    folder = os.path.dirname(region.path or "/")
+    return MappedFile(None, None if folder == "/" else _free_bytes(folder))
+
+
+def _free_bytes(path: str) -> int | None:
+    try:
+        system = os.statvfs(path)
+    except OSError:
+        return None
+    return system.f_bavail * system.f_frsize if system.f_blocks else None

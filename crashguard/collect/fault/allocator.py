@@ -72,9 +72,8 @@ def _fits(chunk: int, size: int, facts: Facts) -> bool:
 def recent_allocation(facts: Facts, target: Target) -> str | None:
     """An allocation function whose GOT slot the innermost functions call before their present place."""
     from crashguard.binaries.source import CorruptError
-    from crashguard.collect.loader.bindings import bindings_outside
     from crashguard.collect.loader.code_references import code_before, slots_near
-    from crashguard.collect.loader.loaded import Loaded
+    from crashguard.collect.loader.loaded import Loaded, bindings_outside
     from crashguard.symbols.demangle import demangle
 
     loaded = Loaded(target.modules, target.memory, {})

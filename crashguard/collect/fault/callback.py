@@ -7,7 +7,6 @@ to the Python object that owns it. Freeing leaves most of that in place, so the 
 from __future__ import annotations
 
 from itertools import pairwise
-from os.path import basename
 from typing import Literal
 
 from crashguard.collect.fault.stack import raw_frames
@@ -40,13 +39,8 @@ def find_dead_callback(facts: Facts, target: Target, memory: ProcessMemory) -> D
     if counts:
         return None if any(counts) else DeadCallback("ctypes", "freed")
     is_inside = any(int(frame["address"] or "0", 16) == frames[-1].address for frame in facts.native_run)
-    is_ctypes = not any(_name(frame.address, target).startswith("_cffi") for frame in frames)
+    is_ctypes = not any(target.library_name(frame.address).startswith("_cffi") for frame in frames)
     return DeadCallback("ctypes", "gone") if is_inside and is_ctypes else None
-
-
-def _name(address: int, target: Target) -> str:
-    module = target.module_at(address)
-    return basename(module.path) if module else ""
 
 
 def _trampoline(facts: Facts, target: Target, memory: ProcessMemory) -> Literal["ctypes", "cffi"] | None:
@@ -58,8 +52,8 @@ def _trampoline(facts: Facts, target: Target, memory: ProcessMemory) -> Literal[
     start = place & -memory.word
     for word in memory.words_between(start, start + _CLOSURE_BYTES):
         glue = facts.maps.containing(word)
-        if glue and "x" in glue.permissions and _name(word, target).startswith(("_ctypes.", "_cffi_")):
-            return "cffi" if _name(word, target).startswith("_cffi_") else "ctypes"
+        if glue and "x" in glue.permissions and target.library_name(word).startswith(("_ctypes.", "_cffi_")):
+            return "cffi" if target.library_name(word).startswith("_cffi_") else "ctypes"
     return None
 
 

@@ -7,6 +7,7 @@ from itertools import islice, pairwise
 
 from crashguard.facts import Facts
 from crashguard.facts.fault import Fork
+from crashguard.facts.symptoms import soft_limit
 from crashguard.report.roles import is_interpreter, is_plumbing, is_runtime
 from crashguard.target.memory import ProcessMemory
 from crashguard.target.process import Target
@@ -20,12 +21,12 @@ _SELF = 2  # The word of glibc's x86-64 TCB that points at the TCB (tcbhead_t.se
 
 
 def examine_fork(facts: Facts, target: Target) -> Fork:
-    threads = target.incident.threads_at_fork
-    if not target.memory:
-        return Fork(threads)
-    stacks = islice(_left_stacks(facts, target), MAX_STACKS)
-    owners = {path for top in stacks for path in _owners(top, facts, target, target.memory)}
-    return Fork(threads, frozenset(owners), _parent_has_address(facts, target))
+    fork = Fork(target.incident.threads_at_fork)
+    if memory := target.memory:
+        stacks = islice(_left_stacks(facts, target), MAX_STACKS)
+        fork.thread_owners = {path for top in stacks for path in _owners(top, facts, target, memory)}
+        fork.parent_has_address = _parent_has_address(facts, target)
+    return fork
 
 
 def _left_stacks(facts: Facts, target: Target) -> Iterator[int]:
@@ -39,9 +40,8 @@ def _left_stacks(facts: Facts, target: Target) -> Iterator[int]:
         if is_stack and not any(region.start <= pointer < region.end for pointer in in_use):
             yield region.end
             # The kernel joins a stack to the mapping above it, so also try the usual size.
-            size = (facts.report["process"].get("limits") or {}).get("RLIMIT_STACK")
-            if size and size["soft"] and region.start + size["soft"] < region.end:
-                yield region.start + size["soft"]
+            if (size := soft_limit(facts, "RLIMIT_STACK")) and region.start + size < region.end:
+                yield region.start + size
 
 
 def _owners(top: int, facts: Facts, target: Target, memory: ProcessMemory) -> set[str]:

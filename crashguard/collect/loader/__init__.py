@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from crashguard.collect.loader.loaded import Loaded
 from crashguard.facts import Facts
-from crashguard.facts.loader import FailedLoad, LoaderFacts, parse_loader_error
+from crashguard.facts.loader import FailedLoad, LoaderFacts, LoadFailure
 from crashguard.facts.symptoms import symptom_of
 from crashguard.report.lost import lose
 from crashguard.report.roles import is_loader, is_significant
@@ -80,11 +80,16 @@ class _Collector:
         if request.is_remote:
             reason = "the error came from a worker, and the libraries examined are its parent's"
             self._facts.report["problems"].append({"step": "worker", "reason": reason})
-        if error := parse_loader_error(self._facts.message):
-            from crashguard.collect.loader.failure import examine
+        self._facts.loader.failure = self._quoted_failure(request.requested, request.caller)
 
-            asked = request.requested, request.caller
-            self._facts.loader.failure = examine(error, *asked, self._search(), self._target)
+    def _quoted_failure(self, requested: str | None, caller: str | None) -> LoadFailure | None:
+        from crashguard.runtime.loader_messages import parse_loader_error
+
+        if not (error := parse_loader_error(self._facts.message)):
+            return None
+        from crashguard.collect.loader.failure import examine
+
+        return examine(error, requested, caller, self._search(), self._target)
 
     def changed_files(self) -> None:
         if self._target.memory and self._target.live:
@@ -100,10 +105,7 @@ class _Collector:
         suspects = list(dict.fromkeys(filter(None, paths)))[:MAX_SUSPECTS]
         if not suspects or symptom_of(facts) in ("allocator", "other"):
             return
-        if quoted := parse_loader_error(facts.message):
-            from crashguard.collect.loader.failure import examine
-
-            failure = examine(quoted, None, suspects[0], self._search(), target)
+        if facts.message and (failure := self._quoted_failure(None, suspects[0])):
             facts.loader.failed_load = FailedLoad(failure, suspects[0], "message", True)
         elif target.dlerror or self._loads or symptom_of(facts) == "null-call":
             facts.loader.failed_load = self._unquoted_failure(suspects)
@@ -126,7 +128,7 @@ class _Collector:
     def unloaded_library(self) -> None:
         address = self._facts.fault_address
         if self._loads and address and self._facts.signal_name == "SIGSEGV":
-            from crashguard.collect.loader.unloaded import find_unloaded
+            from crashguard.collect.loader.trace import find_unloaded
 
             self._facts.loader.unloaded = find_unloaded(address, self._loads, self._now)
 

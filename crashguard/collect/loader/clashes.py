@@ -11,8 +11,7 @@ from collections.abc import Iterator
 from crashguard.binaries.elf.dynamic import Image
 from crashguard.binaries.elf.symtab import STB_GLOBAL, STT_FUNC, STT_OBJECT, Symbol
 from crashguard.binaries.source import CorruptError
-from crashguard.collect.loader.bindings import Binding, bindings_outside
-from crashguard.collect.loader.loaded import Loaded
+from crashguard.collect.loader.loaded import Binding, Loaded, bindings_outside
 from crashguard.facts import Facts
 from crashguard.facts.loader import Clash, ClashTie, Definition, Scope
 from crashguard.facts.memory import Module

@@ -18,9 +18,10 @@ from crashguard.collect.loader.failure import examine, subject_of
 from crashguard.collect.loader.flaws import flaw_of
 from crashguard.collect.loader.search import Search
 from crashguard.collect.loader.trace import Load
-from crashguard.facts.loader import FailedLoad, LoaderError, LoadFailure, library_stem, parse_loader_error
+from crashguard.facts.loader import FailedLoad, LoadFailure, library_stem
 from crashguard.report.roles import is_loader
 from crashguard.report.types import NativeFrame
+from crashguard.runtime.loader_messages import LoaderError, parse_loader_error
 from crashguard.target.process import DlError, Target
 
 MAX_CONSTANT_BYTES = 16 << 20

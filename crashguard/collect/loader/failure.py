@@ -6,12 +6,15 @@ import contextlib
 import os
 from os.path import basename
 
+from crashguard.binaries.elf import PT_TLS
+from crashguard.binaries.elf.dynamic import DF_STATIC_TLS, DT_FLAGS
 from crashguard.collect.loader.flaws import flaw_of
+from crashguard.collect.loader.loaded import Loaded
 from crashguard.collect.loader.missing_symbol import examine_symbol
 from crashguard.collect.loader.nearby import copies_of
 from crashguard.collect.loader.search import Lookup, Search
-from crashguard.collect.loader.static_tls import static_tls_users
-from crashguard.facts.loader import LoaderError, LoadFailure
+from crashguard.facts.loader import LoadFailure, TlsUse
+from crashguard.runtime.loader_messages import LoaderError
 from crashguard.target.process import Target
 
 
@@ -38,7 +41,7 @@ def examine(
     elif error.kind == "symbol":
         examine_symbol(failure, subject, tree, search, target)
     elif error.kind == "static-tls":
-        failure.tls = static_tls_users(subject, tree, search.loaded)
+        failure.tls = _static_tls_users(subject, tree, search.loaded)
     elif error.kind == "refused" and subject.path:
         with contextlib.suppress(OSError):
             failure.on_noexec_mount = bool(os.statvfs(subject.path).f_flag & os.ST_NOEXEC)
@@ -109,3 +112,24 @@ def _examine_version(failure: LoadFailure, subject: Lookup, search: Search, targ
     failure.remedies = [
         path for path in _usable(copies, subject.name) if failure.error.version in versions(path)
     ]
+
+
+def _static_tls_users(subject: Lookup, tree: list[Lookup], loaded: Loaded) -> list[TlsUse]:
+    """Who draws on glibc's surplus (elf/dl-tls.c): the library that did not fit, then the others.
+
+    Those loaded at start-up have room of their own.
+    """
+    # On AArch64 glibc also spends the surplus on TLSDESC relocations that could do without it,
+    # and linkers long left out DF_STATIC_TLS there.
+    flag_tells = os.uname().machine != "aarch64"
+    paths = [os.path.realpath(each.path) for each in tree if each.path and each is not subject]
+    others = [path for path in (*loaded.by_path, *paths) if path not in loaded.at_start_up]
+    own = [subject.path] if subject.path else []
+    uses = []
+    for path in dict.fromkeys([*own, *others]):
+        image = loaded.image(path)
+        if not image or not (block := image.elf.segment(PT_TLS)):
+            continue
+        if path in own or not flag_tells or image.tags.get(DT_FLAGS, 0) & DF_STATIC_TLS:
+            uses.append(TlsUse(path, block.size, block.alignment, path in loaded.by_path))
+    return uses

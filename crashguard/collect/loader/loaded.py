@@ -1,10 +1,11 @@
-"""The libraries that a process has loaded, opened only when they are asked for."""
+"""The libraries that a process has loaded, opened only on demand, and what their symbols are bound to."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import re
+import struct
 from collections.abc import Iterable
 from functools import cached_property
 from os.path import basename
@@ -12,7 +13,7 @@ from os.path import basename
 from crashguard.binaries.elf.dynamic import Image
 from crashguard.binaries.source import CorruptError
 from crashguard.facts.memory import Module
-from crashguard.target.memory import ProcessMemory
+from crashguard.target.memory import WORD, ProcessMemory
 
 
 class Loaded:
@@ -72,3 +73,27 @@ class Loaded:
     @cached_property
     def at_start_up(self) -> list[str]:
         return self.with_dependencies([*(module.path for module in self.modules[:1]), *self.preloaded])
+
+
+class Binding:
+    """A GOT entry or another relocated pointer, and the address in the process that it holds."""
+
+    __slots__ = ("slot", "symbol_index", "target")
+
+    def __init__(self, slot: int, symbol_index: int, target: int) -> None:
+        self.slot, self.symbol_index, self.target = slot, symbol_index, target
+
+
+def bindings_outside(image: Image, start: int, end: int, calls: bool = True) -> list[Binding]:
+    """Those that lead out of the library. With lazy binding, a call never made still leads to its PLT."""
+    slots = image.symbol_slots(calls)
+    if not slots:
+        return []
+    first = min(slots)
+    content = image.source.read(first, max(slots) + WORD - first)
+    word_at = struct.Struct("P").unpack_from
+    return [
+        Binding(slot, index, target)
+        for slot, index in slots.items()
+        if (target := word_at(content, slot - first)[0]) and not start <= target < end
+    ]

@@ -7,11 +7,16 @@ import os
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from crashguard.binaries.elf import PT_DYNAMIC, SHT_DYNSYM, SHT_SYMTAB, ElfFile
 from crashguard.binaries.elf.dynamic import Image
+from crashguard.binaries.elf.symtab import SymbolTable
+from crashguard.binaries.source import CorruptError
 from crashguard.collect.loader.search import Search
+from crashguard.facts.loader import UnloadedLibrary
 from crashguard.facts.memory import Region
 from crashguard.report.blank import iso_time
 from crashguard.report.types import LoaderEvent, LoadOutcome
+from crashguard.symbols.demangle import demangle
 from crashguard.target.memory import ProcessMemory
 
 MAX_HISTORY_BYTES = 250_000
@@ -141,3 +146,28 @@ def history_of(loads: list[Load]) -> list[LoaderEvent]:
 
 def _is_for_one_cpu(path: str) -> bool:
     return "/glibc-hwcaps/" in path or os.path.basename(os.path.dirname(path)) in _CPU_SUBFOLDERS
+
+
+def find_unloaded(address: int, loads: list[Load], now: float) -> UnloadedLibrary | None:
+    """The library that lay at the address until `dlclose` removed it. Of several in turn, the last."""
+    for load in reversed(loads):
+        if load.closed is None or not load.path or address < load.bias:
+            continue
+        offset, dynamic = address - load.bias, load.dynamic - load.bias
+        image = Image.of_file(load.path)
+        if image and (segment := image.elf.segment(PT_DYNAMIC)) and segment.address != dynamic:
+            image = None  # Another file has taken its name.
+        # Without the file, l_ld, the address of PT_DYNAMIC, marks the end of .text and .rodata.
+        ends = [each.address + each.size for each in image.elf.loadable] if image else []
+        if offset < max(ends, default=dynamic):
+            function = _name_at(image.elf, offset) if image else None
+            return UnloadedLibrary(load.path, offset, function, now - load.closed)
+    return None
+
+
+def _name_at(file: ElfFile, offset: int) -> str | None:
+    with contextlib.suppress(OSError, CorruptError):
+        table = SymbolTable.of(file, SHT_SYMTAB) or SymbolTable.of(file, SHT_DYNSYM)
+        if table and (name := table.names_at([offset], {}).get(offset)):
+            return demangle(name)
+    return None

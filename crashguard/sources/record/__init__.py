@@ -10,12 +10,12 @@ from crashguard.target.process import DlError, Incident, SignalInfo
 from crashguard.target.procfs import path_of, text_of
 from crashguard.target.threads import (
     NativeStack,
-    Place,
     PythonStack,
     RawNativeFrame,
     RawPythonFrame,
     RawThread,
     Threads,
+    parse_place,
 )
 
 MAGIC = b"CGRAW\0"
@@ -86,7 +86,7 @@ class Record:
         self.notes: list[bytes] = []
         self.problems: list[tuple[str, str]] = []
         self.lost: set[Evidence] = set()
-        self._growing_blobs: dict[str, bytearray] = {}
+        self._blobs: dict[str, bytearray] = {}
         self._has_ended = False
         _check_start(content, name)
         self._read_entries(content)
@@ -99,13 +99,11 @@ class Record:
                 self.lost.update(*_GIVEN_BY_STEP.values())
         self.threads.are_all_listed = not self._had_problem(_LISTING_THREADS)
         self.threads.has_all_python_stacks = not self._had_problem(_WALKING_PYTHON)
-        self._blobs = {name: bytes(content) for name, content in self._growing_blobs.items()}
-        self._growing_blobs.clear()
         self.handover = Handover(self.blob("facts"))
         self.layout.sys_modules = self.handover.sys_modules
 
     def blob(self, name: str) -> bytes:
-        return self._blobs.get(name, b"")
+        return bytes(self._blobs.get(name, b""))
 
     def text(self, name: str) -> str:
         return text_of(self.blob(name))
@@ -148,17 +146,13 @@ class Record:
 
     def _blob(self, words: Words, content: bytes) -> None:
         name, _, part = content.partition(b"\0")
-        self._growing_blobs.setdefault(text_of(name), bytearray()).extend(part)
+        self._blobs.setdefault(text_of(name), bytearray()).extend(part)
 
     def _thread(self, words: Words, content: bytes) -> None:
         thread, ident, is_still, fault, known, *values = words
-        named = zip(
-            text_of(bytes(self._growing_blobs.get("registers", b"")[:512])).split(), values, strict=False
-        )
-        registers = {name: value for number, (name, value) in enumerate(named) if known >> number & 1}
-        self.threads.by_id[thread] = RawThread(
-            thread, ident, bool(is_still), fault, registers, text_of(content)
-        )
+        named = zip(text_of(bytes(self._blobs.get("registers", b"")[:512])).split(), values, strict=False)
+        raw = self.threads.by_id[thread] = RawThread(thread, ident, bool(is_still), fault, text_of(content))
+        raw.registers = {name: value for number, (name, value) in enumerate(named) if known >> number & 1}
 
     def _native_frames(self, words: Words, content: bytes) -> None:
         frames = list(map(RawNativeFrame._make, _FRAME.iter_unpack(content)))
@@ -179,10 +173,7 @@ class Record:
         )
 
     def _place(self, words: Words, content: bytes) -> None:
-        function, qualname, file = (
-            part.decode(errors="surrogatepass") or None for part in content.split(b"\0")
-        )
-        self.threads.places[words[0], words[1]] = Place(function, qualname, file, words[2] or None)
+        self.threads.places[words[0], words[1]] = parse_place(content, words[2])
 
     def _interpreter(self, words: Words, content: bytes) -> None:
         values = dict(zip(text_of(content).split(), words, strict=True))

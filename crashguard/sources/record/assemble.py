@@ -11,17 +11,19 @@ from crashguard.facts import Facts
 from crashguard.facts.memory import MemoryMap, Module
 from crashguard.report.blank import blank_report, iso_time, report_id
 from crashguard.report.lost import lacks, lose
-from crashguard.report.types import Library
+from crashguard.report.types import Library, Problem, ReportData
 from crashguard.sources.record import Record
-from crashguard.sources.record.notes import add_request
 from crashguard.target.memory import ProcessMemory
 from crashguard.target.process import Target
 from crashguard.target.procfs import DELETED, LiveProcess, parse_maps, parse_stat, path_of
+from crashguard.target.threads import Place
 
 WHOLE_MAP = 300  # A longer map is given only around the addresses that matter.
 NEAR_MAPPINGS = 20
 
 _ACCESSES: dict[int, Literal["read", "write", "execute"]] = {1: "read", 2: "write", 3: "execute"}
+
+_DAMAGE: Problem = {"step": "notes", "reason": "a damaged one was left out"}
 
 
 def facts_of(record: Record) -> Facts:
@@ -44,23 +46,19 @@ def target_of(record: Record, memory: ProcessMemory | None) -> Target:
     handover = record.handover
     target = Target(handover.search_path, parse_variables(record.blob("variables")))
     target.memory, target.layout = memory, record.layout
-    target.live, target.is_local = (
-        LiveProcess(record.incident.pid) if memory else None,
-        _was_made_here(record),
-    )
+    target.live = LiveProcess(record.incident.pid) if memory else None
+    target.is_local = _was_made_here(record)
     target.incident, target.threads = record.incident, record.threads
     target.signal, target.dlerror = record.signal, record.dlerror
     target.abort_message, target.stderr = record.text("abort"), record.text("stderr")
-    target.exception_type, target.exception_text = (
-        record.text("exception type"),
-        record.text("exception text"),
-    )
+    target.exception_type = record.text("exception type")
+    target.exception_text = record.text("exception text")
     target.command = path_of(record.blob("cmdline")).split("\0")
     target.folders = [handover.folder, path_of(record.blob("cwd")) or "/"]
     target.first_stat = parse_stat(record.text("ancestor's stat") or record.text("stat"))
     target.first_use, target.locals = handover.first_use, handover.locals
     target.has_gil = None if handover.is_free_threaded is None else not handover.is_free_threaded
-    add_request(target, record)
+    _add_request(target, record)
     return target
 
 
@@ -104,3 +102,57 @@ def _add_memory_map(facts: Facts) -> None:
         if address is not None:
             shown.update(maps.around(address, NEAR_MAPPINGS, NEAR_MAPPINGS))
     facts.report["memory_map"] = MemoryMap(shown).mappings()
+
+
+def add_notes(report: ReportData, record: Record) -> None:
+    """The threads must be in the report. crashguard/runtime/notes.py writes the notes."""
+    threads = {thread["ident"]: thread for thread in report["threads"]}
+    breadcrumbs = []
+    for note in map(_literal, record.notes):
+        match note:
+            case ("annotation", None, str(key), str(text)):
+                report["annotations"][key] = text
+            case ("annotation", int(ident), str(key), str(text)):
+                if ident in threads:
+                    threads[ident]["annotations"][key] = text
+            case ("breadcrumb", int(number), float(time), str(text)) if 0 <= time < 1 << 34:
+                breadcrumbs.append((number, time, text))
+            case _:
+                if _DAMAGE not in report["problems"]:
+                    report["problems"].append(_DAMAGE.copy())
+    report["breadcrumbs"] = [{"time": iso_time(time), "text": text} for _, time, text in sorted(breadcrumbs)]
+
+
+def _add_request(target: Target, record: Record) -> None:
+    """crashguard/runtime/live.py writes it, and loader_errors.py gives most of its keys."""
+    details, request = _literal(record.blob("details")) if record.blob("details") else None, target.request
+    for entry in details.items() if isinstance(details, dict) else ():
+        match entry:
+            case ("message", str(text)):
+                request.message = text
+            case ("requested", str(name)):
+                request.requested = name
+            case ("caller", str(path)):
+                request.caller = path
+            case ("is_remote", bool(is_remote)):
+                request.is_remote = is_remote
+            case ("path", list(folders)):
+                target.search_path = folders
+            case ("traceback", list(places)):
+                request.traceback = list(filter(None, map(_place, places)))
+
+
+def _place(entry: object) -> Place | None:
+    match entry:
+        case (str(function), str() | None as qualname, str(file), int() | None as line):
+            return Place(function, qualname, file, line if line and line > 0 else None)
+    return None
+
+
+def _literal(content: bytes) -> object:
+    import ast
+
+    try:
+        return ast.literal_eval(content.decode())
+    except (MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
+        return None

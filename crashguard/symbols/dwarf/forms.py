@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from crashguard.binaries.cursor import Cursor
-from crashguard.binaries.source import CorruptError, Source, read_up_to
+from crashguard.binaries.source import CorruptError, Cursor, Source, read_up_to
 
 ADDR, STRING, SDATA, STRP, REF_ADDR, INDIRECT = 0x01, 0x08, 0x0D, 0x0E, 0x10, 0x16
 SEC_OFFSET, LINE_STRP, IMPLICIT_CONST, RNGLISTX = 0x17, 0x1F, 0x21, 0x23

@@ -5,8 +5,7 @@ from __future__ import annotations
 import posixpath
 from bisect import bisect_left
 
-from crashguard.binaries.cursor import Cursor
-from crashguard.binaries.source import CorruptError
+from crashguard.binaries.source import CorruptError, Cursor
 from crashguard.symbols.dwarf.forms import STRING, Encoding, Value, unit_header
 from crashguard.symbols.dwarf.ranges import is_discarded
 from crashguard.symbols.dwarf.units import Unit

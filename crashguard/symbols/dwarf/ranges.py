@@ -6,8 +6,7 @@ import struct
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator
 
-from crashguard.binaries.cursor import Cursor
-from crashguard.binaries.source import Source, read_up_to
+from crashguard.binaries.source import Cursor, Source, read_up_to
 from crashguard.symbols.dwarf import forms
 from crashguard.symbols.dwarf.forms import unit_header
 from crashguard.symbols.dwarf.units import Die, Dwarf, Unit

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from crashguard.binaries.cursor import Cursor
+from crashguard.binaries.source import Cursor
 from crashguard.symbols.dwarf import forms
 from crashguard.symbols.dwarf.ranges import AT_LOW_PC, AT_RANGES, ranges_of, within
 from crashguard.symbols.dwarf.units import Abbreviation, Die, Unit

@@ -6,9 +6,8 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
-from crashguard.binaries.cursor import Cursor
 from crashguard.binaries.elf import ElfFile
-from crashguard.binaries.source import CorruptError, Source, read_string, read_up_to
+from crashguard.binaries.source import CorruptError, Cursor, Source, read_string, read_up_to
 from crashguard.symbols.dwarf import forms
 from crashguard.symbols.dwarf.forms import Encoding, Value, unit_header
 

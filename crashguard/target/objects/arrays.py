@@ -3,7 +3,6 @@
 import math
 import struct
 from itertools import pairwise
-from typing import NamedTuple
 
 from crashguard.target.objects.heap import Object, require
 
@@ -27,10 +26,7 @@ _TENSOR_TYPES = {
     **{15: "bfloat16", 23: "float8_e5m2", 24: "float8_e4m3fn", 27: "uint16", 28: "uint32", 29: "uint64"},
 }
 
-
-class Array(NamedTuple):
-    shape: list[int]
-    dtype: str | None
+Array = tuple[list[int], str | None]  # The shape and the element type.
 
 
 def array(value: Object) -> Array:
@@ -53,7 +49,7 @@ def _memoryview(view: Object) -> Array:
     size = math.prod(shape) * view.integer(layout.view_item_size)
     require(min(shape, default=0) >= 0 and size == view.integer(layout.view_bytes), "a view's shape")
     form = view.heap.memory.read_up_to(view.integer(layout.view_format), 16).partition(b"\0")[0]
-    return Array(shape, form.decode() if form.lstrip(b"@=<>!").isalnum() and len(form) < 8 else None)
+    return shape, form.decode() if form.lstrip(b"@=<>!").isalnum() and len(form) < 8 else None
 
 
 def _ndarray(value: Object) -> Array:
@@ -68,7 +64,7 @@ def _ndarray(value: Object) -> Array:
         axes = [(size, stride) for size, stride in zip(shape, strides, strict=True) if size > 1]
         axes = axes[::-1] if flags & _C_CONTIGUOUS else axes
         require(all(a[0] * a[1] == b[1] for a, b in pairwise(axes)), "an array's strides")
-    return Array(shape, _numpy_type(heap.object_at(descr)))
+    return shape, _numpy_type(heap.object_at(descr))
 
 
 def _numpy_type(descr: Object) -> str | None:
@@ -94,7 +90,7 @@ def _tensor(tensor: Object) -> Array:
     shape = sizes[:count] if count <= _INLINE_SIZES else _numbers(tensor, sizes[0], count, 8)
     require(not bits & _HAS_CUSTOM_SIZES, "a tensor with plain sizes")
     require(min(shape, default=0) >= 0 and math.prod(shape) == elements, "a tensor's shape")
-    return Array(shape, _TENSOR_TYPES.get(kind))
+    return shape, _TENSOR_TYPES.get(kind)
 
 
 def _back_pointer(tensor: Object, impl: int) -> int:

@@ -2,7 +2,6 @@
 
 import contextlib
 from functools import cached_property
-from typing import NamedTuple
 
 from crashguard.target.memory import UnreadableError
 from crashguard.target.objects import containers, scalars
@@ -14,10 +13,7 @@ from crashguard.target.process import LiveFrame
 MAX_LINES = 20_000
 MAX_CHARACTERS = 1 << 20
 
-
-class HeldText(NamedTuple):
-    lines: list[str]
-    is_certain: bool  # Otherwise other code may have been compiled under the same name.
+HeldText = tuple[list[str], bool]  # Its lines, and whether no other code can have been compiled by its name.
 
 
 class HeldTexts:
@@ -48,9 +44,8 @@ class HeldTexts:
             return []
         heap = self._heap
         for key, entry in reversed(containers.entries(attribute(self._linecache, "_interactive_cache"))):
-            if [containers.key_text(heap, part) for part in containers.items(heap.object_at(key), 1)] == [
-                name
-            ]:
+            files = containers.items(heap.object_at(key), 1)
+            if files and containers.key_text(heap, files[0]) == name:
                 return self._entry(heap.object_at(entry), name)
         return []
 
@@ -59,7 +54,7 @@ class HeldTexts:
         match [self._heap.object_at(field) for field in containers.items(entry, 4)]:
             case [_, time, lines, _]:
                 is_certain = time.is_a("NoneType") and any(map(str.isdigit, name))
-                return [HeldText(self._lines(lines), is_certain)]
+                return [(self._lines(lines), is_certain)]
         return []
 
     def _lines(self, lines: Object) -> list[str]:
@@ -80,5 +75,5 @@ class HeldTexts:
                 if scalars.text(attribute(test, "name")) == title:
                     for example in containers.items(attribute(test, "examples"), 1, int(number)):
                         source = attribute(self._heap.object_at(example), "source")
-                        return [HeldText(scalars.text(source, MAX_CHARACTERS).split("\n"), True)]
+                        return [(scalars.text(source, MAX_CHARACTERS).split("\n"), True)]
         return []

@@ -6,7 +6,8 @@ import contextlib
 import re
 from functools import lru_cache
 
-from crashguard.report.secrets import REMOVED, looks_secret
+from crashguard.report.secret_names import looks_secret, mentions_secret
+from crashguard.report.secrets import REMOVED
 from crashguard.target.memory import UnreadableError
 from crashguard.target.objects import containers, scalars
 from crashguard.target.objects.attributes import attribute, module_global
@@ -26,9 +27,8 @@ _BRACKETS = {"list": ("[", "]"), "tuple": ("(", ")"), "dict": ("{", "}")}
 @lru_cache(1024)
 def suggests_secret(name: str) -> bool:
     """Stricter than for free text, since a value is cheap to lose: `password_2` and `secret_data` count."""
-    return any(
-        looks_secret(name[: end.start()]) for end in re.finditer(r"[\W_]|(?<=[a-z])[A-Z]|$", name[:200])
-    )
+    ends = re.finditer(r"[\W_]|(?<=[a-z])[A-Z]|$", name[:200]) if mentions_secret(name) else ()
+    return any(looks_secret(name[: end.start()]) for end in ends)
 
 
 class Values:
