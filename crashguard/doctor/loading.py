@@ -12,7 +12,6 @@ from crashguard.doctor.orders import Order, examine_orders
 from crashguard.doctor.tree import Node, dependency_trees
 from crashguard.doctor.trial import Outcome, Trial, run_trial
 from crashguard.facts import Facts
-from crashguard.facts.loader import parse_loader_error
 from crashguard.launch import loader_trace
 from crashguard.render.terminal import printable
 from crashguard.report.blank import blank_report
@@ -21,6 +20,7 @@ from crashguard.report.findings import FAILED_LOAD, LIBRARY_UNLOADED
 from crashguard.report.secrets import scrub
 from crashguard.report.types import Finding
 from crashguard.reporter.finish import finish
+from crashguard.runtime.loader_messages import parse_loader_error
 from crashguard.store.folder import configured_folder, save
 
 _SEEN_BY_TRACING = (FAILED_LOAD.id, LIBRARY_UNLOADED.id)

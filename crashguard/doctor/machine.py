@@ -21,7 +21,8 @@ from crashguard.collect.loader.search import Search
 from crashguard.collect.system import describe_system
 from crashguard.doctor.trial import Trial, run_trial
 from crashguard.report.roles import crashed_thread
-from crashguard.report.secrets import looks_secret, scrub
+from crashguard.report.secret_names import looks_secret
+from crashguard.report.secrets import scrub
 from crashguard.report.types import Limit, Package, System
 from crashguard.store.folder import configured_folder
 from crashguard.target.process import Target

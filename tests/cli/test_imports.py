@@ -28,7 +28,7 @@ def test_an_ordinary_report_is_printed_and_stored_without_slow_modules(tmp_path)
     (tmp_path / "in.json").write_text(json.dumps(crash()))
     script = """
 import json
-from crashguard.render.output import render_output
+from crashguard.render.text import render_output
 from crashguard.report import fingerprint, secrets, size
 from crashguard.store import files, retention
 report = json.load(open("in.json"))

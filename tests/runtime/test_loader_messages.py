@@ -2,7 +2,8 @@ import random
 
 import pytest
 
-from crashguard.facts.loader import library_stem, parse_loader_error
+from crashguard.facts.loader import library_stem
+from crashguard.runtime.loader_messages import parse_loader_error
 
 ABSENT = "cannot open shared object file: No such file or directory"
 

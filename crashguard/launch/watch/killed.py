@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from crashguard.render.output import render_output
+from crashguard.render.text import render_output
 from crashguard.report.lost import STORE_STEP
 from crashguard.report.types import ReportData
 from crashguard.reporter.finish import finish

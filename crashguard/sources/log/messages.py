@@ -6,9 +6,9 @@ import re
 from collections import deque
 
 from crashguard.facts import last_words
-from crashguard.facts.loader import parse_loader_error
 from crashguard.report.blank import blank_native_frame, python_frame
 from crashguard.report.types import PythonFrame
+from crashguard.runtime.loader_messages import parse_loader_error
 from crashguard.sources.log.incident import INNER_FRAMES, SIGNAL_NAMES, SIGNAL_TEXT, Incident, Stack, Timeline
 
 MAX_MESSAGE_LINES = 12
