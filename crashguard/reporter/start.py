@@ -8,6 +8,12 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 _ROOT = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 
 
+class _Loader(SourceFileLoader):
+    def get_data(self, path: str) -> bytes:
+        with open(path, "rb", buffering=0) as file:  # A buffer would cost more than the one read.
+            return file.read()
+
+
 class OwnModules:
     """A meta path finder for our own source files. It leaves the rest, such as bare .pyc files, to others.
 
@@ -19,7 +25,7 @@ class OwnModules:
         stem = f"{_ROOT}/{name.replace('.', '/')}"
         for file in (f"{stem}.py", f"{stem}/__init__.py") if name.startswith("crashguard.") else ():
             if os.access(file, os.F_OK):
-                spec = ModuleSpec(name, SourceFileLoader(name, file), origin=file)
+                spec = ModuleSpec(name, _Loader(name, file), origin=file)
                 spec.has_location, spec.cached = True, ""  # The loader works out the cache's path itself.
                 spec.submodule_search_locations = None if file == f"{stem}.py" else [stem]
                 return spec

@@ -16,7 +16,7 @@ STB_LOCAL, STB_GLOBAL, STB_WEAK = 0, 1, 2
 STT_NOTYPE, STT_OBJECT, STT_FUNC, STT_GNU_IFUNC = 0, 1, 2, 10
 SYMBOL_LAYOUTS = {4: struct.Struct("<IIIBxH"), 8: struct.Struct("<IBxHQQ")}  # By word size.
 
-_ENTRIES_A_PASS = 32_768
+_ENTRIES_A_PASS = 4_096  # Under malloc's M_MMAP_THRESHOLD, so that each pass reuses the same pages.
 _NAME_BYTES_A_PASS = 1 << 20
 _SHN_UNDEF = 0
 _CODE_TYPES = (STT_NOTYPE, STT_FUNC, STT_GNU_IFUNC)

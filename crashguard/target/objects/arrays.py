@@ -1,8 +1,9 @@
 """The shape and element type of NumPy arrays, PyTorch tensors and memoryviews."""
 
-import math
 import struct
+from functools import reduce
 from itertools import pairwise
+from operator import mul  # `math.prod` would load a shared library at every crash.
 
 from crashguard.target.objects.heap import Object, require
 
@@ -46,7 +47,7 @@ def _memoryview(view: Object) -> Array:
     layout = view.heap.layout
     require(not view.integer(layout.view_flags, 4) & layout.view_released_bit, "a view that is not released")
     shape = _numbers(view, view.address + layout.view_shape, view.integer(layout.view_dimensions, 4))
-    size = math.prod(shape) * view.integer(layout.view_item_size)
+    size = reduce(mul, shape, 1) * view.integer(layout.view_item_size)
     require(min(shape, default=0) >= 0 and size == view.integer(layout.view_bytes), "a view's shape")
     form = view.heap.memory.read_up_to(view.integer(layout.view_format), 16).partition(b"\0")[0]
     return shape, form.decode() if form.lstrip(b"@=<>!").isalnum() and len(form) < 8 else None
@@ -59,7 +60,7 @@ def _ndarray(value: Object) -> Array:
     count &= 0xFFFFFFFF
     require(steps == sizes + count * heap.word, "an array's dimensions")  # NumPy allocates them as one block.
     shape, strides = _numbers(value, sizes, count), _numbers(value, steps, count)
-    require(min(shape, default=0) >= 0 and math.prod(shape) < 1 << 8 * heap.word - 1, "an array's shape")
+    require(min(shape, default=0) >= 0 and reduce(mul, shape, 1) < 1 << 8 * heap.word - 1, "an array's shape")
     if flags & (_C_CONTIGUOUS | _F_CONTIGUOUS) and all(shape):
         axes = [(size, stride) for size, stride in zip(shape, strides, strict=True) if size > 1]
         axes = axes[::-1] if flags & _C_CONTIGUOUS else axes
@@ -89,7 +90,7 @@ def _tensor(tensor: Object) -> Array:
     )
     shape = sizes[:count] if count <= _INLINE_SIZES else _numbers(tensor, sizes[0], count, 8)
     require(not bits & _HAS_CUSTOM_SIZES, "a tensor with plain sizes")
-    require(min(shape, default=0) >= 0 and math.prod(shape) == elements, "a tensor's shape")
+    require(min(shape, default=0) >= 0 and reduce(mul, shape, 1) == elements, "a tensor's shape")
     return shape, _TENSOR_TYPES.get(kind)
 
 
