@@ -1,13 +1,10 @@
-/* The LD_AUDIT module behind `crashguard run --trace-loader`.
+/* The rtld-audit(7) module behind `crashguard run --trace-loader`.
  *
  * It notes what the loader does in a ring in its own memory, which the reporter reads from the
  * stopped process (crashguard/collect/loader/trace.py). So there is no file to clean up, and a
  * forked child goes on with a copy of its own. The loader holds its lock around each call.
  *
- * It asks for no word of symbol bindings: those would slow every call between libraries. */
-#ifndef _GNU_SOURCE
-#define _GNU_SOURCE
-#endif
+ * It has no la_symbind or la_pltenter: those would slow every call through a PLT. */
 #include <link.h>
 
 #ifdef __GLIBC__ /* musl's loader has no auditing. */
@@ -54,7 +51,7 @@ static void note(enum event event, const struct link_map *map, const char *text)
     __atomic_store_n(&crashguard_loader_trace.written, put(end, "", 1), __ATOMIC_RELEASE);
 }
 
-/* The loader starts each library's cookie as the address of its link map. */
+/* The loader starts each library's cookie as the address of its struct link_map. */
 static const struct link_map *map_of(const uintptr_t *cookie)
 {
     return (const struct link_map *)*cookie;
@@ -73,8 +70,7 @@ EXPORTED char *la_objsearch(const char *name, uintptr_t *cookie, unsigned int fl
 
 EXPORTED unsigned int la_objopen(struct link_map *map, Lmid_t namespace, uintptr_t *cookie)
 {
-    (void)namespace;
-    (void)cookie;
+    (void)namespace, (void)cookie;
     note(OPENED, map, map->l_name);
     return 0;
 }

@@ -4,17 +4,6 @@
 
 #include "preload/shim/environment.h"
 
-static int append_to_list(char *const environment[], void *list)
-{
-    int result = 0;
-    for (; *environment && result == 0; environment++) {
-        PyObject *variable = PyBytes_FromString(*environment);
-        result = variable ? PyList_Append(list, variable) : -1;
-        Py_XDECREF(variable);
-    }
-    return result;
-}
-
 static PyObject *fit_environment(PyObject *module, PyObject *arguments)
 {
     (void)module;
@@ -27,9 +16,14 @@ static PyObject *fit_environment(PyObject *module, PyObject *arguments)
     for (Py_ssize_t index = 0; kept && index < PyTuple_GET_SIZE(given); index++)
         if (!(environment[index] = PyBytes_AsString(PyTuple_GET_ITEM(given, index))))
             Py_CLEAR(kept);
-    struct cg_program program = {AT_FDCWD, name, cg_search_path(environment)};
-    if (kept && cg_with_fit_environment(program, environment, append_to_list, kept) < 0)
-        Py_CLEAR(kept);
+    const char *folders = cg_search_path(environment);
+    char *const *fitted = CG_FITTED(environment, false, AT_FDCWD, name, folders);
+    for (; kept && *fitted; fitted++) {
+        PyObject *variable = PyBytes_FromString(*fitted);
+        if (!variable || PyList_Append(kept, variable) < 0)
+            Py_CLEAR(kept);
+        Py_XDECREF(variable);
+    }
     PyMem_Free(environment);
     return kept;
 }

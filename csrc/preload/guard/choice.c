@@ -20,10 +20,9 @@ enum { VERY_EARLY = 2, EARLY_BUFFERS = 32, EARLY_OBJECTS = 4, OBJECT_SAMPLING = 
 enum { BURST = 300000 };
 static const unsigned PERCENT_OF_TIME[] = {28, 7}; /* By tier. */
 enum { LONGEST_CALL = 200 }; /* One that seems to take longer has waited for the CPU. */
-enum {
-    BYTES_A_MICROSECOND = 1500
-}; /* Of fresh pages in a virtual machine, where faults are dear. */
-enum { ALWAYS_FRESH_PAGES = 32 << 20 }; /* From this size on, glibc has the page faults too. */
+/* Of fresh pages in a virtual machine, where faults are dear. */
+enum { BYTES_A_MICROSECOND = 1500 };
+enum { ALWAYS_FRESH_PAGES = 32 << 20 }; /* glibc's highest M_MMAP_THRESHOLD: it faults too. */
 
 enum { MOST_LIVE = 16384, MAPPINGS_A_BLOCK = 2 };
 static const unsigned SIXTEENTHS[] = {6, 5, 4, 1}; /* By quota. */
@@ -107,12 +106,12 @@ static uint32_t visit(uint64_t hash, uint32_t site)
 {
     uint32_t entry = atomic_load_explicit(&sites[site], RELAXED), tag = hash >> 15 & TAG_BITS;
     if ((entry & TAG_BITS) != (entry & IN_IMPORT ? tag_in_import(tag) : tag)) {
-        bool is_importing = cg_is_importing();
+        enum cg_import import = cg_current_import();
+        bool is_importing = import != CG_NO_IMPORT;
         if (was_importing != is_importing && atomic_exchange(&was_importing, is_importing))
             finished_imports++;
-        entry = is_importing
-                    ? tag_in_import(tag) | IN_IMPORT | (cg_is_in_library() ? IN_LIBRARY : 0)
-                    : tag;
+        uint32_t marks = IN_IMPORT | (import == CG_LIBRARY_IMPORT ? IN_LIBRARY : 0);
+        entry = is_importing ? tag_in_import(tag) | marks : tag;
     }
     bool is_full = (entry & COUNT_BITS) == COUNT_BITS;
     atomic_store_explicit(&sites[site], entry + 1 - (is_full ? OBJECT_SAMPLING : 0), RELAXED);

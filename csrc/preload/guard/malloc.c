@@ -12,19 +12,12 @@
 #include "preload/guard/symbols.h"
 
 #define FAMILY(apply)                                                                              \
-    apply(malloc), apply(calloc), apply(realloc), apply(free), apply(malloc_usable_size),          \
-        apply(posix_memalign), apply(aligned_alloc), apply(memalign)
+    apply(malloc) apply(calloc) apply(realloc) apply(free) apply(malloc_usable_size)               \
+        apply(posix_memalign) apply(aligned_alloc) apply(memalign)
+#define DECLARE(name) __typeof__(name) *name;
 
 static struct {
-    void *(*malloc)(size_t);
-    void *(*calloc)(size_t, size_t);
-    void *(*realloc)(void *, size_t);
-    void (*free)(void *);
-    int (*posix_memalign)(void **, size_t, size_t);
-    void *(*aligned_alloc)(size_t, size_t);
-    void *(*memalign)(size_t, size_t);
-    size_t (*malloc_usable_size)(void *);
-    int (*dlclose)(void *);
+    FAMILY(DECLARE) DECLARE(dlclose)
 } real;
 
 /* The first call comes before there is a second thread. Up to glibc 2.33 dlsym calls calloc, and
@@ -34,8 +27,8 @@ static bool has_real(void)
     static bool has_begun;
     if (!has_begun) {
         has_begun = true;
-#define FIND(name) real.name = dlsym(RTLD_NEXT, #name)
-        FAMILY(FIND), FIND(dlclose);
+#define FIND(name) real.name = dlsym(RTLD_NEXT, #name);
+        FAMILY(FIND) FIND(dlclose)
     }
     return real.dlclose;
 }
@@ -49,8 +42,8 @@ __attribute__((constructor)) static void find_real_functions(void)
  * preloaded, and would hand guarded blocks to the real `free`. */
 void cg_capture_direct_lookups(void)
 {
-#define REDIRECT(name) cg_redirect_symbol(#name, real.name, name)
-    FAMILY(REDIRECT);
+#define REDIRECT(name) cg_redirect_symbol(#name, real.name, name);
+    FAMILY(REDIRECT)
 }
 
 /* The real function is left to judge an alignment that is no power of two. */

@@ -7,10 +7,9 @@
 
 #include "preload/guard/blocks.h"
 #include "preload/guard/ending.h"
+#include "preload/guard/hooks.h"
 #include "preload/guard/malloc.h"
 #include "preload/guard/python.h"
-#include "preload/guard/python_allocators.h"
-#include "preload/guard/small_buffers.h"
 #include "preload/guard/stacks.h"
 
 static void after_fork_in_child(void)

@@ -86,32 +86,28 @@ static const char *file_of(const cg_python_frame *frame)
     return PyUnicode_KIND(code->co_filename) == 1 ? PyUnicode_DATA(code->co_filename) : "";
 }
 
-bool cg_is_in_library(void)
+static bool is_librarys(const char *file)
 {
-    readers++;
-    const cg_python_frame *frame = own_top_frame();
-    const char *file = frame ? file_of(frame) : "";
-    bool is_in =
-        strncmp(file, "<frozen", 7) == 0 || strstr(file, "-packages/") || strstr(file, "/python3.");
-    readers--;
-    return is_in;
+    return strncmp(file, "<frozen", 7) == 0 || strstr(file, "-packages/") ||
+           strstr(file, "/python3.");
 }
 
-bool cg_is_importing(void)
+enum cg_import cg_current_import(void)
 {
     static const char importer[] = "<frozen importlib._bootstrap";
-    bool is_importing = false;
+    enum cg_import import = CG_NO_IMPORT;
     readers++;
-    const cg_python_frame *frame = own_top_frame();
-    for (unsigned count = 0; frame && !is_importing && count < MAX_WALKED; count++) {
-        is_importing = strncmp(file_of(frame), importer, sizeof importer - 1) == 0;
+    const cg_python_frame *top = own_top_frame(), *frame = top;
+    for (unsigned count = 0; frame && !import && count < MAX_WALKED; count++) {
+        if (strncmp(file_of(frame), importer, sizeof importer - 1) == 0)
+            import = is_librarys(file_of(top)) ? CG_LIBRARY_IMPORT : CG_OWN_IMPORT;
         frame = frame->CG_FRAME_CALLER;
     }
     readers--;
-    return is_importing;
+    return import;
 }
 
-/* The reads are safe ones: greenlet frees memory while the thread's state is half switched. */
+/* The reads are safe ones: greenlet frees memory while the PyThreadState is half switched. */
 static unsigned list_frames(const PyThreadState *thread, uint32_t *places, uintptr_t *marks)
 {
     cg_python_frame frame;

@@ -14,10 +14,9 @@ bool cg_is_in_interpreter(uintptr_t address);
 /* A number that stands for the instructions that the two innermost frames are at. */
 uint64_t cg_python_position(bool holds_gil);
 
-bool cg_is_importing(void);
-
-/* Whether the innermost frame is in the standard library or in an installed package. */
-bool cg_is_in_library(void);
+/* In a library's, the innermost frame is in the standard library or in an installed package. */
+enum cg_import { CG_NO_IMPORT, CG_OWN_IMPORT, CG_LIBRARY_IMPORT };
+enum cg_import cg_current_import(void);
 
 /* Returns how many there are. It needs the lock of blocks.c. */
 unsigned cg_take_python_frames(uint32_t places[CG_PYTHON_FRAMES],

@@ -45,7 +45,7 @@ void cg_count_unloading(int step)
     libraries_changed = true;
 }
 
-/* A library that is loaded later joins the end of the loader's list. */
+/* A library that is loaded later joins the end of the link_map chain. */
 static bool has_new_library(void)
 {
     size_t count;

@@ -9,7 +9,7 @@
 #define CG_GUARD_MAGIC "crashguard heap1"
 #define CG_EXPORTED __attribute__((visibility("default")))
 
-/* Any other model may call malloc on a thread's first use. */
+/* In a dynamic TLS model, __tls_get_addr may call malloc on a thread's first use. */
 #define CG_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
 enum { CG_NATIVE_FRAMES = 32, CG_PYTHON_FRAMES = 24 };

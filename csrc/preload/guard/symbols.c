@@ -14,7 +14,7 @@ static uintptr_t dynamic_value(const struct cg_module *module, intptr_t tag)
     return entry->d_un.d_ptr;
 }
 
-/* glibc has added the bias to these, and musl has not. */
+/* glibc's loader has added the load bias to a d_ptr, and musl's has not. */
 static uintptr_t dynamic_address(const struct cg_module *module, intptr_t tag)
 {
     uintptr_t value = dynamic_value(module, tag);
@@ -36,7 +36,7 @@ static void overwrite(const struct cg_module *module, ElfW(Addr) * word, uintptr
     }
 }
 
-/* The table has no stated length, but linkers put its names behind it. */
+/* DT_SYMTAB has no stated length, but linkers put .dynstr behind .dynsym. */
 void cg_redirect_symbol(const char *name, const void *old, const void *new)
 {
     const struct cg_module *module = cg_module_with_code((uintptr_t)old);

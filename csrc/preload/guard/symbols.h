@@ -1,4 +1,4 @@
-/* Change what a loaded library's symbol stands for. */
+/* Change st_value in a loaded library's .dynsym. GOT slots that are already bound stay so. */
 #pragma once
 
 /* If the library that holds `old` exports it by this name, later lookups find `new`. */

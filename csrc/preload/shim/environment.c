@@ -86,80 +86,57 @@ static bool copy_without_ours(const struct list *list, const char *variable, cha
     return end > start;
 }
 
-struct change {
-    unsigned cleared; /* A bit for each list that loses our entries. */
-    const char *added;
-};
-
-/* With an auditor, glibc has little static TLS for a program's start-up libraries. The reserve was
- * raised for Python and the libraries preloaded at the time, so no other program gets the auditor.
- */
-static struct change change_for(struct cg_program program, char *const environment[], bool is_shell)
+/* With an auditor, glibc has little static TLS for a program's start-up libraries. The surplus was
+ * raised for Python and the libraries preloaded then, so no other program gets the auditor. */
+struct cg_change cg_change_for(struct cg_program program, char *const environment[], bool is_shell)
 {
+    struct cg_change change = {.environment = environment};
+    size_t bytes = 0;
+    for (char *const *each = environment; each && *each; each++, change.count++)
+        bytes += list_with_ours(*each) ? strlen(*each) + 1 : 0;
+    if (!bytes || bytes > MAX_LIST_BYTES || change.count > MAX_VARIABLES)
+        return change;
     const char *preloads = value_of(environment, lists[PRELOADS].name) ?: "";
     const char *auditor = value_of(environment, "CRASHGUARD_AUDITOR"); /* A whole variable. */
     const char *reserved_for = value_of(environment, "CRASHGUARD_AUDITED_PRELOADS");
     bool may_audit = auditor && reserved_for && strcmp(preloads, reserved_for) == 0;
-    bool is_python = false;
+    bool is_audited = value_of(environment, lists[AUDITORS].name), is_python = false;
     if (!has_readable_shim(preloads) || cg_names_sanitizer(preloads) ||
         !cg_can_load_ours(program, may_audit ? &is_python : NULL))
-        return (struct change){.cleared = ~0u};
-    if (may_audit && (is_python || is_shell))
-        return (struct change){
-            .added = is_python && !value_of(environment, lists[AUDITORS].name) ? auditor : NULL};
-    return (struct change){.cleared =
-                               value_of(environment, lists[AUDITORS].name) ? 1 << AUDITORS : 0};
+        change.cleared = ~0u;
+    else if (may_audit && (is_python || is_shell))
+        change.added = is_python && !is_audited ? auditor : NULL;
+    else if (is_audited)
+        change.cleared = 1 << AUDITORS;
+    if (change.cleared || change.added)
+        change.room = (change.count + 2) * sizeof(char *) + bytes;
+    return change;
 }
 
-static int start_changed(char *const environment[], size_t count, size_t bytes,
-                         struct change change, cg_starter *start, void *context)
+char *const *cg_changed_environment(struct cg_change change, char *room[])
 {
-    char *kept[count + 2], texts[bytes], **next = kept, *text = texts;
-    for (size_t index = 0; index < count; index++) {
-        const struct list *list = list_with_ours(environment[index]);
+    char **next = room, *text = (char *)(room + change.count + 2);
+    for (size_t index = 0; index < change.count; index++) {
+        char *variable = change.environment[index];
+        const struct list *list = list_with_ours(variable);
         if (!list || !(change.cleared >> (list - lists) & 1)) {
-            *next++ = environment[index];
-        } else if (copy_without_ours(list, environment[index], text)) {
+            *next++ = variable;
+        } else if (copy_without_ours(list, variable, text)) {
             *next++ = text;
             text += strlen(text) + 1;
         }
     }
     next[0] = (char *)change.added;
     next[1] = NULL;
-    return start(kept, context);
-}
-
-static int fit_and_start(struct cg_program program, char *const environment[], bool is_shell,
-                         cg_starter *start, void *context)
-{
-    size_t count = 0, bytes = 0;
-    for (; environment && environment[count]; count++)
-        bytes += list_with_ours(environment[count]) ? strlen(environment[count]) + 1 : 0;
-    if (!bytes || bytes > MAX_LIST_BYTES || count > MAX_VARIABLES)
-        return start(environment, context);
-    struct change change = change_for(program, environment, is_shell);
-    return change.cleared || change.added
-               ? start_changed(environment, count, bytes, change, start, context)
-               : start(environment, context);
-}
-
-int cg_with_fit_environment(struct cg_program program, char *const environment[], cg_starter *start,
-                            void *context)
-{
-    return fit_and_start(program, environment, false, start, context);
-}
-
-static int adopt(char *const environment[], void *own)
-{
-    for (const struct list *list = lists; environment != own && list < lists + LISTS; list++) {
-        const char *value = value_of(environment, list->name);
-        value ? setenv(list->name, value, true) : unsetenv(list->name);
-    }
-    return 0;
+    return room;
 }
 
 /* The shell needs no static TLS, which spares the usual call a change to `environ`. */
 void cg_fit_own_environment_to_shell(void)
 {
-    fit_and_start((struct cg_program){AT_FDCWD, "/bin/sh", NULL}, environ, true, adopt, environ);
+    char *const *own = environ, *const *fitted = CG_FITTED(own, true, AT_FDCWD, "/bin/sh", NULL);
+    for (const struct list *list = lists; fitted != own && list < lists + LISTS; list++) {
+        const char *value = value_of(fitted, list->name);
+        value ? setenv(list->name, value, true) : unsetenv(list->name);
+    }
 }

@@ -2,14 +2,29 @@
  * harm. */
 #pragma once
 
+#include <alloca.h>
+
 #include "preload/shim/fitness.h"
 
-typedef int cg_starter(char *const environment[], void *context);
+struct cg_change {
+    char *const *environment;
+    size_t count;
+    size_t room;      /* In bytes, for the changed copy. 0 if nothing changes. */
+    unsigned cleared; /* A bit for each list that loses our entries. */
+    const char *added;
+};
 
-/* Call `start` with the environment that the program is to have, and return its result. A changed
- * environment lasts only for that call. It neither allocates nor locks. */
-int cg_with_fit_environment(struct cg_program program, char *const environment[], cg_starter *start,
-                            void *context);
+struct cg_change cg_change_for(struct cg_program program, char *const environment[], bool is_shell);
+char *const *cg_changed_environment(struct cg_change change, char *room[]);
+
+/* The environment that a program is to have. A changed copy is in the calling function's frame:
+ * after vfork, nothing may allocate or lock. */
+#define CG_FITTED(given, is_shell, ...)                                                            \
+    ({                                                                                             \
+        struct cg_change change =                                                                  \
+            cg_change_for((struct cg_program){__VA_ARGS__}, given, is_shell);                      \
+        change.room ? cg_changed_environment(change, alloca(change.room)) : change.environment;    \
+    })
 
 /* For system and popen, which take no environment but the process's own. It may allocate. */
 void cg_fit_own_environment_to_shell(void);

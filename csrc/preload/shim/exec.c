@@ -1,4 +1,4 @@
-/* Every way to start a program, since the C library's own calls among them pass us by. */
+/* Every way to start a program, since libc's own calls among them do not go through the PLT. */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <spawn.h>
@@ -51,94 +51,61 @@ __attribute__((constructor)) static void find_real_starters(void)
     real.popen = dlsym(RTLD_NEXT, "popen");
 }
 
-struct call {
-    enum { EXECVE, EXECVPE, FEXECVE, EXECVEAT, SPAWN, SPAWNP } function;
-    struct cg_program program;
-    char *const *arguments;
-    int flags;
-    pid_t *pid;
-    const posix_spawn_file_actions_t *actions;
-    const posix_spawnattr_t *attributes;
-};
-
-static int pass_on(char *const environment[], void *context)
-{
-    const struct call *call = context;
-    const char *name = call->program.name;
-    switch (call->function) {
-    case EXECVE:
-        return real.execve(name, call->arguments, environment);
-    case EXECVPE:
-        return real.execvpe(name, call->arguments, environment);
-    case FEXECVE:
-        return real.fexecve(call->program.folder, call->arguments, environment);
-    case EXECVEAT: /* Only glibc 2.34 and later have the function. */
-        return syscall(SYS_execveat, call->program.folder, name, call->arguments, environment,
-                       call->flags);
-    default:
-        return (call->function == SPAWN ? real.posix_spawn : real.posix_spawnp)(
-            call->pid, name, call->actions, call->attributes, call->arguments, environment);
-    }
-}
-
-static int start(struct call call, char *const environment[])
+static int exec_path(const char *path, char *const arguments[], char *const environment[])
 {
     find_real_starters();
-    if (call.function == EXECVPE || call.function == SPAWNP)
-        call.program.search_path = cg_search_path(environ);
-    return cg_with_fit_environment(call.program, environment, pass_on, &call);
+    return real.execve(path, arguments, CG_FITTED(environment, false, AT_FDCWD, path, NULL));
 }
 
-#define CALL(which, folder, name, ...)                                                             \
-    (struct call)                                                                                  \
-    {                                                                                              \
-        .function = which, .program = {folder, name, NULL}, .arguments = __VA_ARGS__               \
-    }
-
-EXPORTED int execve(const char *path, char *const arguments[], char *const environment[])
+static int exec_searched(const char *name, char *const arguments[], char *const environment[])
 {
-    return start(CALL(EXECVE, AT_FDCWD, path, arguments), environment);
+    find_real_starters();
+    const char *folders = cg_search_path(environ);
+    return real.execvpe(name, arguments, CG_FITTED(environment, false, AT_FDCWD, name, folders));
 }
+
+/* Our own calls use the static names: through the PLT they would meet other interposers again. */
+EXPORTED executor execve __attribute__((alias("exec_path")));
+EXPORTED executor execvpe __attribute__((alias("exec_searched")));
 
 EXPORTED int execv(const char *path, char *const arguments[])
 {
-    return start(CALL(EXECVE, AT_FDCWD, path, arguments), environ);
-}
-
-EXPORTED int execvpe(const char *name, char *const arguments[], char *const environment[])
-{
-    return start(CALL(EXECVPE, AT_FDCWD, name, arguments), environment);
+    return exec_path(path, arguments, environ);
 }
 
 EXPORTED int execvp(const char *name, char *const arguments[])
 {
-    return start(CALL(EXECVPE, AT_FDCWD, name, arguments), environ);
+    return exec_searched(name, arguments, environ);
 }
 
 EXPORTED int fexecve(int file, char *const arguments[], char *const environment[])
 {
-    return start(CALL(FEXECVE, file, "", arguments), environment);
+    find_real_starters();
+    return real.fexecve(file, arguments, CG_FITTED(environment, false, file, "", NULL));
 }
 
+/* Only glibc 2.34 and later have the function. */
 EXPORTED int execveat(int folder, const char *path, char *const arguments[],
                       char *const environment[], int flags)
 {
-    return start(CALL(EXECVEAT, folder, path, arguments, .flags = flags), environment);
+    char *const *fitted = CG_FITTED(environment, false, folder, path, NULL);
+    return syscall(SYS_execveat, folder, path, arguments, fitted, flags);
 }
 
-#define DEFINE_SPAWNER(name, which)                                                                \
+#define DEFINE_SPAWNER(name, folders)                                                              \
     EXPORTED int name(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,     \
                       const posix_spawnattr_t *attributes, char *const arguments[],                \
                       char *const environment[])                                                   \
     {                                                                                              \
-        return start(CALL(which, AT_FDCWD, path, arguments, .pid = pid, .actions = actions,        \
-                          .attributes = attributes),                                               \
-                     environment);                                                                 \
+        find_real_starters();                                                                      \
+        char *const *fitted = CG_FITTED(environment, false, AT_FDCWD, path, folders);              \
+        return real.name(pid, path, actions, attributes, arguments, fitted);                       \
     }
-DEFINE_SPAWNER(posix_spawn, SPAWN)
-DEFINE_SPAWNER(posix_spawnp, SPAWNP)
+DEFINE_SPAWNER(posix_spawn, NULL)
+DEFINE_SPAWNER(posix_spawnp, cg_search_path(environ))
 
-static int start_listed(struct call call, const char *first, va_list rest, bool has_environment)
+static int exec_listed(executor *exec, const char *path, const char *first, va_list rest,
+                       bool has_environment)
 {
     va_list counted;
     size_t count = 0;
@@ -150,23 +117,21 @@ static int start_listed(struct call call, const char *first, va_list rest, bool 
     arguments[0] = (char *)first;
     for (size_t index = 1; index <= count; index++)
         arguments[index] = va_arg(rest, char *);
-    call.arguments = arguments;
-    return start(call, has_environment ? va_arg(rest, char **) : environ);
+    return exec(path, arguments, has_environment ? va_arg(rest, char **) : environ);
 }
 
-#define DEFINE_LISTED(name, which, has_environment)                                                \
+#define DEFINE_LISTED(name, exec, has_environment)                                                 \
     EXPORTED int name(const char *path, const char *first, ...)                                    \
     {                                                                                              \
         va_list rest;                                                                              \
         va_start(rest, first);                                                                     \
-        int result =                                                                               \
-            start_listed(CALL(which, AT_FDCWD, path, NULL), first, rest, has_environment);         \
+        int result = exec_listed(exec, path, first, rest, has_environment);                        \
         va_end(rest);                                                                              \
         return result;                                                                             \
     }
-DEFINE_LISTED(execl, EXECVE, false)
-DEFINE_LISTED(execle, EXECVE, true)
-DEFINE_LISTED(execlp, EXECVPE, false)
+DEFINE_LISTED(execl, exec_path, false)
+DEFINE_LISTED(execle, exec_path, true)
+DEFINE_LISTED(execlp, exec_searched, false)
 
 EXPORTED int system(const char *command)
 {

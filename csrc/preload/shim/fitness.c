@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* The first two are the kernel's own limits for scripts. */
+/* The first two are the kernel's own: BINPRM_BUF_SIZE, and exec_binprm's depth in fs/exec.c. */
 enum { HEAD_BYTES = 256, MAX_INTERPRETERS = 5, MAX_SEGMENTS = 128, MAX_DYNAMIC = 512 };
 enum { MAX_NAMES_BYTES = 1 << 20 };
 
@@ -100,7 +100,7 @@ static bool names_python(int file, off_t names, size_t size)
     return false;
 }
 
-/* Another loader comes with another C library: musl, or a glibc that may be too old for us. */
+/* Another PT_INTERP comes with another C library: musl, or a glibc that may be too old for us. */
 static bool is_own_loader(const char *path)
 {
     struct stat theirs, ours;
