@@ -1,6 +1,6 @@
 """The `crashguard` command.
 
-Only the command that is asked for is imported, since `run` must add next to nothing to a program's start-up.
+Only the module of the command that is asked for is imported, since `run` must add next to nothing to a program's start-up.
 """
 
 import os
@@ -25,8 +25,11 @@ def main(argv: list[str] | None = None) -> int:
 
         if not isinstance(error, InputError | OSError):
             raise
-        named = isinstance(error, OSError) and error.filename
-        note(f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and named else str(error))
+        note(
+            f"{error.filename}: {error.strerror}"
+            if isinstance(error, OSError) and error.filename
+            else str(error)
+        )
         return 2
 
 
@@ -35,21 +38,21 @@ def _dispatch(command: str, arguments: list[str]) -> int:
         case "run":
             from crashguard.cli.run import main
         case "show":
-            from crashguard.cli.show import main
+            from crashguard.cli.reports import show as main
         case "list":
-            from crashguard.cli.listing import main
+            from crashguard.cli.reports import list_reports as main
         case "prune":
-            from crashguard.cli.prune import main
+            from crashguard.cli.reports import prune as main
         case "symbolize":
-            from crashguard.cli.symbolize import main
+            from crashguard.cli.reports import symbolize as main
         case "doctor":
             from crashguard.cli.doctor import main
         case "explain":
             from crashguard.cli.explain import main
         case "issue":
-            from crashguard.cli.issue import main
+            from crashguard.cli.reports import issue as main
         case "send":
-            from crashguard.cli.send import main
+            from crashguard.cli.reports import send as main
         case "-h" | "--help" | "--version":
             from crashguard._version import VERSION
             from crashguard.cli._arguments import usage

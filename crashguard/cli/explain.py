@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from crashguard.cli._arguments import Parser
-from crashguard.cli._reports import add_view_options, print_view
+from crashguard.cli.reports import add_view_options, print_view
 from crashguard.facts import Facts
 from crashguard.render.terminal import note
 from crashguard.report.blank import iso_time

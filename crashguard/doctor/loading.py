@@ -104,12 +104,7 @@ def _leads_with_traced_cause(trial: Trial, *confidences: str) -> bool:
 
 def _result(trial: Trial) -> Result:
     detail = trial.detail and scrub(trial.detail)
-    return {
-        "order": list(trial.order),
-        "outcome": trial.outcome,
-        "failed_at": trial.failed_at,
-        "detail": detail,
-    }
+    return Result(order=list(trial.order), outcome=trial.outcome, failed_at=trial.failed_at, detail=detail)
 
 
 def _failure(trial: Trial) -> Failure:

@@ -10,7 +10,6 @@ from crashguard.doctor.loading import Failure, Loading, Result
 from crashguard.doctor.machine import Machine
 from crashguard.doctor.tree import Node
 from crashguard.render.details import cause_label
-from crashguard.report.types import Finding
 
 WIDTH = 100
 MAX_BARE_TREES = 3
@@ -68,11 +67,8 @@ def machine_lines(machine: Machine) -> Iterator[str]:
 def _amount(name: str, value: int | None) -> str:
     if value is None:
         return "unlimited"
-    return (
-        f"{value:,}"
-        if name in ("RLIMIT_NOFILE", "RLIMIT_NPROC") or value < 1 << 20
-        else f"{value >> 20:,} MB"
-    )
+    is_count = name in ("RLIMIT_NOFILE", "RLIMIT_NPROC")
+    return f"{value:,}" if is_count or value < 1 << 20 else f"{value >> 20:,} MB"
 
 
 def loading_lines(loading: Loading, names: Sequence[str]) -> Iterator[str]:
@@ -127,9 +123,10 @@ def _failure_lines(failure: Failure) -> Iterator[str]:
     else:
         after = f" after {' and '.join(order[: order.index(culprit)])}" if culprit != order[0] else ""
         yield f"{culprit} does not load{after}: {first}"
-    if failure["findings"]:
+    if finding := next(iter(failure["findings"]), None):
         yield ""
-        yield from _finding_lines(failure["findings"][0])
+        yield f"{cause_label(finding)}: {finding['summary']}"
+        yield from (f"  {line}" for line in (*finding["evidence"], finding["advice"]) if line)
     elif failure["outcome"] == "error":
         yield from (f"  {line}" for line in more[:MAX_OUTPUT_LINES])
         if first.startswith("ModuleNotFoundError"):
@@ -141,11 +138,6 @@ def _failure_lines(failure: Failure) -> Iterator[str]:
     if failure["report"]:
         yield ""
         yield f"For the stack: crashguard show {failure['report']}"
-
-
-def _finding_lines(finding: Finding) -> Iterator[str]:
-    yield f"{cause_label(finding)}: {finding['summary']}"
-    yield from (f"  {line}" for line in (*finding["evidence"], finding["advice"]) if line)
 
 
 def _trees(trees: list[Node]) -> Iterator[str]:

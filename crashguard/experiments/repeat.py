@@ -14,11 +14,10 @@ from typing import NamedTuple
 
 from crashguard import launch
 from crashguard.collect.signals import signal_name
-from crashguard.launch import guard_heap
 from crashguard.launch.outlet import Outlet
-from crashguard.render.terminal import note, printable, wants_colour
-from crashguard.render.text import render_text
-from crashguard.report.encoding import encode_report
+from crashguard.launch.program import quiet_guard
+from crashguard.render.output import render_output
+from crashguard.render.terminal import note, printable
 from crashguard.report.errors import InputError
 from crashguard.report.types import ReportData
 from crashguard.report.words import counted
@@ -55,11 +54,11 @@ class _Tally:
                 runs.append(self.runs)
 
     def others(self) -> str:
-        return (
-            f", and {self.failed - self.crashed:,} failed in another way"
-            if self.failed > self.crashed
-            else ""
-        )
+        count = self.failed - self.crashed
+        return f", and {count:,} failed in another way" if count else ""
+
+    def commonest_first(self) -> list[tuple[_Failure, list[int]]]:
+        return sorted(self.groups.values(), key=lambda group: (not group[0].is_crash, -len(group[1])))
 
 
 class _Stopped(BaseException):
@@ -79,28 +78,20 @@ def _repeat(command: list[str], env: dict[str, str], times: int, outlet: Outlet)
     if not (env.get("CRASHGUARD_HANG") or env.get("CRASHGUARD_DUMP_ON")):  # Those cannot wait for the end.
         env = env | {"CRASHGUARD_OUTPUT": "none"}
     try:
-        with _stoppable():
+        with contextlib.ExitStack() as handlers:
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if signal.getsignal(number) != signal.SIG_IGN:
+                    handlers.callback(signal.signal, number, signal.signal(number, _stop))
             if refusal := _run_all(command, env, times, tally, outlet):
                 return refusal
     except _Stopped as stop:
         stopped_by = stop.args[0]
-    _print_summaries(tally)
     _print_tally(tally, f"stopped by {signal_name(stopped_by)}: " if stopped_by else "")
     return 128 + stopped_by if stopped_by else int(tally.failed > 0)
 
 
-@contextlib.contextmanager
-def _stoppable() -> Iterator[None]:
-    def stop(number: int, frame: object) -> None:
-        raise _Stopped(number)
-
-    numbers = [each for each in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(each) != signal.SIG_IGN]
-    before = [signal.signal(number, stop) for number in numbers]
-    try:
-        yield
-    finally:
-        for number, handler in zip(numbers, before, strict=True):
-            signal.signal(number, handler)
+def _stop(number: int, frame: object) -> None:
+    raise _Stopped(number)
 
 
 def _run_all(command: list[str], env: dict[str, str], times: int, tally: _Tally, outlet: Outlet) -> int:
@@ -120,7 +111,7 @@ def _run_all(command: list[str], env: dict[str, str], times: int, tally: _Tally,
         failures = _failures(status, list(_new_reports(folder, known, mark, child.pid)))
         tally.add(failures)
         if not failures:
-            guard_heap.make_quiet(env)  # It has said once how much it guards.
+            quiet_guard(env)  # It has said once how much it guards.
         now = time.monotonic()
         if number == 1 or len(tally.groups) > kinds or now - last_shown >= interval:
             last_shown = now
@@ -167,10 +158,8 @@ def _new_reports(folder: Path, known: set[Path], mark: str, pid: int) -> Iterato
         if path not in known:
             with contextlib.suppress(InputError, OSError):
                 report = read_report(path)
-                if (
-                    report["environment"].get(launch.RUN_VARIABLE) == mark
-                    or report["process"].get("pid") == pid
-                ):
+                is_marked = report["environment"].get(launch.RUN_VARIABLE) == mark
+                if is_marked or report["process"].get("pid") == pid:
                     yield path, report
 
 
@@ -198,28 +187,16 @@ def _print_progress(tally: _Tally, times: int, failures: list[_Failure], seconds
     )
 
 
-def _commonest_first(tally: _Tally) -> list[tuple[_Failure, list[int]]]:
-    return sorted(tally.groups.values(), key=lambda group: (not group[0].is_crash, -len(group[1])))
-
-
-def _print_summaries(tally: _Tally) -> None:
-    form = settings.current()["output"]
-    for failure, runs in _commonest_first(tally):
-        if failure.report and form == "json":
-            print(encode_report(failure.report), file=sys.stderr)
-        elif failure.report and form != "none":
-            text = render_text(
-                failure.report, full=form == "full", colour=wants_colour(2), path=str(failure.path)
-            )
-            print(
-                f"\n==== {len(runs):,} of {counted(tally.runs, 'run')} ====\n{text}", end="", file=sys.stderr
-            )
-
-
 def _print_tally(tally: _Tally, lead: str) -> None:
+    form = settings.current()["output"]
+    for failure, runs in tally.commonest_first():
+        if failure.report and form != "none":
+            heading = "" if form == "json" else f"\n==== {len(runs):,} of {counted(tally.runs, 'run')} ===="
+            text = "".join(render_output(failure.report, failure.path, form, 2))
+            print(heading + text, end="", file=sys.stderr)
     print(file=sys.stderr)
     note(f"{lead}{tally.crashed:,} of {counted(tally.runs, 'run')} crashed{tally.others()}.")
-    for failure, runs in _commonest_first(tally):
+    for failure, runs in tally.commonest_first():
         listed = ", ".join(map(str, runs[:LISTED_RUNS])) + ", ..." * (len(runs) > LISTED_RUNS)
         name = f"{failure.key}  {failure.label}" if failure.report else failure.label
         print(f"{len(runs):7,}  {printable(name)}  (run{'s' * (len(runs) > 1)} {listed})", file=sys.stderr)

@@ -49,7 +49,9 @@ class Outlet:
         patience = settings.DEFAULT_TIMEOUT if os.getpid() == 1 else PATIENCE
         on_alarm, mask = signal.getsignal(signal.SIGALRM), signal.pthread_sigmask(signal.SIG_BLOCK, [])
         with contextlib.suppress(OutOfTime):
-            while self._backlog and _has_room(max(self._last_moved + patience - time.monotonic(), 0)):
+            while self._backlog and ready(
+                {2: select.POLLOUT}, max(self._last_moved + patience - time.monotonic(), 0)
+            ):
                 with time_limit(patience):  # Another writer may take the room first.
                     self.send_piece()
         signal.signal(signal.SIGALRM, on_alarm)  # The next run of --repeat inherits both.
@@ -80,7 +82,7 @@ class Outlet:
                     os.setsid()
                     signal.pthread_sigmask(signal.SIG_SETMASK, [])
                     let_go_of(inherited_descriptors())
-                    while self._backlog and _has_room(None):
+                    while self._backlog and ready({2: select.POLLOUT}):
                         self.send_piece()
                     if further_work:
                         further_work()
@@ -90,7 +92,7 @@ class Outlet:
 
 def warn_if_room(text: str) -> None:
     """For a line that is of use only now."""
-    if _has_room(0):
+    if ready({2: select.POLLOUT}, 0):
         settings.warn(text)
 
 
@@ -111,8 +113,9 @@ def let_go_of(descriptors: list[int]) -> None:
             os.dup2(nothing.fileno(), descriptor, inheritable=False)
 
 
-def _has_room(seconds: float | None) -> bool:
-    """Also true where a write would fail at once."""
+def ready(events: dict[int, int], seconds: float | None = None) -> list[int]:
+    """Also those where a read or a write would fail at once."""
     poller = select.poll()
-    poller.register(2, select.POLLOUT)
-    return bool(poller.poll(None if seconds is None else seconds * 1000))
+    for descriptor, event in events.items():
+        poller.register(descriptor, event)
+    return [descriptor for descriptor, _ in poller.poll(None if seconds is None else seconds * 1000)]

@@ -59,12 +59,9 @@ def _by_cause(cause: Finding, frames: list[Frame], report: ReportData) -> Verdic
 
 def _by_stack(frames: list[Frame], report: ReportData) -> Verdict:
     run = [frame for frame in roles.innermost_native_run(frames) if frame["trust"] != "scan"]
-    responsible = next((frame for frame in run if roles.is_significant(frame, report)), None)
-    if (
-        responsible
-        and responsible["library"]
-        and not _has_foreign_call(run[: run.index(responsible)], report)
-    ):
+    responsible = roles.responsible_frame([*run], report)
+    inside = run[: run.index(responsible)] if responsible else []
+    if responsible and responsible["library"] and not _has_foreign_call(inside, report):
         return _blame_library(responsible["library"], frames, report)
     if _has_foreign_call(run, report) or _in_ctypes(frames):
         return _blame_caller(frames, report)

@@ -21,6 +21,8 @@ MAX_TAG = 199
 
 def sentry_event(report: ReportData, release: str | None = None, environment: str | None = None) -> Json:
     threads = _threads(report)
+    crumbs = [{"timestamp": _timestamp(b["time"]), "message": b["text"]} for b in report["breadcrumbs"]]
+    findings = [{key: f.get(key) for key in ("summary", "evidence", "advice")} for f in report["findings"]]
     event = {
         "event_id": report["id"].replace("-", ""),
         "timestamp": _timestamp(report["time"]),
@@ -33,17 +35,11 @@ def sentry_event(report: ReportData, release: str | None = None, environment: st
         "exception": {"values": [_exception(report, next((t for t in threads if t["crashed"]), None))]},
         "threads": {"values": threads},
         "debug_meta": {"images": _images(report["libraries"])},
-        "breadcrumbs": {
-            "values": [
-                {"timestamp": _timestamp(b["time"]), "message": b["text"]} for b in report["breadcrumbs"]
-            ]
-        },
+        "breadcrumbs": {"values": crumbs},
         "tags": _tags(report),
         "contexts": _contexts(report),
         "extra": {
-            "findings": [
-                {key: f.get(key) for key in ("summary", "evidence", "advice")} for f in report["findings"]
-            ],
+            "findings": findings,
             "command": report["process"].get("command"),
             "environment": report["environment"],
         },

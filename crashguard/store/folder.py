@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from crashguard.report.errors import InputError
 from crashguard.report.times import in_utc
 from crashguard.report.types import ReportData
 from crashguard.runtime import settings
 from crashguard.store.files import NAME_PATTERN, write_report
+from crashguard.store.retention import Stored, group_of, is_stale_draft, named_like_ours, remove
 
 OWN_NAME = re.compile(NAME_PATTERN)
 _CLAIMS = ".shown"  # A folder with an empty file for each report that a user has been shown.
@@ -34,17 +37,11 @@ def stamp(seconds: float) -> str:
 def stored(folder: Path, suffix: str = ".json") -> list[Path]:
     """The folder's files with this suffix, oldest first."""
     dated = []
-    try:
-        with os.scandir(folder) as entries:
-            for entry in entries:
-                if entry.name.endswith(suffix) and not entry.name.startswith("."):
-                    try:
-                        if entry.is_file():
-                            dated.append((_age_key(entry), entry.name))
-                    except FileNotFoundError:  # Another process pruned it.
-                        continue
-    except FileNotFoundError:
-        return []
+    with contextlib.suppress(FileNotFoundError), os.scandir(folder) as entries:
+        for entry in entries:
+            with contextlib.suppress(FileNotFoundError):  # Another process pruned it.
+                if entry.name.endswith(suffix) and not entry.name.startswith(".") and entry.is_file():
+                    dated.append((_age_key(entry), entry.name))
     return [folder / name for _, name in sorted(dated)]
 
 
@@ -96,3 +93,24 @@ def claim(path: Path) -> bool:
     except OSError as error:
         return not isinstance(error, FileExistsError)
     return True
+
+
+class Pruned(NamedTuple):
+    gone: list[Stored]
+    stuck: list[tuple[Stored, OSError]]
+    left: int
+
+
+def prune_folder(folder: Path, days: float | None, *, dry_run: bool) -> Pruned:
+    """Delete stale drafts, and our files that are older than `days`, or with None all of them."""
+    limit = None if days is None else stamp(max(time.time() - days * 86_400, 0))
+    ours = [file for file in named_like_ours(folder) if group_of(folder, file) is not None]
+    gone, stuck = [], []
+    for file in ours:
+        try:
+            is_due = limit is None or file.stamp <= limit or is_stale_draft(file)
+            if is_due and (dry_run or remove(folder, file)):
+                gone.append(file)
+        except OSError as error:
+            stuck.append((file, error))
+    return Pruned(gone, stuck, len(ours) - len(gone))

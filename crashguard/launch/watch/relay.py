@@ -14,7 +14,7 @@ import termios
 import threading
 
 from crashguard.collect.watched_stderr import TAIL_BYTES, VARIABLE, read_tail
-from crashguard.launch.outlet import PATIENCE, Outlet
+from crashguard.launch.outlet import PATIENCE, Outlet, ready
 
 _CHUNK_BYTES = 1 << 20  # The largest pipe that an ordinary user can ask for, so one read empties it.
 _TERMINAL_BYTES = 1 << 17  # More than a terminal holds. It hands that over in small pieces.
@@ -78,14 +78,14 @@ class Relay:
         os.close(self._stop_writer)
         self._thread.join(PATIENCE)  # It is stuck only if another writer took the room that it saw.
         left = _TERMINAL_BYTES if self._is_terminal else 1
-        while self._is_open and left > 0 and _ready({self._source: select.POLLIN}, timeout=0):
+        while self._is_open and left > 0 and ready({self._source: select.POLLIN}, seconds=0):
             left -= self._take()
         self._outlet.flush()
         self.follow_terminal()
 
     def close(self) -> None:
         """Processes that the program left behind keep a relay of their own."""
-        if self._is_open and _ready({self._source: select.POLLIN}, timeout=0):
+        if self._is_open and ready({self._source: select.POLLIN}, seconds=0):
             self._take()  # As a rule, the end of the stream.
         self._outlet.close(self._copy if self._is_open else None)
 
@@ -97,7 +97,7 @@ class Relay:
         while self._is_open:
             is_reading = self._outlet.is_empty
             awaited = {self._source: select.POLLIN} if is_reading else {2: select.POLLOUT}
-            if any(each in stops for each in _ready(awaited | dict.fromkeys(stops, select.POLLIN))):
+            if any(each in stops for each in ready(awaited | dict.fromkeys(stops, select.POLLIN))):
                 return
             if is_reading:
                 self._take()
@@ -152,10 +152,3 @@ def _is_same_file(descriptor: int, status: os.stat_result) -> bool:
 
 def _copy_window_size(terminal: int) -> None:
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, fcntl.ioctl(2, termios.TIOCGWINSZ, bytes(8)))
-
-
-def _ready(events: dict[int, int], timeout: int | None = None) -> list[int]:
-    poller = select.poll()
-    for descriptor, event in events.items():
-        poller.register(descriptor, event)
-    return [descriptor for descriptor, _ in poller.poll(timeout)]

@@ -164,26 +164,21 @@ class _Page:
             yield self._fold("Loader history", None, tag("pre", "\n".join(history)))
         titled = tables.context_tables(report) | {tables.PROBLEMS: tables.problem_table(report)}
         yield from (self._fold(title, None, definitions(table)) for title, table in titled.items() if table)
-        if self._leader and self._leader["registers"]:
-            yield self._fold("Registers", None, _registers(self._leader))
+        if registers := self._leader and self._leader["registers"]:
+            cells = (tag("pre", f"{name:>6} {value}") for name, value in registers.items())
+            yield self._fold("Registers", None, tag("div.registers", *cells))
 
     def _fold(self, title: str, hint: str | None, *content: Html | None, is_open: bool = False) -> Html:
         summary = tag("summary", title, hint and tag("span.dim", f" {hint}"))
         return tag("details.fold", summary, tag("div", *content), open=is_open or self._full)
 
 
-def _registers(thread: Thread) -> Html:
-    cells = (tag("pre", f"{name:>6} {value}") for name, value in (thread["registers"] or {}).items())
-    return tag("div.registers", *cells)
-
-
 def _library_table(libraries: list[Library]) -> Html:
     head = tag("thead", tag("tr", *(tag("th", name) for name in ("Library", "Package", "Base", "Build id"))))
     hint = "Filter by name, package or build id"
     return join(
-        tag(
-            "input.search", type="search", placeholder=hint, aria_label=hint, hidden=True
-        ),  # Until a script runs.
+        # It is hidden until a script runs.
+        tag("input.search", type="search", placeholder=hint, aria_label=hint, hidden=True),
         tag("span.matches.dim", role="status"),
         tag("div.scroll", tag("table.libraries", head, tag("tbody", *map(_library_row, libraries)))),
     )

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
-from crashguard.facts.memory import Region
 from crashguard.report.blank import blank_native_frame
 from crashguard.report.types import NativeFrame
 from crashguard.sources.log.incident import MAX_REGIONS, Stack, Timeline, is_past
+from crashguard.target.procfs import parse_maps
 
 MAX_INTERRUPTION = 3  # Lines of other output inside one backtrace.
 
@@ -16,9 +16,7 @@ _NUMBERING = re.compile(r"(?:\[bt\] \(|\[ ?|#|frame #)(\d{1,6})[)\]:]? +")
 _SYMBOL = re.compile(r"(.*?) ?(?:([+-]) ?(0x[0-9a-f]{1,16}|0))?")
 _SYMBOL_END = re.compile(r"(?:[+-] ?(?:0x[0-9a-f]+|0)|\()\)$")
 _BINARY = re.compile(r"(?:^|\s)(?:\./|\.\./|/|~/|[\w.+-]{1,200}(?=\(|$))")
-_MAPPING = re.compile(
-    r"\b([0-9a-f]{5,16})-([0-9a-f]{5,16}) ([r-][w-][x-][ps]) ([0-9a-f]{8,16}) \w+:\w+ (\d{1,20}) *(.*)"
-)
+_MAPPING = re.compile(r"\b[0-9a-f]{5,16}-[0-9a-f]{5,16} [r-][w-][x-][ps] [0-9a-f]{8,16} \w+:\w+ \d{1,20}.*")
 
 
 def native_frame(library: str | None, symbol: str, address: str) -> NativeFrame:
@@ -44,7 +42,9 @@ class BacktraceReader:
         if "= Backtrace: =" in text:
             self._stack = None
         elif mapping := _MAPPING.search(text):
-            self._add_region(mapping)
+            regions = self._timeline.incident().regions
+            regions += parse_maps(f"{mapping[0]}\n")
+            del regions[MAX_REGIONS:]
             return True
         return False
 
@@ -63,22 +63,10 @@ class BacktraceReader:
         restarts = numbering is not None and int(numbering[1]) == 0
         if self._stack is None or not goes_on or restarts:
             self._stack = Stack()
-            self._timeline.incident(
-                lambda incident: is_past(incident) or incident.native
-            ).native = self._stack
+            self._timeline.incident(lambda seen: is_past(seen) or seen.native).native = self._stack
         self._timeline.incident()
         self._stack.add(native_frame(library or None, symbol[:-1], address))
         self._last_line = self._timeline.line
         if symbol.startswith("_start+"):
             self._stack = None
         return True
-
-    def _add_region(self, mapping: re.Match[str]) -> None:
-        start, end, permissions, offset, inode, path = mapping.groups()
-        name = path.removesuffix(" (deleted)")
-        regions = self._timeline.incident().regions
-        if len(regions) < MAX_REGIONS:
-            numbers = int(start, 16), int(end, 16)
-            regions.append(
-                Region(*numbers, permissions, int(offset, 16), int(inode), name or None, name != path)
-            )

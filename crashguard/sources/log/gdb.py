@@ -102,10 +102,7 @@ class GdbReader:
 
     def _start_stack(self) -> Stack:
         incident = self._timeline.incident(lambda seen: seen.kind == "loader-error")
-        stack, self._heading = self._heading, None
-        if stack is None:
-            stack = Stack()
-            stack.crashed = True
+        stack, self._heading = self._heading or Stack(crashed=True), None
         if not stack.crashed:
             incident.add_other(stack)
             return stack

@@ -17,17 +17,17 @@ MAX_REGIONS = 2_000
 MAX_GAP = 200  # Lines between two parts of one failure.
 
 
+@dataclass
 class Stack:
     """One thread's frames, innermost first. A very deep one keeps its two ends."""
 
-    def __init__(
-        self, native_id: int | None = None, ident: int | None = None, name: str | None = None
-    ) -> None:
-        self.native_id, self.ident, self.name = native_id, ident, name
-        self.crashed = False
-        self.depth = 0
-        self._inner: list[Frame] = []
-        self._outer: deque[Frame] = deque(maxlen=OUTER_FRAMES)
+    native_id: int | None = None
+    ident: int | None = None
+    name: str | None = None
+    crashed: bool = False
+    depth: int = 0
+    _inner: list[Frame] = field(default_factory=list)
+    _outer: deque[Frame] = field(default_factory=lambda: deque(maxlen=OUTER_FRAMES))
 
     def add(self, frame: Frame) -> None:
         (self._inner if self.depth < INNER_FRAMES else self._outer).append(frame)
