@@ -1,6 +1,6 @@
 """The `crashguard` command.
 
-Only the module of the command that is asked for is imported, since `run` must add next to nothing to a program's start-up.
+Only the module of the chosen command is imported, since `run` must add next to nothing to start-up.
 """
 
 import os

@@ -1,7 +1,5 @@
 """What the commands share in reading their arguments."""
 
-from __future__ import annotations
-
 import argparse
 import io
 import sys

@@ -1,7 +1,5 @@
 """`crashguard doctor`: describe this environment, or say why something does not load."""
 
-from __future__ import annotations
-
 import json
 import os
 import sys

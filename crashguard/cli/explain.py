@@ -1,7 +1,5 @@
 """`crashguard explain`: make a report from a pasted log."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 import time

@@ -1,4 +1,4 @@
-"""The commands that work on stored reports. Each imports for itself what only it needs and is slow."""
+"""The commands that work on stored reports. What is slow to import and serves one is imported there."""
 
 import argparse
 import json

@@ -6,7 +6,7 @@ Its imports add to every program's start-up, so it reads its own options, withou
 import sys
 
 from crashguard import launch
-from crashguard.launch.program import Options, command_for, environment_for, misuse
+from crashguard.launch.program import Options, command_for, environment_for, misuse, refusal
 from crashguard.runtime import settings
 
 USAGE = """\
@@ -47,7 +47,7 @@ def main(arguments: list[str]) -> int:
         return repeat([*watcher, *command], env, times)
     if options.watch and not settings.is_switched_off():
         if sys.platform != "linux":
-            raise launch.refusal("--watch needs Linux")
+            raise refusal("--watch needs Linux")
         from crashguard.launch.watch import watch
 
         watch(command, env)

@@ -1,7 +1,5 @@
 """Try modules and libraries alone and together, and explain what fails."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import signal

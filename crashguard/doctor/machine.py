@@ -1,7 +1,5 @@
 """The description of an environment that maintainers ask for, and a proof that reporting works in it."""
 
-from __future__ import annotations
-
 import importlib.metadata
 import os
 import platform

@@ -1,7 +1,5 @@
 """Find which of several modules fail together, and an order in which they all load."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from graphlib import CycleError, TopologicalSorter

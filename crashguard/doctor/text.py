@@ -1,7 +1,5 @@
 """What `crashguard doctor` prints."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Iterator, Sequence
 from os.path import basename

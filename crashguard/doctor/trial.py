@@ -1,7 +1,5 @@
 """Load some modules and libraries in a fresh child, and see what becomes of it."""
 
-from __future__ import annotations
-
 import ast
 import contextlib
 import os

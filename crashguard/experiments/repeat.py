@@ -1,7 +1,5 @@
 """`crashguard run --repeat N`: run a program again and again, and count how it ends."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import signal
@@ -14,8 +12,8 @@ from typing import NamedTuple
 
 from crashguard import launch
 from crashguard.collect.signals import signal_name
+from crashguard.launch import guard_heap
 from crashguard.launch.outlet import Outlet
-from crashguard.launch.program import quiet_guard
 from crashguard.render.output import render_output
 from crashguard.render.terminal import note, printable
 from crashguard.report.errors import InputError
@@ -111,7 +109,7 @@ def _run_all(command: list[str], env: dict[str, str], times: int, tally: _Tally,
         failures = _failures(status, list(_new_reports(folder, known, mark, child.pid)))
         tally.add(failures)
         if not failures:
-            quiet_guard(env)  # It has said once how much it guards.
+            guard_heap.make_quiet(env)  # It has said once how much it guards.
         now = time.monotonic()
         if number == 1 or len(tally.groups) > kinds or now - last_shown >= interval:
             last_shown = now

@@ -3,8 +3,6 @@
 client.register_plugin(CrashguardPlugin())
 """
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import os

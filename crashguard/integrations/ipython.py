@@ -1,7 +1,5 @@
 """`%load_ext crashguard`: turn crashguard on, and show how this notebook's last kernel died."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import sys

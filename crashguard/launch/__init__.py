@@ -10,12 +10,6 @@ RUN_VARIABLE = "CRASHGUARD_RUN"  # From --repeat. Reports carry it, which tells 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 
-def refusal(text: str) -> ValueError:
-    from crashguard.report.errors import InputError
-
-    return InputError(text)
-
-
 def original_environment() -> dict[str, str]:
     """Ours, less the LC_CTYPE that Python sets for itself in the C locale."""
     env = dict(os.environ)
@@ -54,12 +48,14 @@ def _plain_link(path: str) -> str:
     import hashlib
     import tempfile
 
+    from crashguard.report.errors import InputError
+
     digest = hashlib.sha256(os.fsencode(_PACKAGE)).hexdigest()[:12]
     folder = os.path.join(tempfile.gettempdir(), f"crashguard-{os.getuid()}-{digest}")
     os.makedirs(folder, 0o755, exist_ok=True)
     status, link = os.lstat(folder), os.path.join(folder, os.path.basename(path))
     if status.st_uid != os.getuid() or status.st_mode & 0o022 or " " in link or ":" in link:
-        raise refusal(f"{path} has a space or a colon, and {folder} cannot hold a link to it: set TMPDIR")
+        raise InputError(f"{path} has a space or a colon, and {folder} cannot hold a link to it: set TMPDIR")
     os.symlink(path, f"{link}.{os.getpid()}")
     os.replace(f"{link}.{os.getpid()}", link)
     return link

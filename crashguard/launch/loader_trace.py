@@ -1,7 +1,5 @@
 """Turn on the history of loads for `crashguard run --trace-loader`."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

@@ -1,7 +1,5 @@
 """Standard error for a parent that must end with its program, whether or not anybody reads."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import select

@@ -19,8 +19,14 @@ class Options:
     repeat: str | None = None
 
 
+def refusal(text: str) -> ValueError:
+    from crashguard.report.errors import InputError
+
+    return InputError(text)
+
+
 def misuse(text: str) -> ValueError:
-    return launch.refusal(f"{text}; see crashguard run --help")
+    return refusal(f"{text}; see crashguard run --help")
 
 
 def command_for(words: list[str]) -> list[str]:
@@ -34,7 +40,7 @@ def command_for(words: list[str]) -> list[str]:
         _check_python_options(words)
     elif first.endswith(".py"):
         if not os.path.exists(first):
-            raise launch.refusal(f"{first}: no such script")
+            raise refusal(f"{first}: no such script")
     elif not (os.path.isfile(first) and not os.access(first, os.X_OK)) and not _is_runnable_folder(first):
         return words
     return [sys.executable, *words]
@@ -76,7 +82,9 @@ def environment_for(command: list[str], options: Options) -> dict[str, str]:
         except ValueError as error:
             raise misuse(str(error)) from None
     if options.guard_heap:
-        _guard_heap(env, options.guard_heap)
+        from crashguard.launch import guard_heap
+
+        guard_heap.enable(env, options.guard_heap)
     if options.trace_loader:
         from crashguard.launch import loader_trace
 
@@ -86,24 +94,3 @@ def environment_for(command: list[str], options: Options) -> dict[str, str]:
 
         warn_if_uncovered(command, given)
     return env
-
-
-def _guard_heap(env: dict[str, str], side: str) -> None:
-    from crashguard.runtime.guard_heap import FILE_NAME, VARIABLE
-
-    if "san.so" in env.get("LD_PRELOAD", ""):
-        raise launch.refusal(
-            "--guard-heap cannot run beside the sanitizer in LD_PRELOAD: both replace malloc"
-        )
-    if not launch.preload(env, FILE_NAME, first=True):
-        raise launch.refusal("--guard-heap needs crashguard's C half, which was not built for this system")
-    env[VARIABLE] = side
-    if settings.current()["output"] in ("json", "none"):
-        quiet_guard(env)
-
-
-def quiet_guard(env: dict[str, str]) -> None:
-    from crashguard.runtime.guard_heap import VARIABLE
-
-    if side := env.get(VARIABLE, "").partition(",")[0]:
-        env[VARIABLE] = f"{side},0"

@@ -1,7 +1,5 @@
 """Many reports as a table: one row each, or one for each fingerprint."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TypedDict

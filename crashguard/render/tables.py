@@ -1,7 +1,5 @@
 """The tables that follow the stacks in a long view. The summary needs none of them."""
 
-from __future__ import annotations
-
 import shlex
 from os.path import basename
 

@@ -1,7 +1,5 @@
 """The package that a file in a report belongs to."""
 
-from __future__ import annotations
-
 import re
 import sys
 from importlib import metadata

@@ -1,7 +1,5 @@
 """A bug report to post: its title, its body, and links into its owner's tracker."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

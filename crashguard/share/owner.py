@@ -1,7 +1,5 @@
 """Work out whose bug a crash most likely is, or say that the report does not show it."""
 
-from __future__ import annotations
-
 from os.path import basename
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ sentry-sdk reads the DSN and builds the envelope. Its transport is not used, sin
 background and hides every failure.
 """
 
-from __future__ import annotations
-
 import fcntl
 import gzip
 import http.client

@@ -1,7 +1,5 @@
 """A report as a Sentry event."""
 
-from __future__ import annotations
-
 import signal
 import uuid
 from os.path import basename

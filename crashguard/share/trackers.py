@@ -1,7 +1,5 @@
 """Find a package's bug tracker among its URLs, and make links into it."""
 
-from __future__ import annotations
-
 import re
 from typing import Literal, NamedTuple
 from urllib.parse import quote, urlencode

@@ -1,7 +1,5 @@
 """This process's own Python frames, for where the C half is not available."""
 
-from __future__ import annotations
-
 import os
 import sys
 import threading

@@ -1,7 +1,5 @@
 """The folder that stores reports."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

@@ -1,7 +1,5 @@
 """crashguard run --watch: stay as the program's parent, to see a death that no handler can."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import itertools

@@ -5,8 +5,6 @@ signal as an order to stop at once. Nothing in a signal tells who else got it, s
 process that blocks every signal. What is pending there was not meant for the watcher alone.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

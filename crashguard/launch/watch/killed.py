@@ -1,7 +1,5 @@
 """Store and word the report of a program that SIGKILL ended."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from crashguard.render.text import render_output

@@ -1,7 +1,5 @@
 """The evidence for an OOM kill: the counter of the program's cgroup, just before its death and after."""
 
-from __future__ import annotations
-
 import signal
 import time
 from collections import deque

@@ -3,8 +3,6 @@
 The program still sees a pipe where it had one, and a terminal where it had one.
 """
 
-from __future__ import annotations
-
 import contextlib
 import fcntl
 import os

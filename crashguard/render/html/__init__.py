@@ -1,7 +1,5 @@
 """A report as one HTML file that needs no network. It is always redacted."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 from collections.abc import Iterator
@@ -17,7 +15,7 @@ from crashguard.render.threads import Group, group_title, other_groups, thread_n
 from crashguard.report.code import leading_thread
 from crashguard.report.redaction import redacted
 from crashguard.report.roles import frames_of
-from crashguard.report.types import Finding, Library, ReportData, Thread
+from crashguard.report.types import Finding, Library, ReportData
 from crashguard.report.words import clipped, counted, package_label
 
 _PAGE_STYLE = ":root{color-scheme:light dark}body{margin:0;background:light-dark(#fbfbfa,#14171c)}"

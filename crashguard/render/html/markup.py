@@ -1,7 +1,5 @@
 """Build HTML so that every plain string is escaped."""
 
-from __future__ import annotations
-
 import re
 from html import escape
 

@@ -1,7 +1,5 @@
 """A stack as HTML, with what is folded one click away."""
 
-from __future__ import annotations
-
 from crashguard.render.details import Table, local_text
 from crashguard.render.html.markup import Html, join, tag
 from crashguard.render.stack import Fold, Row, Stacks

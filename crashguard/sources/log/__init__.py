@@ -1,7 +1,5 @@
 """Find a failure in a pasted log. The log is read once, and only the best failure so far is kept."""
 
-from __future__ import annotations
-
 import io
 import re
 from dataclasses import dataclass

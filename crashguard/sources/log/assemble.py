@@ -1,7 +1,5 @@
 """Turn what a log said into a report, and into the facts that rules read. What it did not say stays null."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

@@ -1,7 +1,5 @@
 """Backtraces in the form of glibc's `backtrace_symbols`, and the memory map that may follow one."""
 
-from __future__ import annotations
-
 import re
 
 from crashguard.report.blank import blank_native_frame

@@ -1,7 +1,5 @@
 """What `faulthandler` prints: Python frames for each thread and, from Python 3.14, the C stack."""
 
-from __future__ import annotations
-
 import re
 
 from crashguard.report.blank import python_frame

@@ -1,7 +1,5 @@
 """A gdb session: the signal, `bt`, `thread apply all bt`, and the lists of libraries and mappings."""
 
-from __future__ import annotations
-
 import re
 
 from crashguard.facts import SIGNAL_FRAME

@@ -1,7 +1,5 @@
 """What a log says about one failure, gathered line by line."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field

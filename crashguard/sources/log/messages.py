@@ -1,7 +1,5 @@
 """What a dying process, its shell or the kernel says: abort messages, loader errors and signals."""
 
-from __future__ import annotations
-
 import re
 from collections import deque
 

@@ -1,7 +1,5 @@
 """crashguard's own report inside a log: on one line, cut into several by a collector, or indented."""
 
-from __future__ import annotations
-
 import json
 import re
 

@@ -22,7 +22,8 @@ static const unsigned PERCENT_OF_TIME[] = {28, 7}; /* By tier. */
 enum { LONGEST_CALL = 200 }; /* One that seems to take longer has waited for the CPU. */
 /* Of fresh pages in a virtual machine, where faults are dear. */
 enum { BYTES_A_MICROSECOND = 1500 };
-enum { ALWAYS_FRESH_PAGES = 32 << 20 }; /* glibc's highest M_MMAP_THRESHOLD: it faults too. */
+/* From this size on, its highest M_MMAP_THRESHOLD, glibc has the page faults too. */
+enum { ALWAYS_FRESH_PAGES = 32 << 20 };
 
 enum { MOST_LIVE = 16384, MAPPINGS_A_BLOCK = 2 };
 static const unsigned SIXTEENTHS[] = {6, 5, 4, 1}; /* By quota. */
