@@ -150,7 +150,7 @@ static int open_on_path(const char *name, const char *folders)
     for (size_t length;; folders += length + 1) {
         length = strcspn(folders, ":");
         if (length + strlen(name) + 2 <= sizeof path) {
-            strcpy(mempcpy(mempcpy(path, folders, length), "/", length > 0), name);
+            strcpy(mempcpy(mempcpy(path, folders, length), "/", length ? 1 : 0), name);
             int file = open_executable(AT_FDCWD, path);
             if (file >= 0)
                 return file;
