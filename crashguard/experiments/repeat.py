@@ -14,8 +14,8 @@ from crashguard import launch
 from crashguard.collect.signals import signal_name
 from crashguard.launch import guard_heap
 from crashguard.launch.outlet import Outlet
-from crashguard.render.output import render_output
 from crashguard.render.terminal import note, printable
+from crashguard.render.text import render_output
 from crashguard.report.errors import InputError
 from crashguard.report.types import ReportData
 from crashguard.report.words import counted
