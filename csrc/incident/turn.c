@@ -25,11 +25,15 @@ struct cg_entry cg_enter(void)
 {
     struct cg_entry entry = {.error_number = errno, .signal_mask = cg_set_signal_mask(-1)};
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &entry.cancel_state);
+    /* In deferred mode, glibc's cancellation points wait for good if a stray write has set
+     * CANCELING_BITMASK in the TCB (nptl/cancellation.c). */
+    pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &entry.cancel_type);
     return entry;
 }
 
 void cg_leave(const struct cg_entry *entry)
 {
+    pthread_setcanceltype(entry->cancel_type, NULL);
     pthread_setcancelstate(entry->cancel_state, NULL);
     cg_set_signal_mask(entry->signal_mask);
     errno = entry->error_number;

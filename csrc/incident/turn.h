@@ -14,7 +14,7 @@ enum cg_turn { CG_TURN_MISSED, CG_TURN_TAKEN, CG_TURN_RESUMED };
 /* What `cg_enter` changed in the calling thread. */
 struct cg_entry {
     uint64_t signal_mask;
-    int cancel_state, error_number;
+    int cancel_state, cancel_type, error_number;
 };
 
 /* Block signals and cancellation, before taking the turn; and undo that. */

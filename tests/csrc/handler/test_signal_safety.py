@@ -16,7 +16,8 @@ strlen strncmp strnlen strspn strrchr strstr uname waitpid write
 """
 # System calls, and functions that touch only the calling thread's own state, in glibc and in musl.
 THIN = """
-clone flock getrlimit prctl pread setrlimit syscall pthread_setcancelstate __errno_location __sigsetjmp
+clone flock getrlimit prctl pread setrlimit syscall __errno_location __sigsetjmp
+pthread_setcancelstate pthread_setcanceltype
 sigsetjmp pthread_getcpuclockid __stack_chk_fail getauxval mmap munmap mprotect pipe2
 """
 # Each reads one field. faulthandler's own handler calls the first four.

@@ -187,7 +187,7 @@ def test_a_storm_of_workers_gives_one_fingerprint_and_leaves_no_draft(program, c
 
 
 @pytest.mark.parametrize("where", ["crash_in_thread", "bystander"])
-@pytest.mark.parametrize("filler", [0, 0x41, 0x0A])
+@pytest.mark.parametrize("filler", [0, 0x41, 0x0A, 0xA5])
 @pytest.mark.not_for(platform.machine() != "x86_64", reason="elsewhere the thread pointer is a register")
 def test_a_threads_control_block_is_overwritten(program, where, filler):
     outcome = program(f"""
