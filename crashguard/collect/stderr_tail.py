@@ -65,7 +65,9 @@ def last_statement(text: str) -> Statement | None:
     found = None
     for index in reversed(range(len(lines))):
         speaker = next((each for each in _SPEAKERS if re.search(each.opening, lines[index])), None)
-        if speaker is None or lines[index].startswith(("crashguard: ", "Cause: ", "Message: ", "  - ")):
+        if speaker is None or lines[index].startswith(
+            ("crashguard: ", "Cause: ", "Symptom: ", "Message: ", "  - ")
+        ):
             continue
         message = _message(speaker, lines[index:])
         if message is None:

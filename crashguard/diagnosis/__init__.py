@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from crashguard.diagnosis.rules import rules_for
 from crashguard.facts import Facts
 from crashguard.facts.symptoms import may_be_stuck
-from crashguard.report.findings import BY_ID, DEADLOCK
+from crashguard.report.findings import BY_ID, DEADLOCK, precedence
 from crashguard.report.lost import lacks
 from crashguard.report.types import Finding
 
@@ -22,8 +22,7 @@ def diagnose(facts: Facts) -> None:
         except Exception as error:
             facts.report["problems"].append({"step": f"rule {rule.__name__}", "reason": repr(error)})
     kept: list[Finding] = []
-    # A hunch never leads, however specific it is.
-    for found in sorted(findings, key=lambda each: (each["confidence"] == "low", -BY_ID[each["id"]].rank)):
+    for found in sorted(findings, key=precedence):
         sure = (BY_ID[each["id"]] for each in kept if each["confidence"] != "low")
         if not any(BY_ID[found["id"]] in each.supersedes for each in sure):
             kept.append(found)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from crashguard.report.findings import level_of
 from crashguard.report.types import Finding, Local, ReportData, Thread
 from crashguard.report.words import clipped
 
@@ -18,6 +19,8 @@ def when(time: str | None) -> str | None:
 def event(report: ReportData) -> str:
     """What happened, as in `SIGSEGV at address 0x8`."""
     signal, kind = report["signal"], report["kind"]
+    if kind == "exit" and (status := report.get("exit_status")) is not None:
+        return f"native code called exit({status})"
     if signal is None:
         return _KINDS.get(kind, kind)
     if kind != "crash":
@@ -27,7 +30,23 @@ def event(report: ReportData) -> str:
 
 
 def cause_label(finding: Finding) -> str:
-    return {"high": "Cause", "medium": "Likely cause"}.get(finding["confidence"], "Possible cause")
+    level = level_of(finding)
+    labels = {"high": level.capitalize(), "medium": f"Likely {level}"}
+    return labels.get(finding["confidence"], f"Possible {level}")
+
+
+def advice_label(finding: Finding) -> str:
+    return "What to do" if level_of(finding) == "cause" else "Next step"
+
+
+def experiment_table(report: ReportData) -> Table:
+    return [
+        (
+            each["change"],
+            ", ".join(filter(None, [f"failed {each['failures']} of {each['runs']}", each.get("note")])),
+        )
+        for each in report.get("experiments", ())
+    ]
 
 
 def local_text(local: Local) -> str:

@@ -100,6 +100,13 @@ class _Body:
         yield f"### {self._text(report['signature'])}"
         for finding in report["findings"][:1]:
             yield from self._finding(finding, details.cause_label(finding))
+        if experiments := details.experiment_table(report):
+            yield "**Experiments**"
+            yield self._table(experiments, max(self._room.rows, 4))
+        if cure := report.get("cure"):
+            yield f"**Cure:** {self._text(cure['summary'])}"
+            if cure["command"]:
+                yield self._fenced(cure["command"].splitlines(), self._room.rows or 1)
         if report["message"]:
             yield "**Message**"
             yield self._fenced(report["message"].splitlines(), self._room.rows or 1)
@@ -146,7 +153,7 @@ class _Body:
         if evidence := finding["evidence"][: self._room.rows]:
             yield "\n".join(f"- {self._text(line)}" for line in evidence)
         if finding["advice"]:
-            yield f"**Advice:** {self._text(finding['advice'])}"
+            yield f"**{details.advice_label(finding)}:** {self._text(finding['advice'])}"
 
     def _related_stacks(self, finding: Finding) -> Iterator[str]:
         for stack in finding.get("stacks", [])[: self._room.rows]:

@@ -119,10 +119,10 @@ class _View:
     def lines(self, room: _Room) -> list[tuple[Line, int]]:
         self._room = room
         if room is _EVERYTHING:
-            middle = [*self._every_finding(), self._context(), self._leading_stack()]
+            middle = [*self._every_finding(), self._experiments(), self._context(), self._leading_stack()]
             middle += [*map(self._whole_group, self._groups), self._unlisted_threads(), *self._appendices()]
         else:
-            middle = [self._cause(), self._context()]
+            middle = [self._cause(), self._experiments(), self._context()]
             if not self._under_traceback:
                 related = self._related_stacks(self._report["findings"][:1], 3)
                 middle += [self._leading_stack(), *related, self._other_threads()]
@@ -180,7 +180,22 @@ class _View:
         if len(evidence) > most > 0:
             yield self._line((f"  - and {len(evidence) - most} more", DIM))
         if finding["advice"]:
-            yield from self._prose("What to do: ", ADVICE, finding["advice"])
+            yield from self._prose(f"{details.advice_label(finding)}: ", ADVICE, finding["advice"])
+
+    def _experiments(self) -> _Block:
+        """In a short view, those that changed the outcome come before those that did not."""
+        table, tried = details.experiment_table(self._report), self._report.get("experiments", [])
+        ranked = sorted(range(len(table)), key=lambda at: at and tried[at]["failures"] == tried[at]["runs"])
+        shown = [table[at] for at in sorted(ranked[: self._room.evidence])]
+        if shown:
+            yield self._line(("Experiments:", BOLD))
+            yield from (self._line(*line) for line in table_lines(shown))
+        if len(table) > len(shown) > 0:
+            yield self._line((f"  ... {counted(len(table) - len(shown), 'more experiment')}", DIM))
+        if cure := self._report.get("cure"):
+            yield from self._prose("Cure: ", ADVICE, cure["summary"], "")
+            for line in (cure["command"] or "").splitlines()[: self._room.asides + 1]:
+                yield [(f"    {line}", BOLD)], self._room.prose_width
 
     def _context(self) -> _Block:
         """What the process said as it died, and what the program said that it was doing."""

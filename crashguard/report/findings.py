@@ -1,6 +1,6 @@
 """Every type of finding, each declared once. docs/causes.md describes them.
 
-The order is the rank: a type outranks all that stand above it, so symptoms come first and causes last.
+The order is the rank: a type outranks all that stand above it, and any cause outranks any symptom.
 """
 
 from __future__ import annotations
@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Literal
 
-from crashguard.report.types import Confidence, Evidence, Finding
+from crashguard.report.types import Confidence, Evidence, Finding, Level
 
 CONFIDENCES: tuple[Confidence, ...] = ("high", "medium", "low")
 BY_ID: dict[str, FindingType] = {}
@@ -25,11 +25,13 @@ class FindingType:
         rests_on: Iterable[Evidence] = _CRASH,
         supersedes: Iterable[FindingType] = (),
         blames: Literal["library", "caller", "nobody"] = "library",
+        level: Level = "cause",
     ) -> None:
         self.id, self.rank = id, len(BY_ID)
         self.rests_on = frozenset(rests_on)  # Without any of these it could be wrong, or be missed.
         self.supersedes = frozenset(supersedes)  # Beside it, these would only repeat it or mislead.
         self.blames = blames  # "caller" is the Python code that made a ctypes or cffi call.
+        self.level = level  # Unless a rule says otherwise.
         BY_ID[id] = self
 
     def finding(
@@ -39,10 +41,12 @@ class FindingType:
         evidence: Iterable[str | None],
         advice: str | None,
         libraries: Iterable[str | None] = (),
+        level: Level | None = None,
     ) -> Finding:
         """`libraries` are those that the evidence holds responsible. None in a list is left out."""
         return {
             "id": self.id,
+            "level": level or self.level,
             "confidence": confidence,
             "summary": summary,
             "evidence": [line for line in evidence if line],
@@ -51,11 +55,22 @@ class FindingType:
         }
 
 
+def level_of(finding: Finding) -> Level:
+    """A report from before findings had a level goes by the type."""
+    its_type = BY_ID.get(finding["id"])
+    return finding.get("level") or (its_type.level if its_type else "symptom")
+
+
+def precedence(finding: Finding) -> tuple[bool, bool, int]:
+    """Sorts the best first. A hunch never leads, however specific it is."""
+    return finding["confidence"] == "low", level_of(finding) == "symptom", -BY_ID[finding["id"]].rank
+
+
 # A bad access.
-INVALID_ADDRESS = FindingType("invalid-address")
-NULL_DEREFERENCE = FindingType("null-dereference")
+INVALID_ADDRESS = FindingType("invalid-address", level="symptom")
+NULL_DEREFERENCE = FindingType("null-dereference", level="symptom")
 READ_ONLY_WRITE = FindingType("read-only-write")
-BAD_CALL = FindingType("bad-call", supersedes=[INVALID_ADDRESS])
+BAD_CALL = FindingType("bad-call", supersedes=[INVALID_ADDRESS], level="symptom")
 SMASHED_STACK = FindingType("smashed-stack", supersedes=[BAD_CALL, INVALID_ADDRESS])
 _WILD = (BAD_CALL, READ_ONLY_WRITE, INVALID_ADDRESS)
 
@@ -64,15 +79,18 @@ FORBIDDEN_SYSTEM_CALL = FindingType("forbidden-system-call")
 FLOATING_POINT_TRAP = FindingType("floating-point-trap")
 ILLEGAL_INSTRUCTION = FindingType("illegal-instruction")
 SENT_BY_PROCESS = FindingType("sent-by-process", blames="nobody")
-INTEGER_DIVISION = FindingType("integer-division", supersedes=[SENT_BY_PROCESS])
-ASSERTION_FAILED = FindingType("assertion-failed")
-UNCAUGHT_EXCEPTION = FindingType("uncaught-exception")
+INTEGER_DIVISION = FindingType("integer-division", supersedes=[SENT_BY_PROCESS], level="symptom")
+ASSERTION_FAILED = FindingType("assertion-failed", level="symptom")
+UNCAUGHT_EXCEPTION = FindingType("uncaught-exception", level="symptom")
+NATIVE_EXIT = FindingType("native-exit")
 
 # The state of the process, or a misused call.
 AFTER_FORK = FindingType("after-fork", [*_CRASH, "other-threads"])
 DURING_SHUTDOWN = FindingType("during-shutdown", [*_CRASH, "other-threads"])
 HEAP_CORRUPTION = FindingType(
-    "heap-corruption", supersedes=[*_WILD, NULL_DEREFERENCE, ASSERTION_FAILED, ILLEGAL_INSTRUCTION]
+    "heap-corruption",
+    supersedes=[*_WILD, NULL_DEREFERENCE, ASSERTION_FAILED, ILLEGAL_INSTRUCTION],
+    level="symptom",
 )
 GIL_NOT_HELD = FindingType("gil-not-held", [*_CRASH, "other-threads"], supersedes=[HEAP_CORRUPTION])
 DEADLOCK = FindingType("deadlock", [*_CRASH, "other-threads", "source"])
@@ -83,6 +101,13 @@ _DAMAGE = (*_WILD, HEAP_CORRUPTION, SMASHED_STACK, TRUNCATED_POINTER, AFTER_FORK
 DEAD_CALLBACK = FindingType(
     "dead-callback", supersedes=[*_DAMAGE, NULL_DEREFERENCE, ILLEGAL_INSTRUCTION], blames="caller"
 )
+
+# Objects that were used after their time, or on the wrong thread.
+_DANGLING = (*_WILD, HEAP_CORRUPTION, ASSERTION_FAILED)
+REFCOUNT_ERROR = FindingType("refcount-error", supersedes=_DANGLING)
+UNCHECKED_ERROR = FindingType("unchecked-error")
+CONCURRENT_USE = FindingType("concurrent-use", [*_CRASH, "other-threads"])
+WRONG_THREAD = FindingType("wrong-thread", [*_CRASH, "other-threads"], supersedes=[CONCURRENT_USE])
 
 # Libraries that do not go together.
 FAILED_LOAD = FindingType("failed-load", [*_CRASH, "loader"])
@@ -110,9 +135,15 @@ MISSING_SYMBOL = FindingType("missing-symbol", _LOAD)
 VERSION_TOO_OLD = FindingType("version-too-old", _LOAD)
 WRONG_ARCHITECTURE = FindingType("wrong-architecture", _LOAD, supersedes=[MAPPED_FILE_TRUNCATED])
 STATIC_TLS = FindingType("static-tls", _LOAD)
+ABI_MISMATCH = FindingType("abi-mismatch", _LOAD)
 
 # What the guarded heap caught in the act.
 _UNGUARDED = (*_DAMAGE, ASSERTION_FAILED, SENT_BY_PROCESS, OUT_OF_MEMORY)
 INVALID_FREE = FindingType("invalid-free", [*_CRASH, "guard"], supersedes=_UNGUARDED)
 USE_AFTER_FREE = FindingType("use-after-free", [*_CRASH, "guard"], supersedes=_UNGUARDED)
 HEAP_OVERFLOW = FindingType("heap-overflow", [*_CRASH, "guard"], supersedes=_UNGUARDED)
+
+# What `crashguard why` found by experiment.
+IMPORT_ORDER = FindingType("import-order", ())
+ENVIRONMENT_SETTING = FindingType("environment-setting", ())
+FIXED_IN_VERSION = FindingType("fixed-in-version", ())

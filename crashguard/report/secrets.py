@@ -74,8 +74,16 @@ def rewrite(
         finding["advice"] = finding["advice"] and text(finding["advice"])
         for stack in finding.get("stacks", ()):
             stack["title"] = text(stack["title"])
+    for experiment in report.get("experiments", ()):
+        experiment["change"] = text(experiment["change"])
+        if "note" in experiment:
+            experiment["note"] = text(experiment["note"])
+    if cure := report.get("cure"):
+        cure["summary"], cure["command"] = text(cure["summary"]), cure["command"] and text(cure["command"])
     for thread in report["threads"]:
         thread["name"] = thread["name"] and text(thread["name"])
+        if pending := thread.get("pending_exception"):
+            pending["message"] = pending["message"] and text(pending["message"])
         thread["annotations"] = {text(k): named(k, v) for k, v in thread["annotations"].items()}
     for frame in python_frames(report):
         frame["source"] = frame["source"] and source(frame["source"])

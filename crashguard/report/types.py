@@ -17,9 +17,10 @@ else:
 
 SCHEMA_VERSION = 1
 
-Kind = Literal["crash", "loader-error", "snapshot", "hang", "killed"]
+Kind = Literal["crash", "loader-error", "snapshot", "hang", "killed", "exit"]
 Trust = Literal["context", "cfi", "code", "frame-pointer", "scan"]
 Confidence = Literal["high", "medium", "low"]
+Level = Literal["cause", "symptom"]  # Why it failed, with advice that would cure it; or only what happened.
 # What a cause or a fingerprint rests on. docs/reports.md says what each is.
 Evidence = Literal[
     "native-frames",
@@ -60,6 +61,7 @@ class Local(TypedDict):
     value: str | None
     dtype: NotRequired[str]
     length: NotRequired[int]
+    id: NotRequired[str]  # The address of a Python object.
 
 
 class PythonFrame(TypedDict):
@@ -80,6 +82,11 @@ class GapFrame(TypedDict):
 Frame = NativeFrame | PythonFrame | GapFrame
 
 
+class PendingException(TypedDict):
+    type: str
+    message: str | None
+
+
 class Thread(TypedDict):
     native_id: int | None
     ident: int | None
@@ -92,6 +99,7 @@ class Thread(TypedDict):
     frames: list[Frame]
     stopped: NotRequired[bool]  # False: it was not stopped, so its native stack may be partial or absent.
     signal: NotRequired[str]  # It faulted too, while the report of another thread's crash was being made.
+    pending_exception: NotRequired[PendingException]  # Raised, and not yet passed on or caught.
 
 
 class Signal(TypedDict):
@@ -107,6 +115,7 @@ class RelatedStack(TypedDict):
 
 class Finding(TypedDict):
     id: str
+    level: NotRequired[Level]  # Older reports lack it: ask `level_of`.
     confidence: Confidence
     summary: str
     evidence: list[str]
@@ -229,6 +238,18 @@ class LoaderEvent(TypedDict):
     path: str | None
 
 
+class Experiment(TypedDict):
+    change: str
+    runs: int
+    failures: int
+    note: NotRequired[str]  # What the numbers alone do not say, such as that it failed in another way.
+
+
+class Cure(TypedDict):
+    summary: str
+    command: str | None  # A command, or a line to paste.
+
+
 class ReportData(TypedDict):
     schema_version: int
     generator: Generator
@@ -254,3 +275,6 @@ class ReportData(TypedDict):
     loader_history: NotRequired[list[LoaderEvent]]  # Oldest first, under `run --trace-loader`.
     lost: NotRequired[list[Evidence]]  # What a cut record or a step that did not finish would have given.
     omitted_threads: NotRequired[int]  # Left out of `threads` for size.
+    exit_status: NotRequired[int | None]  # For the kind "exit".
+    experiments: NotRequired[list[Experiment]]  # From `crashguard why`, like the next.
+    cure: NotRequired[Cure | None]

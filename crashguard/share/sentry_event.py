@@ -20,7 +20,7 @@ MAX_TAG = 199
 def sentry_event(report: ReportData, release: str | None = None, environment: str | None = None) -> Json:
     threads = _threads(report)
     crumbs = [{"timestamp": _timestamp(b["time"]), "message": b["text"]} for b in report["breadcrumbs"]]
-    findings = [{key: f.get(key) for key in ("summary", "evidence", "advice")} for f in report["findings"]]
+    findings = [{k: f.get(k) for k in ("level", "summary", "evidence", "advice")} for f in report["findings"]]
     event = {
         "event_id": report["id"].replace("-", ""),
         "timestamp": _timestamp(report["time"]),
@@ -38,6 +38,8 @@ def sentry_event(report: ReportData, release: str | None = None, environment: st
         "contexts": _contexts(report),
         "extra": {
             "findings": findings,
+            "experiments": report.get("experiments"),
+            "cure": report.get("cure"),
             "command": report["process"].get("command"),
             "environment": report["environment"],
         },

@@ -24,6 +24,7 @@ class Layout:
     values_capacity: int | None = None  # From 3.13.
     view_flags = view_released_bit = view_bytes = view_item_size = view_dimensions = 0
     view_format = view_shape = 0
+    builtin_method = builtin_self = descriptor_method = 0  # A PyMethodDef is a name, then the C function.
     code_flags = code_optimized_bit = code_first_line = code_line_table = code_names = code_constants = 0
     code_bytes: int | None = None  # In 3.10, like the next three.
     code_local_names = code_cell_names = code_free_names = 0

@@ -61,6 +61,9 @@
     X(keys_count, offsetof(PyDictKeysObject, dk_nentries))                                         \
     X(keys_indices, offsetof(PyDictKeysObject, dk_indices))                                        \
     X(cell_content, offsetof(PyCellObject, ob_ref))                                                \
+    X(builtin_method, offsetof(PyCFunctionObject, m_ml))                                           \
+    X(builtin_self, offsetof(PyCFunctionObject, m_self))                                           \
+    X(descriptor_method, offsetof(PyMethodDescrObject, d_method))                                  \
     X(view_flags, offsetof(PyMemoryViewObject, flags))                                             \
     X(view_released_bit, _Py_MEMORYVIEW_RELEASED)                                                  \
     X(view_bytes, offsetof(PyMemoryViewObject, view.len))                                          \

@@ -56,6 +56,7 @@ class _Page:
             "article.report",
             self._header(),
             *(self._finding(finding, leads=True) for finding in report["findings"][:1]),
+            self._experiments(),
             self._said(),
             *self._leading_stack(),
             *self._picture(),
@@ -97,7 +98,8 @@ class _Page:
             tag("ul", *(tag("li", prose(line)) for line in finding["evidence"]))
             if finding["evidence"]
             else None,
-            finding["advice"] and tag("p.advice", tag("b", "What to do"), " ", prose(finding["advice"])),
+            finding["advice"]
+            and tag("p.advice", tag("b", details.advice_label(finding)), " ", prose(finding["advice"])),
             None if leads else self._related_stacks(finding, "h3"),
         )
 
@@ -107,6 +109,16 @@ class _Page:
                 join(tag(heading, stack["title"]), stack_html(self._stacks, stack["frames"], full=self._full))
                 for stack in finding.get("stacks", ())
             )
+        )
+
+    def _experiments(self) -> Html | None:
+        table, cure = details.experiment_table(self._report), self._report.get("cure")
+        told = cure and tag("p.advice", tag("b", "Cure"), " ", prose(cure["summary"]))
+        command = cure and cure["command"] and tag("pre", cure["command"])
+        return (
+            tag("section.card", tag("p.label", "Experiments"), definitions(table), told, command)
+            if table
+            else None
         )
 
     def _said(self) -> Html | None:

@@ -24,7 +24,7 @@ MAX_BYTES = 64 << 20
 
 _HEADER = struct.Struct("<HHI")
 _FRAME = struct.Struct("<4Q")
-_KINDS: dict[int, Kind] = {0: "crash", 1: "loader-error", 2: "snapshot", 3: "hang"}
+_KINDS: dict[int, Kind] = {0: "crash", 1: "loader-error", 2: "snapshot", 3: "hang", 4: "exit"}
 
 # The format's reasons for a step that did not finish (csrc/capture/steps.c). Other problems are remarks.
 _UNFINISHED = ("no time was left for it", "it ran out of time", "it met damaged memory")
