@@ -1,5 +1,6 @@
 """A process's threads and their unwound stacks, before any frame has a name."""
 
+import struct
 from typing import NamedTuple
 
 from crashguard.report.types import Trust
@@ -41,10 +42,39 @@ class RawPythonFrame(NamedTuple):
     offset: int
 
 
+class FrameRegisters:
+    """Those of a stack's innermost frames, as far as unwind tables led. Few reports decode them."""
+
+    def __init__(self, names: list[str], count: int, content: bytes, is_thumb: bool = False) -> None:
+        """`names` is in DWARF's order. `content` is that of a CG_TAG_FRAME_REGISTERS entry."""
+        self._names, self._content, self.is_thumb = names, content, is_thumb
+        self._row = 8 * (1 + len(names))
+        self._count = min(count, len(content) // self._row)
+
+    def by_number(self, index: int) -> dict[int, int]:
+        """The registers that were recovered for `frames[index]`. In a caller, those are callee-saved."""
+        if not 0 <= index < self._count:
+            return {}
+        known, *values = struct.unpack_from(f"<{self._row // 8}Q", self._content, index * self._row)
+        return {number: value for number, value in enumerate(values) if known >> number & 1}
+
+    def by_name(self, index: int) -> dict[str, int]:
+        return {self._names[number]: value for number, value in self.by_number(index).items()}
+
+    @property
+    def vectors(self) -> bytes:
+        """The innermost frame's floating-point registers, end to end."""
+        return self._content[self._count * self._row :]
+
+
+_NO_REGISTERS = FrameRegisters([], 0, b"")
+
+
 class NativeStack:
     def __init__(self, frames: list[RawNativeFrame], omitted: int = 0, before: int = 0) -> None:
         self.frames, self.omitted = frames, omitted
         self.before = before  # How many frames stand before the omitted ones.
+        self.registers = _NO_REGISTERS
 
 
 class PythonStack(NamedTuple):

@@ -125,7 +125,17 @@ bool cg_arch_read_context(struct cg_registers *registers, uintptr_t context)
         cg_set_register(registers, number, machine->regs[number]);
     cg_set_register(registers, CG_SP, machine->sp);
     cg_set_register(registers, CG_PC, machine->pc);
+    registers->context = context;
     return true;
+}
+
+/* The kernel puts its fpsimd_context first. */
+uintptr_t cg_arch_vectors(uintptr_t context)
+{
+    enum { MAGIC = 0x46508001, HEADER_BYTES = 16 };
+    uintptr_t record = (uintptr_t)machine_of(context)->__reserved;
+    uint32_t magic;
+    return CG_READ(magic, record) && magic == MAGIC ? record + HEADER_BYTES : 0;
 }
 
 uintptr_t cg_arch_signal_context(const struct cg_registers *registers)

@@ -21,7 +21,8 @@
 struct cg_registers {
     uintptr_t value[CG_REGISTER_COUNT];
     uint64_t known;
-    uintptr_t mode; /* The program counter's CG_MODE_BITS, which choose an instruction set. */
+    uintptr_t mode;    /* The program counter's CG_MODE_BITS, which choose an instruction set. */
+    uintptr_t context; /* The ucontext_t that they were read from, if they all are known. */
 };
 
 static inline bool cg_is_known(const struct cg_registers *registers, uint64_t number)
@@ -65,6 +66,9 @@ void cg_arch_call_on_stack(void (*function)(void), void *top);
 
 /* The rest use safe reads. */
 bool cg_arch_read_context(struct cg_registers *registers, uintptr_t context);
+
+/* Where the context's CG_VECTOR_BYTES of floating-point registers lie, or 0. */
+uintptr_t cg_arch_vectors(uintptr_t context);
 
 /* If the frame is the trampoline that a signal handler returns to, the address of the interrupted
  * context; else 0. */

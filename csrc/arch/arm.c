@@ -115,7 +115,16 @@ bool cg_arch_read_context(struct cg_registers *registers, uintptr_t context)
     for (unsigned number = 0; number < CG_REGISTER_COUNT; number++)
         cg_set_register(registers, number, cg_word_at((uintptr_t)&machine->arm_r0 + 4 * number));
     registers->mode = (machine->arm_cpsr & THUMB_STATE) != 0;
+    registers->context = context;
     return true;
+}
+
+/* The kernel's vfp_sigframe. */
+uintptr_t cg_arch_vectors(uintptr_t context)
+{
+    enum { MAGIC = 0x56465001, HEADER_BYTES = 8 };
+    uintptr_t record = (uintptr_t)((const ucontext_t *)context)->uc_regspace;
+    return cg_word_at(record) == MAGIC ? record + HEADER_BYTES : 0;
 }
 
 uintptr_t cg_arch_signal_context(const struct cg_registers *registers)

@@ -9,6 +9,7 @@ enum { CG_FP = 11, CG_SP = 13, CG_LINK = 14, CG_PC = 15, CG_REGISTER_COUNT = 16 
 
 #define CG_REGISTER_NAMES "r0 r1 r2 r3 r4 r5 r6 r7 r8 r9 r10 r11 r12 sp lr pc"
 #define CG_CALLEE_SAVED UINT64_C(0x0ff0) /* r4 to r11 */
+#define CG_VECTOR_BYTES 256              /* d0 to d31 */
 #define CG_SYSCALL_ARGUMENTS {0, 1, 2, 3, 4, 5}
 
 #define CG_RELOCATION_RELATIVE R_ARM_RELATIVE

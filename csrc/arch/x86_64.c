@@ -1,6 +1,7 @@
 #include "arch/arch.h"
 
 #include <errno.h>
+#include <stddef.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
@@ -104,7 +105,15 @@ bool cg_arch_read_context(struct cg_registers *registers, uintptr_t context)
         return false;
     for (unsigned number = 0; number < CG_REGISTER_COUNT; number++)
         cg_set_register(registers, number, saved_registers(context)[places[number]]);
+    registers->context = context;
     return true;
+}
+
+uintptr_t cg_arch_vectors(uintptr_t context)
+{
+    enum { XMM_IN_FXSAVE = 160 };
+    uintptr_t state = cg_word_at(context + offsetof(ucontext_t, uc_mcontext.fpregs));
+    return state ? state + XMM_IN_FXSAVE : 0;
 }
 
 uintptr_t cg_arch_signal_context(const struct cg_registers *registers)

@@ -9,6 +9,7 @@ enum { CG_LINK = CG_REGISTER_COUNT }; /* There is no link register. */
 
 #define CG_REGISTER_NAMES "rax rdx rcx rbx rsi rdi rbp rsp r8 r9 r10 r11 r12 r13 r14 r15 rip"
 #define CG_CALLEE_SAVED UINT64_C(0xf048) /* rbx, rbp, r12 to r15 */
+#define CG_VECTOR_BYTES 256              /* xmm0 to xmm15 */
 #define CG_SYSCALL_ARGUMENTS {5, 4, 1, 10, 8, 9}
 
 #define CG_RELOCATION_RELATIVE R_X86_64_RELATIVE

@@ -5,9 +5,12 @@
 #include "incident/roll_call.h"
 #include "record/record.h"
 #include "support/system.h"
+#include "target/safe_read.h"
 #include "unwind/unwind.h"
 
 enum { MAX_SIGHTINGS = 20 };
+/* Registers are kept for so many frames, and for so many other threads. */
+enum { OWN_DETAILED_FRAMES = 64, OTHER_DETAILED_FRAMES = 16, MAX_DETAILED_THREADS = 32 };
 
 /* For all threads together, to wait until those that are running block again. */
 #define PATIENCE (20 * CG_MILLISECOND)
@@ -26,6 +29,32 @@ static void record_thread(const struct cg_thread *thread, bool is_still,
         words[HEAD + number] = registers->value[number];
     size_t length = cg_read_task_file(thread->id, "comm", name, sizeof name);
     cg_record(CG_TAG_THREAD, words, CG_COUNT(words), name, length ? length - 1 : 0);
+}
+
+/* Variables are read through these, so the list ends at the first frame that no table led to. */
+static void record_frame_registers(pid_t thread, const struct cg_registers *registers, size_t most)
+{
+    enum { ROW = 1 + CG_REGISTER_COUNT };
+    static uint64_t words[OWN_DETAILED_FRAMES * ROW + CG_VECTOR_BYTES / 8];
+    struct cg_unwinder unwinder = cg_unwinder_at(registers);
+    struct cg_frame frame;
+    uint64_t *row = words;
+    size_t count = 0;
+    for (; count < most && !unwinder.finished && unwinder.trust <= CG_TRUST_CFI &&
+           !unwinder.is_by_code;
+         count++, row += ROW) {
+        row[0] = unwinder.registers.known;
+        for (unsigned number = 0; number < CG_REGISTER_COUNT; number++)
+            row[1 + number] = unwinder.registers.value[number];
+        cg_next_frame(&unwinder, &frame);
+    }
+    bool has_context =
+        registers->context && registers->known == CG_REGISTER_BIT(CG_REGISTER_COUNT) - 1;
+    uintptr_t vectors = has_context ? cg_arch_vectors(registers->context) : 0;
+    if (vectors && cg_read(row, vectors, CG_VECTOR_BYTES))
+        row += CG_VECTOR_BYTES / 8;
+    CG_RECORD(CG_TAG_FRAME_REGISTERS, words, (row - words) * sizeof *row, thread, count,
+              registers->mode);
 }
 
 static void list_frames(const struct cg_registers *registers, struct cg_frame_list *list)
@@ -59,6 +88,7 @@ void cg_capture_own_stack(void)
 {
     list_frames(&cg_incident.registers, &cg_own_native_frames);
     record_frames(cg_incident.thread, &cg_own_native_frames);
+    record_frame_registers(cg_incident.thread, &cg_incident.registers, OWN_DETAILED_FRAMES);
 }
 
 /* A thread that is blocked may wake while its stack is read. Its callers are then only a guess. */
@@ -91,7 +121,7 @@ void cg_capture_other_stacks(void)
     static struct cg_frame_list list;
     bool is_any_hidden = false;
     int64_t patience = PATIENCE;
-    size_t count;
+    size_t count, detailed = 0;
     const struct cg_thread *thread = cg_other_threads(&count);
     if (!thread)
         cg_record_problem("threads", "/proc does not list them");
@@ -109,6 +139,8 @@ void cg_capture_other_stacks(void)
         }
         record_thread(thread, is_still, &registers);
         record_frames(thread->id, &list);
+        if (is_still && detailed++ < MAX_DETAILED_THREADS)
+            record_frame_registers(thread->id, &registers, OTHER_DETAILED_FRAMES);
     }
     if (is_any_hidden)
         cg_record_problem(

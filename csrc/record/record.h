@@ -37,6 +37,9 @@ enum cg_tag {
     /* step, NUL, reason */
     CG_TAG_PROBLEM,
     CG_TAG_END,
+    /* thread, frames, the first one's mode bits; for each of its innermost frames the known
+     * registers and the registers, as words, and then the first one's floating-point registers */
+    CG_TAG_FRAME_REGISTERS,
 };
 
 enum { CG_MAX_ENTRY_BYTES = 64 << 10 };

@@ -9,6 +9,7 @@ from crashguard.target.layout import Layout
 from crashguard.target.process import DlError, Incident, SignalInfo
 from crashguard.target.procfs import path_of, text_of
 from crashguard.target.threads import (
+    FrameRegisters,
     NativeStack,
     PythonStack,
     RawNativeFrame,
@@ -115,7 +116,7 @@ class Record:
         readers = (  # In the order of enum cg_tag.
             *(self._incident, self._signal, self._blob, self._thread, self._native_frames, self._module),
             *(self._python_frames, self._place, self._interpreter, self._dlerror, self._note),
-            *(self._problem, self._end),
+            *(self._problem, self._end, self._frame_registers),
         )
         at, damaged = len(MAGIC) + 2, 0
         while at + _HEADER.size <= len(content):
@@ -148,15 +149,22 @@ class Record:
         name, _, part = content.partition(b"\0")
         self._blobs.setdefault(text_of(name), bytearray()).extend(part)
 
+    def _register_names(self) -> list[str]:
+        return text_of(bytes(self._blobs.get("registers", b"")[:512])).split()
+
     def _thread(self, words: Words, content: bytes) -> None:
         thread, ident, is_still, fault, known, *values = words
-        named = zip(text_of(bytes(self._blobs.get("registers", b"")[:512])).split(), values, strict=False)
+        named = zip(self._register_names(), values, strict=False)
         raw = self.threads.by_id[thread] = RawThread(thread, ident, bool(is_still), fault, text_of(content))
         raw.registers = {name: value for number, (name, value) in enumerate(named) if known >> number & 1}
 
     def _native_frames(self, words: Words, content: bytes) -> None:
         frames = list(map(RawNativeFrame._make, _FRAME.iter_unpack(content)))
         self.threads.native_stacks[words[0]] = NativeStack(frames, words[1], words[2])
+
+    def _frame_registers(self, words: Words, content: bytes) -> None:
+        if stack := self.threads.native_stacks.get(words[0]):
+            stack.registers = FrameRegisters(self._register_names(), words[1], content, bool(words[2]))
 
     def _module(self, words: Words, content: bytes) -> None:
         bias, start, end, dynamic, link_map, id_size = words[:6]
