@@ -31,7 +31,7 @@ Lines = list[str]
 
 
 def collect(facts: Facts, target: Target) -> None:
-    sources = _Sources(target)
+    sources = Sources(target)
     codes = {id(live.frame): live.code for live in target.python_frames}
     found: dict[tuple[str, str | None, int], Lines] = {}
     for stack in all_stacks(facts.report):
@@ -43,10 +43,10 @@ def collect(facts: Facts, target: Target) -> None:
                     frame["source"] = found[key][line - 1].strip()[:MAX_LINE] or None
 
 
-class _Sources:
+class Sources:
     def __init__(self, target: Target) -> None:
         self._target, self._heap = target, heap_of(target)
-        self._files = cache(_Files(target).named)
+        self._files = cache(Files(target).named)
         self._held: dict[str, list[HeldText]] = {}
         self._compiled: dict[tuple[str, int], list[CodeType]] = {}
         self._budget = MAX_COMPILED_CHARACTERS
@@ -55,9 +55,15 @@ class _Sources:
         if name.startswith("<frozen "):
             return []
         for lines, is_certain in self._candidates(name):
-            if (is_certain and self._is_plausible(frame, lines)) or self._compiles_to(lines, code):
+            if (is_certain and self._is_plausible(frame, lines)) or self._compiled_from(lines, code):
                 return lines
         return []
+
+    def code_of(self, name: str, code: int) -> CodeType | None:
+        """A copy of the running code object, compiled from its source."""
+        return next(
+            filter(None, (self._compiled_from(lines, code) for lines, _ in self._candidates(name))), None
+        )
 
     def _candidates(self, name: str) -> Iterator[tuple[Lines, bool]]:
         if not name.startswith("<"):
@@ -84,21 +90,22 @@ class _Sources:
             f"def {function}" in line or f"class {function}" in line for line in lines[: frame["line"]]
         )
 
-    def _compiles_to(self, lines: Lines, code: int) -> bool:
+    def _compiled_from(self, lines: Lines, code: int) -> CodeType | None:
         if not (self._heap and (live := self._heap.object_or_none(code))):
-            return False
+            return None
         from crashguard.target.objects.code import compiled, is_same
 
         source = "\n".join(lines)
         for optimize in range(3):  # The process may run under -O or -OO.
             if (source, optimize) not in self._compiled:
                 if len(source) > self._budget:
-                    return False
+                    return None
                 self._budget -= len(source)
                 self._compiled[source, optimize] = compiled(source, optimize)
-            if any(is_same(live, fresh) for fresh in self._compiled[source, optimize]):
-                return True
-        return False
+            for fresh in self._compiled[source, optimize]:
+                if is_same(live, fresh):
+                    return fresh
+        return None
 
 
 def _command_texts(words: list[str]) -> Iterator[str]:
@@ -114,7 +121,7 @@ def _command_texts(words: list[str]) -> Iterator[str]:
             return
 
 
-class _Files:
+class Files:
     """Gives a file's lines, and whether it is untouched since before the interpreter started."""
 
     def __init__(self, target: Target) -> None:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from crashguard.render.details import Table, local_text
-from crashguard.render.stack import Fold, Stacks
+from crashguard.render.stack import NO_FRAME, Fold, Stacks, builtin_place
 from crashguard.render.terminal import printable
 from crashguard.report.code import plain_name
 from crashguard.report.roles import is_users_own
@@ -18,6 +18,9 @@ PLAIN, BOLD, DIM, FAULT, ADVICE, WARNING, OWN = "", "1", "2", "1;31", "1;32", "3
 WIDTH = 100
 UNLIMITED = sys.maxsize
 NAME_COLUMN, LONGEST_NAME = 36, 70
+SOURCE_FRAMES = 3  # Of a short view's native frames, so many get lines of their own for source and variables.
+AMPLE_LOCALS = 12  # From so many on, a view has room for more.
+UNDER_FRAME = " " * 8
 
 Line = list[tuple[str, str]]  # Pieces of text, each with its style.
 
@@ -44,14 +47,25 @@ def stack_lines(
     rows = stacks.unfolded(stack) if full else stacks.shortened(stack, most_frames)
     frames = [row for row in rows if not isinstance(row, Fold)]
     names = {id(frame): _fitted(stacks.name(frame), full) for frame in frames}
-    column = max((len(name) for name in names.values() if len(name) <= NAME_COLUMN), default=0)
+    called = [
+        builtin["function"] for row in frames if row["kind"] == "python" and (builtin := row.get("calling"))
+    ]
+    column = max((len(name) for name in (*names.values(), *called) if len(name) <= NAME_COLUMN), default=0)
     shown_locals = _chosen_locals(frames, most_locals)
+    own = [frame for frame in frames if frame["kind"] == "native" and stacks.is_authors(frame)]
+    detailed = {
+        id(frame): at
+        for at, frame in enumerate(own[: None if most_locals >= AMPLE_LOCALS else SOURCE_FRAMES])
+    }
     last_package = None
     for row in rows:
         if isinstance(row, Fold):
             if not row.quiet:
                 yield [(f"  ... {row.label}", DIM)]
             continue
+        if row["kind"] == "python" and (builtin := row.get("calling")):
+            place = f"  {builtin_place(builtin, full)} [{NO_FRAME}]"
+            yield [(f"  {_fitted(builtin['function'], full).ljust(column)}", BOLD), (place, DIM)]
         is_own = row["kind"] == "python" and is_users_own(row)
         style = OWN if is_own else BOLD if row is frames[0] else PLAIN
         line = [(f"{'>' if is_own else ' '} {names[id(row)].ljust(column)}", style)]
@@ -61,25 +75,48 @@ def stack_lines(
             last_package = package
         line += [(f" [{mark}]", DIM if row.get("inlined") else WARNING) for mark in stacks.marks(row)]
         if row["kind"] == "native":
-            yield line
+            rank = detailed.get(id(row))
+            yield from _with_source(
+                line, row.get("source"), PLAIN, full or (most_locals > 0 and rank is not None)
+            )
+            if row.get("locals") and (full or (rank is not None and rank < most_locals)):
+                yield from _variables(
+                    row, full, 4 if most_locals >= AMPLE_LOCALS else 2 if not rank and most_locals > 3 else 1
+                )
             continue
-        yield from _with_source(line, row, full or is_own, frames)
+        is_innermost = row is next(other for other in frames if other["kind"] == "python")
+        yield from _with_source(
+            line, row["source"], BOLD if is_own else PLAIN, full or is_own or is_innermost
+        )
         for local in row["locals"] or ():
             if id(local) in shown_locals:
-                yield [(f"        {local['name']} = ", DIM), (local_text(local), PLAIN)]
+                yield [(f"{UNDER_FRAME}{local['name']} = ", DIM), (local_text(local), PLAIN)]
 
 
-def _with_source(
-    line: Line, frame: PythonFrame, matters: bool, frames: Iterable[NativeFrame | PythonFrame]
-) -> Iterator[Line]:
+def _with_source(line: Line, source: str | None, style: str, matters: bool) -> Iterator[Line]:
     """Source goes beside its frame if it fits there, and below only for a frame that matters."""
-    source = (frame["source"] or "").strip()
+    source = (source or "").strip()
     if len(written(line)) + len(source) + 2 <= WIDTH:
-        yield [*line, (f"  {source}", BOLD if is_users_own(frame) else PLAIN)]
+        yield [*line, (f"  {source}", style)]
         return
     yield line
-    if source and (matters or frame is next(other for other in frames if other["kind"] == "python")):
-        yield [(f"      {source}", BOLD if is_users_own(frame) else PLAIN)]
+    if source and matters:
+        yield [(f"      {source}", style)]
+
+
+def _variables(frame: NativeFrame, full: bool, most_lines: int) -> Iterator[Line]:
+    from crashguard.render import variables
+
+    for local in frame.get("locals") or ():
+        if local.get("faulted"):
+            yield [(UNDER_FRAME + variables.fault_text(local), FAULT)]
+    if not full:
+        for text in variables.packed(frame, most_lines, WIDTH - len(UNDER_FRAME)):
+            yield [(UNDER_FRAME + text, PLAIN)]
+        return
+    for local in frame.get("locals") or ():
+        value = variables.value_text(local)
+        yield [(f"{UNDER_FRAME}{local['name']} = ", DIM), (value, PLAIN), (f"  ({local['type']})", DIM)]
 
 
 def _fitted(name: str, full: bool) -> str:

@@ -29,6 +29,7 @@ _WORD = re.compile(
     r"\(?(?!(?i:gh)-|[0-9a-f]{7})(?:[A-Za-z]+(?:['-][A-Za-z]+)*|\d[\d,.]*(?:-[a-z]+)?)\)?[.,;:?]?"
 )
 _CLOSING = re.compile(r"(?<=.)[.,;:]$")
+_QUOTED = re.compile(r"(?<!\S)(\(?)`([^`\s][^`]*)`((?:'s)?[).,;:?]*)(?!\S)")
 
 
 class _Room(NamedTuple):
@@ -78,11 +79,17 @@ def _code(text: str) -> str:
 
 
 def _prose(text: str) -> str:
-    """Plain words as they are, and all else in code spans."""
+    """Plain words as they are, and all else in code spans. What is between backticks is one already."""
+    first, *parts = _QUOTED.split(printable(" ".join(text.split())))
+    pieces = [_words(first)]
+    for before, quoted, after, rest in zip(*[iter(parts)] * 4, strict=True):
+        pieces += [before + _code(quoted) + after, _words(rest)]
+    return " ".join(filter(None, pieces))
+
+
+def _words(text: str) -> str:
     pieces = []
-    for is_plain, words in groupby(
-        printable(" ".join(text.split())).split(), lambda w: bool(_WORD.fullmatch(w))
-    ):
+    for is_plain, words in groupby(text.split(), lambda word: bool(_WORD.fullmatch(word))):
         run = " ".join(words)
         inside = _CLOSING.sub("", run)
         pieces.append(run if is_plain else _code(inside) + run[len(inside) :])
@@ -178,6 +185,7 @@ class _Body:
         }
         facts: dict[str, list[str | None]] = {
             "Event": [details.event(report), report["signal"] and report["signal"]["code"]],
+            "Instruction": [report.get("instruction")],
             "Packages": list(packages),
             "Python": [
                 report["python"].get("version"),

@@ -3,16 +3,18 @@
 from itertools import groupby
 from os.path import basename
 
-from crashguard.report import roles
+from crashguard.report import bindings, roles
 from crashguard.report.code import depth, frame_key, layer_of, library_stem
 from crashguard.report.lost import lacks
-from crashguard.report.types import Frame, NativeFrame, PythonFrame, ReportData
+from crashguard.report.types import Builtin, Frame, NativeFrame, PythonFrame, ReportData
 from crashguard.report.words import counted, package_label
 
 MAX_CYCLE = 60  # Frames in one turn of a recursion.
 MIN_TURNS = 3
 FAULTING_PLUMBING = 3  # Frames shown of a fault inside the interpreter.
 NO_FRAMES = "no frames are known"
+NO_FRAME = "called by the line below; it left no frame"
+INTERPRETER = "the interpreter"
 
 _DOUBTS = {"scan": "guessed from the stack", "frame-pointer": "by frame pointer"}
 _LANDMARKS = ("abort", "__cxa_throw", "exit")
@@ -34,6 +36,13 @@ class Stacks:
     def __init__(self, report: ReportData) -> None:
         self.report = report
         self._packages = {library["path"]: library["package"] for library in report["libraries"]}
+        self._glue: dict[
+            int, str
+        ] = {}  # The tool of each such frame, by its id, in the stacks that were folded.
+
+    def is_authors(self, frame: NativeFrame) -> bool:
+        """Whether it is a library's own code: no runtime's, no tool's and no standard header's."""
+        return not self._is_machinery(frame) and not bindings.is_standard(frame)
 
     def unfolded(self, frames: list[Frame]) -> list[Row]:
         return [
@@ -44,7 +53,8 @@ class Stacks:
         ]
 
     def folded(self, frames: list[Frame]) -> list[Row]:
-        """With a recursion shown once, and the interpreter's and the runtimes' frames folded."""
+        """With a recursion shown once, and the frames of the interpreter, runtimes and tools folded."""
+        self._glue |= bindings.glue_in(frames)
         rows = self._without_repeats(frames)
         shown: list[Row] = []
         for is_machinery, group in groupby(rows, self._is_machinery):
@@ -81,26 +91,29 @@ class Stacks:
         if frame["kind"] == "python":
             qualified = (frame["qualname"] or "").rpartition("<locals>.")[2]
             return qualified or frame["function"] or "??"
-        return _bare(frame["function"]) or "??"
+        return _bare(bindings.shown_name(frame)) or "??"
 
     def place(self, frame: NativeFrame | PythonFrame, full: bool = False) -> str:
         """The file and line, or the library and offset."""
-        path = frame["file"]
+        path, line = frame["file"], frame["line"]
+        if frame["kind"] == "native" and (original := frame.get("original")) and original["line"]:
+            path, line = original["file"], original["line"]
         if path and not full:
             path = self._short_path(path) if frame["kind"] == "python" else basename(path)
-        source = f"{path}:{frame['line']}" if path and frame["line"] else path
+        source = f"{path}:{line}" if path and line else path
         if frame["kind"] == "python":
             return source or "??"
         if not (library := frame["library"]):
             is_known = self.report["origin"] == "process" and not lacks(self.report, "libraries")
             outside = " (in no library)" if is_known else ""
+            outside = " (compiled by Numba)" if "original" in frame else outside
             return source or f"{frame['address'] or '??'}{outside}"
-        name = basename(library)
-        if ".cpython-" in name and not full:
-            name = f"{library_stem(name)}.so"
-        if frame["offset"] and (full or not (source and frame["line"])):
+        name = _library_name(library, full)
+        if frame["offset"] and (full or not (source and line)):
             name += f"+{frame['offset']}"
-        return f"{source} in {name}" if source and frame["line"] else name
+        if full and path != frame["file"]:
+            source = f"{source} ({basename(frame['file'] or '')}:{frame['line']})"
+        return f"{source} in {name}" if source and line else name
 
     def package(self, frame: NativeFrame | PythonFrame) -> str | None:
         if frame["kind"] == "python" or layer_of(frame, self.report) != "code":
@@ -159,7 +172,7 @@ class Stacks:
             return False
         if row["kind"] == "python":
             return (row["file"] or "").startswith(("<frozen importlib", "<frozen runpy"))
-        return layer_of(row, self.report) != "code"
+        return id(row) in self._glue or layer_of(row, self.report) != "code"
 
     def _fold_run(self, run: list[NativeFrame | PythonFrame], is_top: bool, is_last: bool) -> list[Row]:
         """Of a run of machinery, show where it failed and the runtime's function that was called."""
@@ -187,11 +200,12 @@ class Stacks:
         # Where plumbing made the call, the last name is all that there is to go by, even if it is no entry.
         shown = {index for index in named[-1:] if index == top - 1 or top < len(run)}
         signal = self.report["signal"]
-        if not (top and named) or (signal and signal["name"] != "SIGABRT" and self.report["kind"] == "crash"):
+        is_fault = signal and signal["name"] != "SIGABRT" and self.report["kind"] == "crash"
+        if (is_fault or not (top and named)) and id(run[0]) not in self._glue:
             shown.add(0)
         for index in range(top, min(top + FAULTING_PLUMBING, len(run))):
             frame = run[index]
-            if frame["kind"] == "python" or "libffi" in (frame["library"] or ""):
+            if frame["kind"] == "python" or "libffi" in (frame["library"] or "") or id(frame) in self._glue:
                 break
             if (frame["function"] or "").startswith("_PyEval_EvalFrame"):
                 break
@@ -203,14 +217,21 @@ class Stacks:
         frames = [(index, row) for index, row in enumerate(rows) if not isinstance(row, Fold)]
         python = [index for index, frame in frames if frame["kind"] == "python"]
         own = [index for index, frame in frames if frame["kind"] == "python" and roles.is_users_own(frame)]
-        code = [
-            index for index, frame in frames if frame["kind"] == "native" and not self._is_machinery(frame)
+        natives = [(index, frame) for index, frame in frames if frame["kind"] == "native"]
+        code = [index for index, frame in natives if self.is_authors(frame)]
+        code = code or [index for index, frame in natives if not self._is_machinery(frame)]
+        # A library that is no package's is the user's own too, and so is one that has its source at hand.
+        mine = [
+            index
+            for index, frame in natives
+            if index in code and (frame.get("source") or not self.package(frame))
         ]
         entry = [index for index in code if python and index < python[0]][-1:]
         repeats = [i for i, row in enumerate(rows) if isinstance(row, Fold) and row.recurs]
         top = [index for index, _ in frames[:4]]
-        order = [*code[:1], *own[:1], *top[:1], *python[:1], *repeats[:1], *top, *code[:3], *own[:2], *entry]
-        return list(dict.fromkeys([*order, *own[-1:], *own[:5], *range(len(rows))]))
+        order = [*code[:1], *own[:1], *mine[:1], *top[:1], *python[:1], *repeats[:1], *mine[:3], *top]
+        order += [*code[:3], *own[:2], *entry]
+        return list(dict.fromkeys([*order, *own[-1:], *own[:5], *mine, *range(len(rows))]))
 
     def _whose(self, frames: list[Frame]) -> str:
         owners = list(dict.fromkeys(filter(None, map(self._owner, frames))))
@@ -221,7 +242,7 @@ class Stacks:
     def _owner(self, frame: Frame) -> str | None:
         if frame["kind"] == "python" and (path := frame["file"]):
             if path.startswith("<frozen "):
-                return "Python"
+                return INTERPRETER
             return (
                 basename(path) if roles.is_users_own(frame) else roles.short_python_path(path).split("/")[0]
             )
@@ -229,10 +250,21 @@ class Stacks:
             return None
         layer, package = layer_of(frame, self.report), self._packages.get(frame["library"] or "")
         if layer == "plumbing":
-            return "Python"
+            return INTERPRETER
+        if tool := self._glue.get(id(frame)):
+            return f"{tool}'s glue"
         if package and layer == "code":
             return package["name"]
         return library_stem(frame["library"] or "") or ("the C runtime" if layer == "runtime" else None)
+
+
+def builtin_place(builtin: Builtin, full: bool = False) -> str:
+    return _library_name(builtin["library"], full)
+
+
+def _library_name(path: str, full: bool) -> str:
+    name = basename(path)
+    return f"{library_stem(name)}.so" if ".cpython-" in name and not full else name
 
 
 def _recursion(keys: list[int], start: int) -> tuple[int, int]:

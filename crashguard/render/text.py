@@ -232,6 +232,8 @@ class _View:
             yield from self._stack(
                 f"{who}, innermost call first:", frames, self._room.frames, self._room.locals
             )
+            if (instruction := self._report.get("instruction")) and self._room.locals > 1:
+                yield self._line(("  Faulting instruction: ", DIM), (instruction, PLAIN))
             yield from self._registers(thread)
 
     def _related_stacks(self, findings: list[Finding], most: int) -> Iterator[_Block]:

@@ -21,7 +21,7 @@ MAX_HOMES = 20
 _FIXED = re.compile(
     "id|kind|origin|time|fingerprint|confidence|trust|permissions|build_id|address|offset|function_offset"
     "|base|start|end|registers|signal|generator|package|same_as|os|libc|architecture|cpu|cpu_features|step"
-    "|lost"
+    "|lost|missing|instruction"
 )
 _CODE = frozenset(("function", "qualname", "type", "signature", "source", "advice"))
 _FREE_KEYS = frozenset(("annotations", "environment"))
@@ -79,9 +79,10 @@ def _leave_out(report: ReportData) -> None:
         parent["command"] = parent["command"][0].split()[:1] or None  # A process's title is one argument.
     if argv := process.get("command"):
         process["command"] = [argv[0], *map(_argument, argv, argv[1:])]
-    for frame in python_frames(report):
-        frame["source"] = frame["source"] and _without_comment(frame["source"])
-        for local in frame["locals"] or ():
+    for frame in secrets.frames_with_text(report):
+        if line := frame.get("source"):
+            frame["source"] = _without_comment(line, secrets.literal_or_comment(frame))
+        for local in frame.get("locals") or ():
             local["value"] = local["value"] and re.sub(LITERAL_OR_COMMENT, _literal, local["value"])
 
 
@@ -95,8 +96,8 @@ def _argument(before: str, word: str) -> str:
     return word if is_kept else option + REMOVED
 
 
-def _without_comment(line: str) -> str:
-    return re.sub(LITERAL_OR_COMMENT, lambda part: part[0] if part[1] else "", line).rstrip() or line
+def _without_comment(line: str, literal_or_comment: str) -> str:
+    return re.sub(literal_or_comment, lambda part: part[0] if part[1] else "", line).rstrip() or line
 
 
 def _literal(part: re.Match[str]) -> str:

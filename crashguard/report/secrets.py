@@ -12,15 +12,33 @@ from functools import cache
 
 from crashguard.report.blank import is_identified
 from crashguard.report.named_secrets import option_suspicion, spans_by_name, spans_in_value
-from crashguard.report.roles import python_frames
+from crashguard.report.roles import all_stacks
 from crashguard.report.secret_forms import COMMANDS, SHORTEST_CUT, TOKENS, Span, spans_by_form
 from crashguard.report.secret_names import Suspicion, may_be_secret, suspicion
-from crashguard.report.types import ReportData
+from crashguard.report.types import NativeFrame, PythonFrame, ReportData
 
 REMOVED = "[removed]"
 MAX_ECHOES = 200  # Secrets that are also looked for where they have no name.
 SHORTEST_ECHO = 6
-LITERAL_OR_COMMENT = r"""(["'])(?:\\.|(?!\1).)*\1?|#.*"""
+_LITERAL = r"""(["'])(?:\\.|(?!\1).)*\1?"""
+LITERAL_OR_COMMENT = rf"{_LITERAL}|#.*"
+
+_PYTHON_FILES = (".py", ".pyx", ".pxd", ".pxi")
+_FORTRAN_FILES = (".f", ".for", ".f77", ".f90", ".f95", ".f03", ".f08")
+
+
+def literal_or_comment(frame: NativeFrame | PythonFrame) -> str:
+    """A pattern for the language of the frame's source line. Its first group is a literal's quote."""
+    original = frame.get("original") if frame["kind"] == "native" else None
+    file = ((original and original["file"]) or frame["file"] or "").lower()
+    if frame["kind"] == "python" or file.endswith(_PYTHON_FILES):
+        return LITERAL_OR_COMMENT
+    return rf"{_LITERAL}|!.*" if file.endswith(_FORTRAN_FILES) else rf"{_LITERAL}|//.*|/\*.*?(?:\*/|$)"
+
+
+def frames_with_text(report: ReportData) -> list[NativeFrame | PythonFrame]:
+    frames = (frame for stack in all_stacks(report) for frame in stack)
+    return [frame for frame in frames if frame["kind"] == "python" or frame["kind"] == "native"]
 
 
 def scrub(text: str) -> str:
@@ -30,6 +48,13 @@ def scrub(text: str) -> str:
 def scrub_path(path: str) -> str:
     """For a path or a symbol, where only a provider's token or a URL's credentials can be told."""
     return _Scrubber().without(path, spans_by_form(path, TOKENS))
+
+
+def scrub_source(frames: Iterable[NativeFrame]) -> None:
+    """For lines that are added to a finished report."""
+    for frame in frames:
+        if line := frame.get("source"):
+            frame["source"] = _Scrubber().source(line, literal_or_comment(frame))
 
 
 def scrub_report(report: ReportData) -> None:
@@ -48,7 +73,7 @@ def scrub_report(report: ReportData) -> None:
 def rewrite(
     report: ReportData,
     text: Callable[[str], str],
-    source: Callable[[str], str],
+    source: Callable[[str, str], str],
     named: Callable[[str, str], str],
     command: Callable[[list[str]], list[str]],
 ) -> None:
@@ -85,16 +110,30 @@ def rewrite(
         if pending := thread.get("pending_exception"):
             pending["message"] = pending["message"] and text(pending["message"])
         thread["annotations"] = {text(k): named(k, v) for k, v in thread["annotations"].items()}
-    for frame in python_frames(report):
-        frame["source"] = frame["source"] and source(frame["source"])
-        for local in frame["locals"] or ():
-            local["value"] = local["value"] and named(local["name"], local["value"])
+    for frame in frames_with_text(report):
+        if line := frame.get("source"):
+            frame["source"] = source(line, literal_or_comment(frame))
+        for local in frame.get("locals") or ():
+            value = local["value"] or ""
+            if frame["kind"] == "python":
+                local["value"] = local["value"] and named(local["name"], value)
+            elif value.endswith(("'", '"', "'>", '">', "]>", ")>", "}>")):  # Numbers and addresses stay.
+                address, rest = (
+                    value.split(" ", 1) if value.startswith("0x") and " " in value else ("", value)
+                )
+                local["value"] = f"{address} {named(local['name'], rest)}".lstrip()
 
 
 def rewrite_alike(report: ReportData, change: Callable[[str], str]) -> None:
     """`rewrite`, with one function for every kind."""
     cached = cache(change)
-    rewrite(report, cached, cached, lambda _, value: cached(value), lambda argv: [*map(cached, argv)])
+    rewrite(
+        report,
+        cached,
+        lambda line, _: cached(line),
+        lambda _, value: cached(value),
+        lambda argv: [*map(cached, argv)],
+    )
 
 
 def renew_signature(report: ReportData) -> None:
@@ -132,12 +171,12 @@ class _Scrubber:
     def text(self, text: str) -> str:
         return self.without(text, _spans(text))
 
-    def source(self, line: str) -> str:
+    def source(self, line: str, literal_or_comment: str = LITERAL_OR_COMMENT) -> str:
         """In code only a literal or a comment can hold a secret: `token=token` does not."""
         spans = [*spans_by_form(line)]
-        if "'" in line or '"' in line or "#" in line:
+        if any(mark in line for mark in ("'", '"', "#", "//", "/*", "!")):
             is_inside = bytearray(len(line) + 1)
-            for part in re.finditer(LITERAL_OR_COMMENT, line):
+            for part in re.finditer(literal_or_comment, line):
                 inside = part[0][1:].removesuffix(part[1] or "")
                 is_inside[part.start() + 1 : part.end()] = b"\1" * (len(part[0]) - 1)
                 spans += _moved(spans_by_name(inside), part.start() + 1)

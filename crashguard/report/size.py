@@ -31,7 +31,7 @@ def _size(value: object) -> int:
 
 
 def _stack_key(frames: list[Frame]) -> Hashable:
-    return tuple((frame_key(frame), frame.get("trust") or repr(frame.get("locals"))) for frame in frames)
+    return tuple((frame_key(frame), frame.get("trust"), repr(frame.get("locals"))) for frame in frames)
 
 
 def _share_stacks(report: ReportData) -> None:
@@ -51,12 +51,16 @@ def _drop_thread_details(report: ReportData) -> str:
     for thread in report["threads"]:
         if not thread["crashed"]:
             thread["registers"] = None
-            thread["frames"] = [
-                {**frame, "locals": None} if frame["kind"] == "python" else frame
-                for frame in thread["frames"]
-            ]
+            thread["frames"] = list(map(_without_locals, thread["frames"]))
     _share_stacks(report)
     return "the registers and locals of other threads were left out"
+
+
+def _without_locals(frame: Frame) -> Frame:
+    if frame["kind"] != "gap" and frame.get("locals"):
+        frame = frame.copy()
+        frame["locals"] = None
+    return frame
 
 
 def _cut_bulk(report: ReportData) -> str:

@@ -39,6 +39,14 @@ Evidence = Literal[
 ]
 
 
+class Original(TypedDict):
+    """A frame of generated code as its author wrote it, in Cython for example."""
+
+    function: str
+    file: str | None
+    line: int | None
+
+
 class NativeFrame(TypedDict):
     """`address` is the instruction itself if `trust` is "context", else a return address."""
 
@@ -52,6 +60,9 @@ class NativeFrame(TypedDict):
     inlined: bool
     trust: Trust | None
     function_offset: NotRequired[str]  # Where the unwind table says that the function starts.
+    original: NotRequired[Original]
+    source: NotRequired[str | None]  # The text of the `original` line, if it has one, else of its own.
+    locals: NotRequired[list[Local] | None]
 
 
 class Local(TypedDict):
@@ -62,6 +73,14 @@ class Local(TypedDict):
     dtype: NotRequired[str]
     length: NotRequired[int]
     id: NotRequired[str]  # The address of a Python object.
+    argument: NotRequired[bool]  # This and the rest are for native frames.
+    missing: NotRequired[str]  # Why there is no value.
+    faulted: NotRequired[bool]  # The access that failed went through this pointer.
+
+
+class Builtin(TypedDict):
+    function: str
+    library: str
 
 
 class PythonFrame(TypedDict):
@@ -72,6 +91,7 @@ class PythonFrame(TypedDict):
     line: int | None
     source: str | None
     locals: list[Local] | None
+    calling: NotRequired[Builtin]  # One that has left no frame, as after a tail call.
 
 
 class GapFrame(TypedDict):
@@ -275,6 +295,7 @@ class ReportData(TypedDict):
     loader_history: NotRequired[list[LoaderEvent]]  # Oldest first, under `run --trace-loader`.
     lost: NotRequired[list[Evidence]]  # What a cut record or a step that did not finish would have given.
     omitted_threads: NotRequired[int]  # Left out of `threads` for size.
+    instruction: NotRequired[str | None]  # The one that faulted.
     exit_status: NotRequired[int | None]  # For the kind "exit".
     experiments: NotRequired[list[Experiment]]  # From `crashguard why`, like the next.
     cure: NotRequired[Cure | None]

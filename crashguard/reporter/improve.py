@@ -10,13 +10,18 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from crashguard.collect.native import source
+from crashguard.facts import Facts
+from crashguard.facts.symptoms import is_fault
 from crashguard.report.errors import InputError
 from crashguard.report.roles import all_stacks
+from crashguard.report.secrets import scrub_source
 from crashguard.report.types import NativeFrame, ReportData
 from crashguard.report.words import counted
 from crashguard.reporter.symbolize import Symbolizer
 from crashguard.reporter.unfinished import finish_record, is_record
 from crashguard.store.files import read_report, write_report
+from crashguard.symbols import instructions
 
 MAX_LISTED_LIBRARIES = 20
 
@@ -33,6 +38,9 @@ def improve(path: Path, debug_dirs: Sequence[Path], sysroot: Path | None, debugi
     symbolizer.name_frames()
     symbolizer.locate_frames(everything=True)
     symbolizer.describe_libraries()
+    source.collect(symbolizer.placed)
+    scrub_source([frame for frame, _ in symbolizer.placed])
+    _add_instruction(report, symbolizer)
     report["problems"] = original["problems"]  # What this machine lacks is no fact about the crash.
     if report != original:
         _replace(report, path)
@@ -41,6 +49,17 @@ def improve(path: Path, debug_dirs: Sequence[Path], sysroot: Path | None, debugi
         yield from ("Still without debug information:", *missing)
         if not debug_dirs and not debuginfod:
             yield "Give their debug files or unstripped builds with --debug-dir DIR, or try --debuginfod."
+
+
+def _add_instruction(report: ReportData, symbolizer: Symbolizer) -> None:
+    """Not for 32-bit ARM, where a report does not say whether the code is Thumb."""
+    facts = Facts(report)
+    top = next((frame for frame in facts.frames[:1] if frame["kind"] == "native"), None)
+    is_wanted = is_fault(facts, "SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL") and not report.get("instruction")
+    if top and top["trust"] == "context" and is_wanted and facts.architecture in ("x86_64", "aarch64"):
+        code, address = symbolizer.code_at(top, instructions.LONGEST), int(top["address"] or "0", 16)
+        if text := code and instructions.disassembled(code, address, facts.architecture):
+            report["instruction"] = text
 
 
 def _replace(report: ReportData, path: Path) -> None:
@@ -72,6 +91,8 @@ def _details(report: ReportData) -> Counter[str]:
             "name": sum(frame["function"] is not None for frame in physical),
             "line": sum(frame["line"] is not None for frame in physical),
             "inlined call": len(frames) - len(physical),
+            "source line": sum(bool(frame.get("source")) for frame in frames),
+            "instruction": bool(report.get("instruction")),
             "package": sum(library["package"] is not None for library in report["libraries"]),
         }
     )

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 
 from crashguard.collect import fault, loader, message, source_lines, thread_names, threads
 from crashguard.collect import locals as local_variables
+from crashguard.facts.symptoms import is_fault
+from crashguard.report import roles
 from crashguard.report.lost import lose
-from crashguard.report.types import Evidence, ReportData
+from crashguard.report.types import Evidence, NativeFrame, ReportData
 from crashguard.reporter.finish import finish
 from crashguard.reporter.steps import Steps
 from crashguard.sources.record import Record, assemble, process
@@ -20,7 +22,10 @@ if TYPE_CHECKING:
 
     from crashguard.facts import Facts
     from crashguard.reporter.symbolize import Symbolizer
+    from crashguard.symbols.dwarf import Place
     from crashguard.target.process import Target
+
+    Placed = list[tuple[NativeFrame, Place]]
 
 _STACKS: tuple[Evidence, ...] = ("native-frames", "python-frames", "other-threads")
 
@@ -77,11 +82,16 @@ def examine(
     add_lines = partial(run, "lines", lambda: symbolizer.locate_frames() if symbolizer else None)
     add_source = partial(run, "source lines", lambda: source_lines.collect(facts, target), "source")
 
+    def add_native_source() -> None:
+        if symbolizer and (placed := symbolizer.placed):
+            run("native source lines", lambda: _native_source(placed, target))
+
     def complete_findings() -> None:
         if any("stacks" in finding for finding in report["findings"]):
             add_names()
             add_lines()
             add_source()
+            add_native_source()
 
     add_names()
     for thread in report["threads"]:
@@ -96,8 +106,46 @@ def examine(
     run("locals", lambda: local_variables.collect(facts, target))
     run("packages", lambda: symbolizer.describe_libraries() if symbolizer else None)
     add_lines()
+    add_native_source()
+    placed = symbolizer.placed if symbolizer else []
+    run("built-in function", lambda: _builtin(facts, target))
+    run("instruction", lambda: _instruction(facts, target, placed))
+    if placed and target.memory:
+        run("native variables", lambda: _native_variables(facts, target, placed))
     name_of = symbolizer.own_name if symbolizer else None
     return finish(facts, deadline=deadline, after_diagnosis=complete_findings, name_of=name_of)
+
+
+def _native_source(placed: Placed, target: Target) -> None:
+    from crashguard.collect.native import source
+
+    source.collect(placed, target)
+
+
+def _native_variables(facts: Facts, target: Target, placed: Placed) -> None:
+    from crashguard.collect.native import variables
+
+    variables.collect(facts, target, placed)
+
+
+def _builtin(facts: Facts, target: Target) -> None:
+    """Only where no frame says whose code the Python line had called."""
+    run, report = facts.native_run, facts.report
+    if run and not facts.responsible and not any(roles.is_ctypes_or_cffi(frame, report) for frame in run):
+        from crashguard.collect.native import builtin
+
+        builtin.collect(facts, target)
+
+
+def _instruction(facts: Facts, target: Target, placed: Placed) -> None:
+    """Capstone is slow to import, so most crashes without DWARF leave this to `crashguard symbolize`."""
+    if is_fault(facts, "SIGILL") or (placed and is_fault(facts, "SIGSEGV", "SIGBUS", "SIGFPE")):
+        from crashguard.symbols.instructions import disassembled
+
+        stack = target.threads.native_stacks.get(target.incident.thread)
+        is_thumb = stack is not None and stack.registers.is_thumb
+        if text := disassembled(facts.instruction, facts.program_counter or 0, facts.architecture, is_thumb):
+            facts.report["instruction"] = text
 
 
 def _guarded_heap(facts: Facts, target: Target) -> None:

@@ -10,8 +10,9 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from crashguard.binaries.deadline import Deadline, OutOfTimeError
-from crashguard.binaries.source import CorruptError
+from crashguard.binaries.source import CorruptError, read_up_to
 from crashguard.report import roles
+from crashguard.report.bindings import written_name
 from crashguard.report.lost import lose
 from crashguard.report.types import Frame, Library, NativeFrame, Problem, ReportData
 from crashguard.symbols import provenance
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from crashguard.symbols.dwarf import Place
+    from crashguard.symbols.jit import Generated
 
 STEP = "symbols"
 MAX_UNPACKED_AT_CRASH = 128 << 20  # The crash may have come of a lack of memory.
@@ -56,6 +58,11 @@ class Symbolizer:
         self._own_names: dict[tuple[str, int], str | None] = {}
         self._names: dict[tuple[str, int], str | None] = {}
         self._was_in_time: dict[str, bool] = {}  # The search of each library's own tables.
+        self._generated: list[
+            tuple[NativeFrame, int, Generated]
+        ] = []  # With its address, until it is located.
+        # The frames that DWARF has placed, outside the interpreter and the runtimes.
+        self.placed: list[tuple[NativeFrame, Place]] = []
 
     def name_frames(self) -> None:
         with self._step():
@@ -101,8 +108,25 @@ class Symbolizer:
                     chosen, max_unpacked = [frame for frame in frames if self._is_faulting(frame)], 0
                 if chosen:
                     self._locate(self._libraries.module(path), chosen, max_unpacked, inlined)
+            while self._generated:
+                frame, address, code = self._generated.pop(0)
+                if places := code.places(address):
+                    inlined[id(frame)] = self._place(frame, places)
         for stack in self._stacks():
             stack[:] = [each for frame in stack for each in (*inlined.get(id(frame), ()), frame)]
+            for each in stack:
+                if each["kind"] == "native" and "original" not in each and (name := written_name(each)):
+                    each["original"] = {"function": name, "file": None, "line": None}
+
+    def code_at(self, frame: NativeFrame, size: int) -> bytes:
+        """From the library's file, at the frame's address."""
+        file = self._libraries.module(frame["library"]).file if frame["library"] and frame["offset"] else None
+        address = int(frame["offset"] or "0", 16)
+        with contextlib.suppress(CorruptError, OSError):
+            for segment in file[1].loadable if file else ():
+                if file and 0 <= address - segment.address < segment.file_size:
+                    return read_up_to(file[1].source, segment.offset + address - segment.address, size)
+        return b""
 
     def describe_libraries(self) -> None:
         """Add each library's package and, for those on a stack, how they were built."""
@@ -174,12 +198,16 @@ class Symbolizer:
         located = [(frame, _instruction(frame, frame["address"])) for frame in frames if frame["address"]]
         if not located or self._memory is None:
             return
-        from crashguard.symbols.jit import generated_names
+        from crashguard.symbols.jit import generated_code
 
         addresses = {address for _, address in located}
-        names = generated_names(addresses, self._report, self._libraries, self._memory, self._deadline)
+        found = generated_code(addresses, self._report, self._libraries, self._memory, self._deadline)
         for frame, address in located:
-            frame["function"] = names.get(address)
+            if code := found.get(address):
+                frame["function"] = code.function
+                self._generated.append((frame, address, code))
+                if code.python_name:
+                    frame["original"] = {"function": code.python_name, "file": None, "line": None}
 
     def _locate(
         self,
@@ -191,12 +219,20 @@ class Symbolizer:
         by_address = defaultdict(list)
         for frame in frames:
             by_address[_code_address(frame, module)].append(frame)
-        for address, (*calls, outer) in module.places(list(by_address), max_unpacked):
+        for address, places in module.places(list(by_address), max_unpacked):
             for frame in by_address[address]:
-                if frame["file"] is None or outer.line is not None:
-                    frame["file"], frame["line"] = outer.file, outer.line
-                frame["function"] = frame["function"] or _function(outer)
-                inlined[id(frame)] = [_inlined_frame(frame, call) for call in calls]
+                inlined[id(frame)] = self._place(frame, places)
+
+    def _place(self, frame: NativeFrame, places: list[Place]) -> list[NativeFrame]:
+        """Returns the calls that are inlined there."""
+        *calls, outer = places
+        if frame["file"] is None or outer.line is not None:
+            frame["file"], frame["line"] = outer.file, outer.line
+        frame["function"] = frame["function"] or _function(outer)
+        inlined = [_inlined_frame(frame, call) for call in calls]
+        if not frame["library"] or roles.is_significant(frame, self._report):
+            self.placed += zip([*inlined, frame], places, strict=True)
+        return inlined
 
     def _add_packages(self, on_a_stack: set[str | None]) -> None:
         self._deadline.check()
@@ -271,4 +307,11 @@ def _function(place: Place) -> str | None:
 def _inlined_frame(frame: NativeFrame, call: Place) -> NativeFrame:
     inlined = frame.copy()
     inlined.update({"function": _function(call), "file": call.file, "line": call.line, "inlined": True})
+    if inlined.pop("original", None) and not frame["library"] and call.function:
+        from crashguard.symbols.jit import Generated
+
+        code = Generated(call.function)
+        inlined["function"] = code.function
+        if code.python_name:
+            inlined["original"] = {"function": code.python_name, "file": None, "line": None}
     return inlined

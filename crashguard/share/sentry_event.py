@@ -6,6 +6,8 @@ from os.path import basename
 from typing import Any
 
 from crashguard.render.terminal import printable
+from crashguard.render.variables import fault_text, value_text
+from crashguard.report.bindings import glue_in, shown_name
 from crashguard.report.roles import crashed_thread, frames_of, is_significant, is_users_own, short_python_path
 from crashguard.report.types import Frame, Library, ReportData, Thread
 
@@ -38,6 +40,7 @@ def sentry_event(report: ReportData, release: str | None = None, environment: st
         "contexts": _contexts(report),
         "extra": {
             "findings": findings,
+            "instruction": report.get("instruction"),
             "experiments": report.get("experiments"),
             "cure": report.get("cure"),
             "command": report["process"].get("command"),
@@ -101,7 +104,8 @@ def _threads(report: ReportData) -> list[Json]:
 def _stacktrace(thread: Thread, frames: list[Frame], report: ReportData) -> Json | None:
     if not frames:
         return None
-    converted = [_frame(frame, report) for frame in frames]
+    glue = glue_in(frames)
+    converted = [_frame(frame, report) | ({"in_app": False} if id(frame) in glue else {}) for frame in frames]
     for inner, caller in zip(frames, converted[1:], strict=False):
         # The server looks up the address of each native frame, and would add the same inlined calls again.
         if inner.get("inlined") and caller.get("instruction_addr"):
@@ -116,11 +120,24 @@ def _stacktrace(thread: Thread, frames: list[Frame], report: ReportData) -> Json
 
 def _frame(frame: Frame, report: ReportData) -> Json:
     if frame["kind"] == "native":
+        original, name = frame.get("original"), shown_name(frame)
+        file, line = (
+            (original["file"], original["line"])
+            if original and original["line"]
+            else (frame["file"], frame["line"])
+        )
+        variables = {
+            local["name"]: fault_text(local) if local.get("faulted") else value_text(local)
+            for local in frame.get("locals") or ()
+        }
         return {
-            "function": frame["function"],
-            "filename": frame["file"] and basename(frame["file"]),
-            "abs_path": frame["file"],
-            "lineno": frame["line"],
+            "function": name,
+            "raw_function": frame["function"] if name != frame["function"] else None,
+            "filename": file and basename(file),
+            "abs_path": file,
+            "lineno": line,
+            "context_line": frame.get("source"),
+            "vars": variables or None,
             "package": frame["library"],
             "instruction_addr": None if frame["inlined"] else frame["address"],
             "trust": {"frame-pointer": "fp", "code": "cfi"}.get(frame["trust"] or "", frame["trust"]),
@@ -128,6 +145,8 @@ def _frame(frame: Frame, report: ReportData) -> Json:
         }
     if frame["kind"] == "python":
         values = {local["name"]: local["value"] or f"<{local['type']}>" for local in frame["locals"] or ()}
+        if builtin := frame.get("calling"):
+            values["<calling>"] = f"{builtin['function']} in {basename(builtin['library'])}"
         return {
             "platform": "python",
             "function": frame["qualname"] or frame["function"],

@@ -1,4 +1,4 @@
-"""Names of code that was generated at run time, and so lies in no library."""
+"""Names and lines of code that was generated at run time, and so lies in no library."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import time
 from bisect import bisect_left
 from collections.abc import Iterator
 from os.path import basename
+from typing import TYPE_CHECKING
 
 from crashguard.binaries.deadline import Deadline
 from crashguard.binaries.elf import SHF_EXECINSTR, SHT_DYNSYM, SHT_SYMTAB, ElfFile
@@ -17,6 +18,9 @@ from crashguard.binaries.source import CorruptError, FileSource, Memory, MemoryS
 from crashguard.report.types import Process, ReportData
 from crashguard.symbols.demangle import demangle
 from crashguard.symbols.libraries import Libraries
+
+if TYPE_CHECKING:
+    from crashguard.symbols.dwarf import Place
 
 MAX_PERF_MAP_BYTES = 64 << 20
 MAX_OBJECTS = 10_000
@@ -29,18 +33,44 @@ _COMPILER = r"(?i)llvm|jit|wasmtime"
 _NUMBA_TAGS = r"\[abi:v\d+\](\[abi:\w+\])*"
 
 
-def generated_names(
+class Generated:
+    def __init__(self, symbol: str, image: ElfFile | None = None) -> None:
+        """`image` is the object file that the JIT has registered."""
+        self._image, function = image, demangle(symbol)
+        self.function = re.sub(_NUMBA_TAGS, "", function)
+        self.python_name = _python_name(self.function) if self.function != function else None
+
+    def places(self, address: int) -> list[Place]:
+        """As `dwarf.locate` gives them, where the JIT made DWARF."""
+        with contextlib.suppress(CorruptError):
+            if self._image and self._image.has(".debug_info"):
+                from crashguard.binaries.elf.relocations import with_dwarf_relocated
+                from crashguard.symbols.dwarf import locate
+                from crashguard.symbols.dwarf.units import Dwarf
+
+                return dict(locate(Dwarf(with_dwarf_relocated(self._image)), [address])).get(address, [])
+        return []
+
+
+def _python_name(function: str) -> str:
+    """Numba's scopes are the module's path and the qualified name, with other characters as `_XX`."""
+    last = function.partition("(")[0].rpartition("::")[2]
+    return "<lambda>" if last == "_3clambda_3e" else last
+
+
+def generated_code(
     addresses: set[int], report: ReportData, libraries: Libraries, memory: Memory, deadline: Deadline
-) -> dict[int, str]:
+) -> dict[int, Generated]:
     left = sorted(address for address in addresses if memory.read_up_to(address, 1))
     names = _perf_map_names(report["process"], left, deadline) if left else {}
-    left = [address for address in left if address not in names]
+    found = {address: Generated(name) for address, name in names.items()}
+    left = [address for address in left if address not in found]
     for image in _registered_objects(report, libraries, memory, deadline) if left else ():
         with contextlib.suppress(CorruptError):
-            names |= _object_names(image, left)
-        if not (left := [address for address in left if address not in names]):
+            found |= {address: Generated(name, image) for address, name in _object_names(image, left).items()}
+        if not (left := [address for address in left if address not in found]):
             break
-    return {address: re.sub(_NUMBA_TAGS, "", demangle(name)) for address, name in names.items()}
+    return found
 
 
 def _between(addresses: list[int], start: int, size: int) -> list[int]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from crashguard.binaries.deadline import OutOfTimeError
 from crashguard.binaries.elf import EM_ARM, SHT_DYNSYM, SHT_SYMTAB, ElfFile
 from crashguard.binaries.elf.symtab import SymbolTable
-from crashguard.binaries.source import CorruptError
+from crashguard.binaries.source import CorruptError, FileSource
 from crashguard.symbols.debug_files import DebugFiles, Found
 
 if TYPE_CHECKING:
@@ -134,10 +134,13 @@ class Module:
         """As `dwarf.locate` gives them. DWARF that unpacks to over `max_unpacked` bytes is passed over."""
         left = dict.fromkeys(addresses)
         for path, elf in filter(self._has_dwarf, self._files()):
+            built = elf.source.status.st_mtime if isinstance(elf.source, FileSource) else None
             with self._reading(path):
                 if elf.unpacked_size(".debug_info") <= max_unpacked:
                     for address, places in self._places_in(path, elf, list(left)):
                         del left[address]
+                        for place in places:
+                            place.built = built
                         yield address, places
             if not left:
                 return

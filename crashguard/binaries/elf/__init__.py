@@ -35,11 +35,11 @@ _CODECS: dict[int | bytes, Codec] = {1: "zlib", 2: "zstd", b"ZLIB": "zlib"}
 class Section:
     """An Elf32_Shdr or Elf64_Shdr."""
 
-    __slots__ = ("address", "alignment", "flags", "kind", "link", "name_offset", "offset", "size")
+    __slots__ = ("address", "alignment", "flags", "info", "kind", "link", "name_offset", "offset", "size")
 
     def __init__(self, fields: tuple[int, ...]) -> None:
         self.name_offset, self.kind, self.flags, self.address, self.offset, self.size = fields[:6]
-        self.link, self.alignment = fields[6], fields[8]
+        self.link, self.info, self.alignment = fields[6:9]
 
 
 class Segment:

@@ -132,6 +132,8 @@ class _Page:
             yield tag("h2", "Stack", tag("small", f"{group_title([thread], 1)}; innermost call first"))
             frames = frames_of(thread, self._report)
             yield stack_html(self._stacks, frames, full=self._full, crashed=thread["crashed"])
+            if instruction := self._report.get("instruction"):
+                yield tag("p.instruction", "Faulting instruction: ", tag("code", instruction))
         for finding in self._report["findings"][:1]:
             yield self._related_stacks(finding, "h2")
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from crashguard.binaries.source import CorruptError, Cursor, Source, read_up_to
 
 ADDR, STRING, SDATA, STRP, REF_ADDR, INDIRECT = 0x01, 0x08, 0x0D, 0x0E, 0x10, 0x16
-SEC_OFFSET, LINE_STRP, IMPLICIT_CONST, RNGLISTX = 0x17, 0x1F, 0x21, 0x23
+SEC_OFFSET, DATA16, LINE_STRP, IMPLICIT_CONST, LOCLISTX, RNGLISTX = 0x17, 0x1E, 0x1F, 0x21, 0x22, 0x23
+CONSTANTS = frozenset({0x05, 0x06, 0x07, 0x0B, SDATA, 0x0F, DATA16, IMPLICIT_CONST})  # data*, udata
 ADDRESS_INDEXES = frozenset({0x1B, 0x29, 0x2A, 0x2B, 0x2C, 0x1F01})  # addrx, addrx1-4, GNU_addr_index
 STRING_INDEXES = frozenset({0x1A, 0x25, 0x26, 0x27, 0x28, 0x1F02})  # strx, strx1-4, GNU_str_index
 UNIT_REFERENCES = frozenset({0x11, 0x12, 0x13, 0x14, 0x15})  # ref1-8, ref_udata
@@ -20,10 +21,10 @@ _FORMS_BY_SIZE = {
     3: (0x27, 0x2B),  # strx3, addrx3
     4: (0x06, 0x13, 0x1C, 0x28, 0x2C),  # data4, ref4, ref_sup4, strx4, addrx4
     8: (0x07, 0x14, 0x20, 0x24),  # data8, ref8, ref_sig8, ref_sup8
-    16: (0x1E,),  # data16
+    16: (DATA16,),
 }
 _OFFSETS = (STRP, REF_ADDR, SEC_OFFSET, LINE_STRP, *SUPPLEMENT_STRINGS, 0x1F20)  # GNU_ref_alt
-_ULEB = frozenset({0x0F, 0x15, 0x1A, 0x1B, 0x22, RNGLISTX, 0x1F01, 0x1F02})  # udata, ref_udata, indexes
+_ULEB = frozenset({0x0F, 0x15, 0x1A, 0x1B, LOCLISTX, RNGLISTX, 0x1F01, 0x1F02})  # udata, ref_udata, indexes
 _ULEB_BLOCKS = frozenset({0x09, 0x18})  # block, exprloc
 _BLOCK_LENGTH_SIZES = {0x0A: 1, 0x03: 2, 0x04: 4}  # block1, block2, block4
 
@@ -54,13 +55,16 @@ class Encoding:
             return form, cursor.sleb()
         if form == STRING:
             cursor.string()
-        elif form in _ULEB_BLOCKS:
-            cursor.take(cursor.uleb())
-        elif form in _BLOCK_LENGTH_SIZES:
-            cursor.take(cursor.unsigned(_BLOCK_LENGTH_SIZES[form]))
-        else:
+        elif take_block(cursor, form) is None:
             raise CorruptError(f"it has an unknown DWARF form, {form:#x}")
         return form, position
+
+
+def take_block(cursor: Cursor, form: int) -> bytes | None:
+    """None for a form that is no block."""
+    if form in _ULEB_BLOCKS:
+        return cursor.take(cursor.uleb())
+    return cursor.take(cursor.unsigned(_BLOCK_LENGTH_SIZES[form])) if form in _BLOCK_LENGTH_SIZES else None
 
 
 def unit_header(section: Source, offset: int) -> tuple[Cursor, int, int]:

@@ -15,7 +15,6 @@ AT_LOW_PC, AT_HIGH_PC, AT_RANGES = 0x11, 0x12, 0x55
 _AT_RNGLISTS_BASE = 0x74
 # DW_RLE_* (section 7.25).
 (_END, _BASE_X, _START_X_END_X, _START_X_LENGTH, _OFFSET_PAIR, _BASE, _START_END, _START_LENGTH) = range(8)
-_MAX_ITEM_BYTES = 48
 
 Range = tuple[int, int]
 
@@ -35,6 +34,10 @@ def within(addresses: list[int], ranges: Iterable[Range]) -> list[int]:
     return sorted(found)
 
 
+def base_address(unit: Unit) -> int:
+    return unit.address(unit.root.values.get(AT_LOW_PC, (forms.ADDR, 0)))
+
+
 def ranges_of(die: Die) -> Iterable[Range]:
     unit, values = die.unit, die.values
     if AT_RANGES in values:
@@ -42,8 +45,7 @@ def ranges_of(die: Die) -> Iterable[Range]:
         if form == forms.RNGLISTX:
             relative = unit.indexed(".debug_rnglists", _AT_RNGLISTS_BASE, offset, unit.encoding.offset_size)
             offset = (unit.root.number(_AT_RNGLISTS_BASE) or 0) + relative
-        base = unit.address(unit.root.values.get(AT_LOW_PC, (forms.ADDR, 0)))
-        return (_range_list if unit.encoding.version >= 5 else _range_pairs)(unit, offset, base)
+        return (_range_list if unit.encoding.version >= 5 else _range_pairs)(unit, offset, base_address(unit))
     if AT_LOW_PC not in values or AT_HIGH_PC not in values:
         return ()
     start = unit.address(values[AT_LOW_PC])
@@ -52,13 +54,13 @@ def ranges_of(die: Die) -> Iterable[Range]:
     return ((start, unit.address((form, number)) if is_address else start + number),)
 
 
-def _items(unit: Unit, section: Source, offset: int) -> Iterator[Cursor]:
-    """A cursor at each next entry of a range list whose length is not known."""
-    size = 256
+def list_entries(unit: Unit, section: Source, offset: int, longest: int = 48) -> Iterator[Cursor]:
+    """A cursor at each next entry of a list whose length is not known. An entry has up to `longest` bytes."""
+    size = 4 * longest
     while True:
         cursor = Cursor(read_up_to(section, offset, size))
         yield cursor
-        while cursor.position + _MAX_ITEM_BYTES < len(cursor.data):
+        while cursor.position + longest < len(cursor.data):
             yield cursor
         unit.dwarf.deadline.check()
         offset, size = offset + cursor.position, min(2 * size, 64 << 10)
@@ -67,7 +69,7 @@ def _items(unit: Unit, section: Source, offset: int) -> Iterator[Cursor]:
 def _range_pairs(unit: Unit, offset: int, base: int) -> Iterator[Range]:
     """Before DWARF 5. A start of all ones marks a base address selection entry."""
     size = unit.encoding.address_size
-    for cursor in _items(unit, unit.dwarf.section(".debug_ranges"), offset):
+    for cursor in list_entries(unit, unit.dwarf.section(".debug_ranges"), offset):
         start, end = cursor.unsigned(size), cursor.unsigned(size)
         if start == end == 0:
             return
@@ -79,7 +81,7 @@ def _range_pairs(unit: Unit, offset: int, base: int) -> Iterator[Range]:
 
 def _range_list(unit: Unit, offset: int, base: int) -> Iterator[Range]:
     size = unit.encoding.address_size
-    for cursor in _items(unit, unit.dwarf.section(".debug_rnglists"), offset):
+    for cursor in list_entries(unit, unit.dwarf.section(".debug_rnglists"), offset):
         kind = cursor.byte()
         if kind == _OFFSET_PAIR:
             yield base + cursor.uleb(), base + cursor.uleb()

@@ -5,21 +5,19 @@ from __future__ import annotations
 from crashguard.binaries.source import Cursor
 from crashguard.symbols.dwarf import forms
 from crashguard.symbols.dwarf.ranges import AT_LOW_PC, AT_RANGES, ranges_of, within
-from crashguard.symbols.dwarf.units import Abbreviation, Die, Unit
+from crashguard.symbols.dwarf.units import AT_NAME, AT_SIBLING, Abbreviation, Die, Unit
 
 MAX_INLINE_DEPTH = 128
-MAX_REFERENCES = 8  # Steps along DW_AT_abstract_origin and DW_AT_specification.
 
 _TAG_INLINED_SUBROUTINE, _TAG_SUBPROGRAM = 0x1D, 0x2E
 _TAG_MODULE, _TAG_NAMESPACE, _TAG_LEXICAL_BLOCK = 0x1E, 0x39, 0x0B
-_AT_SIBLING, _AT_NAME, _AT_ABSTRACT_ORIGIN, _AT_SPECIFICATION = 0x01, 0x03, 0x31, 0x47
 _AT_LINKAGE_NAME, _AT_MIPS_LINKAGE_NAME = 0x6E, 0x2007
 _BYTES_BETWEEN_CHECKS = 64 << 10
 
 
 def scopes_at(unit: Unit, addresses: list[int]) -> dict[int, list[Die]]:
     """For each of the sorted addresses, its function and then the calls inlined there, outermost first."""
-    content = unit.content()
+    content = unit.content
     scopes = _walk(unit, content, addresses, skipping=True)
     # GCC puts the code of lambdas, OpenMP regions and Fortran's inner procedures inside other DIEs.
     if left := [address for address in addresses if address not in scopes]:
@@ -52,14 +50,14 @@ def _walk(unit: Unit, content: bytes, addresses: list[int], skipping: bool) -> d
         is_function = abbreviation.tag == _TAG_SUBPROGRAM
         if _has_code(abbreviation) and (is_function or function_depth >= 0):
             die = Die(unit, cursor, abbreviation)
-            sibling = die.values.get(_AT_SIBLING)
+            sibling = die.values.get(AT_SIBLING)
             if held := within(addresses, ranges_of(die)):
                 _enter(scopes, held, die, is_function)
                 sibling = None
                 if is_function and abbreviation.has_children and function_depth < 0:
                     function_depth = depth
         else:
-            sibling = _pass_over(unit, cursor, abbreviation)
+            sibling = unit.pass_over(cursor, abbreviation)
             if abbreviation.tag in (_TAG_NAMESPACE, _TAG_MODULE, _TAG_LEXICAL_BLOCK):
                 sibling = None
         if skipping and sibling and sibling[0] in forms.UNIT_REFERENCES and sibling[1] >= cursor.position:
@@ -75,20 +73,6 @@ def _has_code(abbreviation: Abbreviation) -> bool:
     )
 
 
-def _pass_over(unit: Unit, cursor: Cursor, abbreviation: Abbreviation) -> forms.Value | None:
-    """Move past a DIE's attributes, and return its DW_AT_sibling."""
-    sibling = None
-    sizes = unit.encoding.sizes
-    for name, form in abbreviation.attributes.items():
-        if name == _AT_SIBLING:
-            sibling = unit.encoding.read(cursor, form)
-        elif form in sizes:
-            cursor.position += sizes[form]
-        else:
-            unit.encoding.read(cursor, form)
-    return sibling
-
-
 def _enter(scopes: dict[int, list[Die]], held: list[int], die: Die, is_function: bool) -> None:
     for address in held:
         if is_function:
@@ -100,13 +84,9 @@ def _enter(scopes: dict[int, list[Die]], held: list[int], die: Die, is_function:
 def function_name(die: Die) -> str | None:
     """DW_AT_linkage_name (section 2.22), which has the scope and the arguments, or else DW_AT_name."""
     plain = None
-    for _ in range(MAX_REFERENCES):
-        linked = die.string(_AT_LINKAGE_NAME) or die.string(_AT_MIPS_LINKAGE_NAME)
+    for each in die.lineage():
+        linked = each.string(_AT_LINKAGE_NAME) or each.string(_AT_MIPS_LINKAGE_NAME)
         if linked and linked.startswith(("_Z", "_R")):
             return linked
-        plain = plain or die.string(_AT_NAME)
-        origin = die.follow(_AT_ABSTRACT_ORIGIN) or die.follow(_AT_SPECIFICATION)
-        if origin is None:
-            break
-        die = origin
+        plain = plain or each.string(AT_NAME)
     return plain

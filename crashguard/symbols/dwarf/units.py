@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from functools import cached_property
 
 from crashguard.binaries.elf import ElfFile
@@ -14,7 +14,9 @@ from crashguard.symbols.dwarf.forms import Encoding, Value, unit_header
 MAX_ATTRIBUTES = 128
 MAX_ABBREVIATION_BYTES = 1 << 20  # For one unit.
 MAX_DIE_BYTES = 16 << 10
+MAX_REFERENCES = 8  # Steps along DW_AT_abstract_origin and DW_AT_specification.
 
+AT_SIBLING, AT_NAME, AT_ABSTRACT_ORIGIN, AT_SPECIFICATION, AT_TYPE = 0x01, 0x03, 0x31, 0x47, 0x49
 AT_STR_OFFSETS_BASE, AT_ADDR_BASE = 0x72, 0x73
 _UT_TYPE, _UT_SKELETON, _UT_SPLIT_COMPILE, _UT_SPLIT_TYPE = 2, 4, 5, 6
 
@@ -113,19 +115,65 @@ class Dwarf:
 class Die:
     """A DIE's attributes by DW_AT_* code, with the bytes in which its DW_FORM_string values stand."""
 
-    def __init__(self, unit: Unit, cursor: Cursor, abbreviation: Abbreviation) -> None:
-        self.unit = unit
+    def __init__(self, unit: Unit, cursor: Cursor, abbreviation: Abbreviation, start: int = 0) -> None:
+        """`start` is the position in the unit of the cursor's data."""
+        self.unit, self.tag = unit, abbreviation.tag
         self._data = cursor.data
         read = unit.encoding.read
         self.values = {name: read(cursor, form) for name, form in abbreviation.attributes.items()}
         for name, constant in abbreviation.constants.items():
             self.values[name] = forms.IMPLICIT_CONST, constant
+        self.end, self._has_children = start + cursor.position, abbreviation.has_children
 
     def number(self, name: int) -> int | None:
         return self.values[name][1] if name in self.values else None
 
     def string(self, name: int) -> str | None:
         return self.unit.string(self.values[name], self._data) if name in self.values else None
+
+    def block(self, name: int) -> bytes | None:
+        form, position = self.values.get(name, (0, 0))
+        return forms.take_block(Cursor(self._data, position), form)
+
+    def lineage(self) -> Iterator[Die]:
+        """This DIE, and then those whose attributes it takes over (sections 2.13.2 and 3.3.8)."""
+        die: Die | None = self
+        for _ in range(MAX_REFERENCES):
+            if die is None:
+                return
+            yield die
+            die = die.follow(AT_ABSTRACT_ORIGIN) or die.follow(AT_SPECIFICATION)
+
+    def having(self, name: int) -> Die:
+        """The first of its lineage that has the attribute, or else itself."""
+        return next((die for die in self.lineage() if name in die.values), self)
+
+    @property
+    def name(self) -> str | None:
+        return self.having(AT_NAME).string(AT_NAME)
+
+    def children(self, tags: Container[int]) -> Iterator[Die]:
+        """Those that have one of the tags."""
+        if not self._has_children:
+            return
+        unit, depth = self.unit, 0
+        cursor = Cursor(unit.content, self.end)
+        while depth >= 0:
+            if not (code := cursor.uleb()):  # A null entry ends a chain of siblings (section 2.3).
+                unit.dwarf.deadline.check()
+                depth -= 1
+                continue
+            abbreviation = unit.abbreviations[code]
+            if not depth and abbreviation.tag in tags:
+                child = Die(unit, cursor, abbreviation)
+                sibling = child.values.get(AT_SIBLING)
+                yield child
+            else:
+                sibling = unit.pass_over(cursor, abbreviation)
+            if sibling and sibling[0] in forms.UNIT_REFERENCES and sibling[1] >= cursor.position:
+                cursor.position = sibling[1]
+            else:
+                depth += abbreviation.has_children
 
     def follow(self, name: int) -> Die | None:
         """The DIE that this attribute refers to."""
@@ -165,13 +213,33 @@ class Unit:
     def root(self) -> Die:
         return self.die_at(self.root_position)
 
+    @cached_property
     def content(self) -> bytes:
         return self.dwarf.section(".debug_info").read(self.offset, self.size)
 
     def die_at(self, position: int) -> Die:
-        size = min(MAX_DIE_BYTES, self.size - position)
-        cursor = Cursor(self.dwarf.section(".debug_info").read(self.offset + position, size))
-        return Die(self, cursor, self.abbreviations[cursor.uleb()])
+        if "content" in vars(self) and position >= 0:
+            cursor, start = Cursor(self.content, position), 0
+        else:
+            size, start = min(MAX_DIE_BYTES, self.size - position), position
+            cursor = Cursor(self.dwarf.section(".debug_info").read(self.offset + position, size))
+        return Die(self, cursor, self.abbreviations[cursor.uleb()], start)
+
+    def pass_over(self, cursor: Cursor, abbreviation: Abbreviation) -> Value | None:
+        """Move past a DIE's attributes, and return its DW_AT_sibling."""
+        sibling = None
+        if abbreviation.size is not None and not abbreviation.has_children:
+            cursor.position += abbreviation.size
+            return None
+        sizes = self.encoding.sizes
+        for name, form in abbreviation.attributes.items():
+            if name == AT_SIBLING:
+                sibling = self.encoding.read(cursor, form)
+            elif form in sizes:
+                cursor.position += sizes[form]
+            else:
+                self.encoding.read(cursor, form)
+        return sibling
 
     def indexed(self, section: str, base_attribute: int, index: int, size: int) -> int:
         """An item of a table (sections 7.26 to 7.28) whose start is in the unit DIE's DW_AT_*_base."""

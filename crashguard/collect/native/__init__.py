@@ -1,0 +1,1 @@
+"""What the author of native code needs: source lines, variables, and the instruction that faulted."""
