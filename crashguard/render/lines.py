@@ -46,7 +46,7 @@ def stack_lines(
     """One line a frame. `>` marks the user's own code. With `full`, no frame is folded."""
     rows = stacks.unfolded(stack) if full else stacks.shortened(stack, most_frames)
     frames = [row for row in rows if not isinstance(row, Fold)]
-    names = {id(frame): _fitted(stacks.name(frame), full) for frame in frames}
+    names = {id(frame): _fitted(stacks.name(frame, full), full) for frame in frames}
     called = [
         builtin["function"] for row in frames if row["kind"] == "python" and (builtin := row.get("calling"))
     ]
@@ -75,6 +75,8 @@ def stack_lines(
             last_package = package
         line += [(f" [{mark}]", DIM if row.get("inlined") else WARNING) for mark in stacks.marks(row)]
         if row["kind"] == "native":
+            if full and "original" in row and row["function"]:
+                line.append((f" [{row['function']}]", DIM))
             rank = detailed.get(id(row))
             yield from _with_source(
                 line, row.get("source"), PLAIN, full or (most_locals > 0 and rank is not None)

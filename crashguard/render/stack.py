@@ -87,10 +87,12 @@ class Stacks:
                 shown.append(Fold(cut, f"{counted(depth(cut), 'more frame')}{self._whose(cut)}"))
         return shown
 
-    def name(self, frame: NativeFrame | PythonFrame) -> str:
+    def name(self, frame: NativeFrame | PythonFrame, full: bool = False) -> str:
         if frame["kind"] == "python":
             qualified = (frame["qualname"] or "").rpartition("<locals>.")[2]
             return qualified or frame["function"] or "??"
+        if full or id(frame) in self._glue:
+            return _bare(bindings.written_name(frame) or frame["function"]) or "??"
         return _bare(bindings.shown_name(frame)) or "??"
 
     def place(self, frame: NativeFrame | PythonFrame, full: bool = False) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import groupby, pairwise, zip_longest
 from os.path import basename
 
 from crashguard.report.code import library_stem, plain_name
@@ -17,12 +18,17 @@ _TOOLS = {
 }
 _NUMBA_DISPATCH = ("call_cfunc", "Dispatcher_call", "compile_and_invoke")
 _PYO3_WRAPPER = r"__py(?:function_(\w+)|method_(\w+)__)"
-_HOLDS_BOUND_CODE = r"cpp_function::initialize<|func_create<|argument_loader<.*>::call(?:_impl)?<"
+_HOLDS_BOUND_CODE = (
+    r"cpp_function::initialize<|func_create<|callback_fn<|argument_loader<.*>::call(?:_impl)?<|::trampoline$"
+)
 _LAMBDAS_OWNER = r"[<,] ?([\w:]+)\([^()]*\)::(?:\{lambda|\$_\d|'lambda)"
+_LAMBDAS_BODY = r"([\w:~]+)\(.*\)(?: const)?::(?:\{lambda.*\}|\$_\d+)::operator\(\)"
+_BOUND_CODE = r"(?:\}|\$_\d+|\))::operator\(\)|__pyfunction_|__pymethod_"  # A lambda's body, or PyO3's.
 _STANDARD = ("std::", "__gnu_cxx::", "core::", "alloc::", "<core::", "<std::", "<alloc::", "__rust_try")
 _HEADERS = ("/usr/include/", "/include/c++/", "/include/python3", "/lib/gcc/", "/lib/clang/", "/rustc/")
+_CYTHON_SLOTS = ("__pyx_tp_", "__pyx_mp_", "__pyx_sq_", "__pyx_nb_")
 # Of the frames that one call of a function makes, those that come later here are further out.
-_WRAPPERS = ("__pyx_pf_", "__pyx_pw_", "prop_", "__pyx_tp_", "__pyfunction_", "__pymethod_", "cpython::")
+_WRAPPERS = ("__pyx_pf_", "__pyx_pw_", "prop_", *_CYTHON_SLOTS, "__pyfunction_", "__pymethod_", "cpython::")
 
 
 def written_name(frame: NativeFrame) -> str | None:
@@ -42,7 +48,9 @@ def written_name(frame: NativeFrame) -> str | None:
 def shown_name(frame: NativeFrame) -> str | None:
     """A name that is free of a tool's templates, where the frame allows one."""
     if not _may_hold_bound_code(frame):
-        return written_name(frame) or frame["function"]
+        function = frame["function"] or ""
+        body = re.match(_LAMBDAS_BODY, plain_name(function)) if "::operator()" in function else None
+        return f"<lambda in {body[1]}>" if body else written_name(frame) or frame["function"]
     owner = re.search(_LAMBDAS_OWNER, frame["function"] or "")
     is_authors = owner and not owner[1].startswith(("pybind11::", "nanobind::"))
     return f"<lambda in {owner[1]}>" if owner and is_authors else "<bound function>"
@@ -55,13 +63,14 @@ def tool_of(frame: NativeFrame) -> str | None:
         return None if written_name(frame) else "Cython"
     if function.startswith(_NUMBA_DISPATCH) and basename(frame["library"] or "").startswith("_dispatcher."):
         return "Numba"
-    if "trampoline" in function and ("__py" in function or file.endswith(".rs")):
-        return "PyO3" if re.search(r"__pyfunction_|__pymethod_|pyo3|_PYO3_DEF", function) else None
+    if function.endswith("::trampoline") and re.search(r"__pyfunction_|__pymethod_|pyo3|_PYO3_DEF", function):
+        return "PyO3"
     for word, (tool, folder) in _TOOLS.items():
         # The file decides, since an author may write in the tool's namespace.
         if word in file and re.search(folder, file):
             return tool
-        if not file and word in function and plain_name(function).lstrip("<").startswith(f"{word}::"):
+        # The demangler gives up on some of their names.
+        if not file and word in function and re.match(rf"<?{word}::|_ZZ?N[KOR]*8{word}", function):
             return tool
     return None
 
@@ -75,39 +84,39 @@ def is_standard(frame: NativeFrame) -> bool:
 
 def _may_hold_bound_code(frame: NativeFrame) -> bool:
     """Without DWARF, a function that was inlined into the tool's template has no frame but this."""
-    function = frame["function"] or ""
-    return (
-        not frame["file"]
-        and "bind" in function
-        and bool(tool_of(frame) and re.search(_HOLDS_BOUND_CODE, function))
+    return not frame["file"] and bool(
+        tool_of(frame) and re.search(_HOLDS_BOUND_CODE, frame["function"] or "")
     )
 
 
 def glue_in(frames: list[Frame]) -> dict[int, str]:
     """The tool of each frame that a view may fold, by the frame's `id`. None has its author's code."""
-    natives = [frame if frame["kind"] == "native" else None for frame in frames]
-    glue = {id(frame): tool for frame in natives if frame and (tool := tool_of(frame))}
-    inner: NativeFrame | None = None  # The last one that stays.
-    for frame, caller in zip(natives, [*natives[1:], None], strict=False):
-        if frame and id(frame) in glue:
-            is_called_by_author = caller and id(caller) not in glue and caller["library"] == frame["library"]
-            if (_may_hold_bound_code(frame) and not (inner and _may_hold_bound_code(inner))) or (
-                is_called_by_author and caller and _is_interface(frame, glue[id(frame)], caller)
-            ):
+    glue: dict[int, str] = {}
+    for _, group in groupby(frames, lambda frame: (frame["kind"], frame.get("library"))):
+        glue |= _glue_in_run([frame for frame in group if frame["kind"] == "native"])
+    return glue
+
+
+def _glue_in_run(run: list[NativeFrame]) -> dict[int, str]:
+    """The frames are of one library, and each is called by the next."""
+    glue = {id(frame): tool for frame in run if (tool := tool_of(frame))}
+    inner: NativeFrame | None = None  # The last one of the author's.
+    has_bound_code = False
+    for frame, caller in zip_longest(run, run[1:]):
+        if tool := glue.get(id(frame)):
+            is_only_trace = _may_hold_bound_code(frame) and not has_bound_code
+            if is_only_trace or (caller and id(caller) not in glue and _is_interface(frame, tool, caller)):
                 del glue[id(frame)]
-        elif frame and inner and _is_wrapper(frame, inner):
+                has_bound_code |= is_only_trace
+        elif inner and _is_wrapper(frame, inner):
             is_cythons = "__pyx_" in (frame["function"] or "")
             glue[id(frame)] = "Cython" if is_cythons else "PyO3" if frame["library"] else "Numba"
-        if not frame or not (id(frame) in glue or is_standard(frame)):
+        if id(frame) not in glue and not is_standard(frame):
             inner = frame
-    for frame, caller in zip(natives[-2::-1], natives[::-1], strict=False) if glue else ():
-        if (
-            frame
-            and caller
-            and id(caller) in glue
-            and is_standard(frame)
-            and frame["library"] == caller["library"]
-        ):
+        if glue and not tool and re.search(_BOUND_CODE, frame["function"] or ""):
+            has_bound_code = True
+    for caller, frame in pairwise(reversed(run)):
+        if id(caller) in glue and is_standard(frame):
             glue.setdefault(id(frame), glue[id(caller)])
     return glue
 
@@ -123,9 +132,8 @@ def _is_wrapper(frame: NativeFrame, inner: NativeFrame) -> bool:
     if not (name := written_name(frame)):
         return False
     inner_name = written_name(inner) or plain_name(inner["function"] or "").rpartition("::")[2]
-    is_slot = name.endswith((".__new__", ".__dealloc__")) and inner_name.startswith(
-        name.rpartition(".")[0] + ".__"
-    )
+    is_slot = (frame["function"] or "").startswith(_CYTHON_SLOTS)
+    is_slot = is_slot and inner_name.startswith(name.rpartition(".")[0] + ".__")
     return (name == inner_name or is_slot) and _wrapping(frame) > _wrapping(inner)
 
 

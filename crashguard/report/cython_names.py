@@ -8,9 +8,8 @@ from __future__ import annotations
 import re
 
 # f: cdef. pf and pw: the body of a def and its wrapper, each with a counter before the last name.
-_FUNCTION = (
-    r"(?:__pyx_fuse_\d+(?:_\d+)*)?__pyx_(f|pf|pw|gb|lambda_funcdef|[gs]etprop|tp_(?:new|dealloc))_(\d.*)"
-)
+_KINDS = r"f|pf|pw|gb|lambda_funcdef|[gs]etprop|(?:tp|mp|sq|nb)_[a-z_]+?"
+_FUNCTION = rf"(?:__pyx_fuse_\d+(?:_\d+)*)?__pyx_({_KINDS})_(\d.*)"
 _SLOTS = {"tp_new": "__new__", "tp_dealloc": "__dealloc__", "getprop": "__get__", "setprop": "__set__"}
 _CYTHONS_OWN = "15View_dot_MemoryView"
 
@@ -20,7 +19,7 @@ def function_name(symbol: str, module: str) -> str | None:
     if symbol.startswith("__pyx_pymod_exec_"):
         return "<module>"
     match = re.match(_FUNCTION, symbol)
-    if not match or match[2].startswith(_CYTHONS_OWN):
+    if not match or match[2].startswith(_CYTHONS_OWN) or "__pyx_scope_struct" in symbol:
         return None
     kind, rest = match.groups()
     _, is_there, after = rest.partition(f"{len(module)}{module}_")
@@ -32,8 +31,10 @@ def function_name(symbol: str, module: str) -> str | None:
         rest = split[1]
     last = re.sub(r"^\d*(?:__pyx_fuse_\d+(?:_\d+)*)?", "", rest)
     if kind != "gb" or not names:  # A generator's body is inside its function, and has only a number.
-        names.append("<lambda>" if re.fullmatch(r"lambda\d*", last) else last)
-    return ".".join([*names, _SLOTS[kind]] if kind in _SLOTS else names)
+        names.append("<generator>" if kind == "gb" else re.sub(r"^lambda\d*$", "<lambda>", last))
+    if kind in _SLOTS or kind[2:3] == "_":
+        names.append(_SLOTS.get(kind, f"<{kind}>"))
+    return ".".join(names)
 
 
 def _scope(text: str) -> tuple[str, str]:

@@ -106,14 +106,21 @@ def examine(
     run("locals", lambda: local_variables.collect(facts, target))
     run("packages", lambda: symbolizer.describe_libraries() if symbolizer else None)
     add_lines()
-    add_native_source()
-    placed = symbolizer.placed if symbolizer else []
+    placed = symbolizer.placed if symbolizer and _is_debuggable(facts, symbolizer.placed) else []
+    if placed:
+        add_native_source()
     run("built-in function", lambda: _builtin(facts, target))
     run("instruction", lambda: _instruction(facts, target, placed))
     if placed and target.memory:
         run("native variables", lambda: _native_variables(facts, target, placed))
     name_of = symbolizer.own_name if symbolizer else None
     return finish(facts, deadline=deadline, after_diagnosis=complete_findings, name_of=name_of)
+
+
+def _is_debuggable(facts: Facts, placed: Placed) -> bool:
+    """A crash does not wait for the details of other threads alone."""
+    crashed = set(map(id, facts.frames))
+    return not crashed or any(id(frame) in crashed for frame, _ in placed)
 
 
 def _native_source(placed: Placed, target: Target) -> None:

@@ -61,7 +61,7 @@ class Symbolizer:
         self._generated: list[
             tuple[NativeFrame, int, Generated]
         ] = []  # With its address, until it is located.
-        # The frames that DWARF has placed, outside the interpreter and the runtimes.
+        # The frames that DWARF has placed, outside the interpreter, its modules and the runtimes.
         self.placed: list[tuple[NativeFrame, Place]] = []
 
     def name_frames(self) -> None:
@@ -230,7 +230,8 @@ class Symbolizer:
             frame["file"], frame["line"] = outer.file, outer.line
         frame["function"] = frame["function"] or _function(outer)
         inlined = [_inlined_frame(frame, call) for call in calls]
-        if not frame["library"] or roles.is_significant(frame, self._report):
+        path = frame["library"]
+        if not path or (roles.is_significant(frame, self._report) and "/lib-dynload/" not in path):
             self.placed += zip([*inlined, frame], places, strict=True)
         return inlined
 

@@ -105,7 +105,7 @@ def _stacktrace(thread: Thread, frames: list[Frame], report: ReportData) -> Json
     if not frames:
         return None
     glue = glue_in(frames)
-    converted = [_frame(frame, report) | ({"in_app": False} if id(frame) in glue else {}) for frame in frames]
+    converted = [_frame(frame, report, id(frame) in glue) for frame in frames]
     for inner, caller in zip(frames, converted[1:], strict=False):
         # The server looks up the address of each native frame, and would add the same inlined calls again.
         if inner.get("inlined") and caller.get("instruction_addr"):
@@ -118,9 +118,9 @@ def _stacktrace(thread: Thread, frames: list[Frame], report: ReportData) -> Json
     }
 
 
-def _frame(frame: Frame, report: ReportData) -> Json:
+def _frame(frame: Frame, report: ReportData, is_glue: bool) -> Json:
     if frame["kind"] == "native":
-        original, name = frame.get("original"), shown_name(frame)
+        original, name = frame.get("original"), frame["function"] if is_glue else shown_name(frame)
         file, line = (
             (original["file"], original["line"])
             if original and original["line"]
@@ -141,7 +141,7 @@ def _frame(frame: Frame, report: ReportData) -> Json:
             "package": frame["library"],
             "instruction_addr": None if frame["inlined"] else frame["address"],
             "trust": {"frame-pointer": "fp", "code": "cfi"}.get(frame["trust"] or "", frame["trust"]),
-            "in_app": is_significant(frame, report),
+            "in_app": is_significant(frame, report) and not is_glue,
         }
     if frame["kind"] == "python":
         values = {local["name"]: local["value"] or f"<{local['type']}>" for local in frame["locals"] or ()}

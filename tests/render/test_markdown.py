@@ -61,6 +61,13 @@ def test_no_mix_of_markup_gets_out_of_a_finding():
         assert not re.search(r"[@#<`*$]|www|GH-1", page.prose), text
 
 
+def test_what_a_finding_quotes_is_code_without_its_backticks():
+    advice = "If `row` is NULL, use `crashguard run --guard-heap` (`-v`), not `a' or `b'."
+    page = Rendered(render_markdown(crash(findings=[finding("x", advice=advice)])))
+    assert "rowcrashguard run --guard-heap-v`a'`b'" in page.code
+    assert "If  is NULL, use  (), not  or ." in page.prose
+
+
 def test_a_huge_report_fits_an_issue_and_keeps_the_cause_and_the_stack():
     report = crash()
     report["threads"] += [thread([native(f"f{n}_{m}", FAST) for m in range(60)], n) for n in range(100, 400)]

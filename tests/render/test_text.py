@@ -35,7 +35,7 @@ def rows(text):
 
 
 def test_the_cause_leads_and_ends_and_the_users_line_is_marked():
-    text = summary(crash())
+    text = summary(crash(findings=[finding("x", level="cause")]))
     order = [
         "SIGSEGV",
         "Cause: A null pointer",
@@ -52,7 +52,7 @@ def test_the_cause_leads_and_ends_and_the_users_line_is_marked():
 
 
 def test_a_hunch_is_not_called_the_cause():
-    text = summary(crash(findings=[finding("bad-call", confidence="low")]))
+    text = summary(crash(findings=[finding("x", level="cause", confidence="low")]))
     assert "Possible cause" in text
     assert "null pointer" not in text.splitlines()[-1]
 

@@ -29,7 +29,7 @@ def test_an_unstripped_build_is_found_by_its_build_id(cli, report, tmp_path, giv
     outcome = cli("symbolize", "report.json", "--debug-dir", given)
 
     assert (outcome.returncode, outcome.stderr) == (0, "")
-    assert outcome.stdout == "report.json: added 1 name, 1 line, 2 inlined calls.\n"
+    assert outcome.stdout == "report.json: added 1 name, 1 line, 2 inlined calls, 3 source lines.\n"
     improved = json.loads(report.read_text())
     assert places(improved) == FULL_CHAIN
     assert (improved["fingerprint"], improved["later_key"], improved["problems"]) == ("1:abc", [1], [])

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
+from crashguard.collect.native.describe import is_python_object
 from crashguard.collect.native.values import Value
 from crashguard.symbols.dwarf.expressions import NoValueError
 
@@ -37,7 +38,8 @@ class Access:
 class SourceLine:
     def __init__(self, text: str, look_up: LookUp, is_cython: bool = False) -> None:
         self._text = re.sub(_NOT_CODE + ("|#.*" if is_cython else ""), " ", text)
-        self._look_up = look_up
+        self._tight = re.sub(r"\s+(?!\w)|(?<!\w)\s+", "", self._text)  # With spaces only between words.
+        self._look_up, self._is_cython = look_up, is_cython
         self.named: dict[str, Value] = {}  # Each path, and each beginning of one.
         self._accesses: list[Access] = []
         for root, _ in zip(re.finditer(_ROOT, self._text), range(4 * MAX_PATHS), strict=False):
@@ -55,6 +57,8 @@ class SourceLine:
                 if value.type.kind == "pointer" and re.search(_UNARY_STAR, before):
                     accesses.append(Access(path, value, _attempt(value.element)))
                 break
+            if step[2] is None and self._is_cython and is_python_object(value.type.target):
+                break  # A subscript of a Python object is a call.
             is_pointer, reached = value.type.kind == "pointer", self._step(value, step)
             if is_pointer and (step[2] is None or not self._is_called(step) or reached):
                 accesses.append(Access(path, value, reached))
@@ -107,8 +111,8 @@ class SourceLine:
         """The only pointer that the line passes to a function, and that leads to the address."""
         found = set()
         for path, value in self.named.items():
-            pattern = rf"[(,]\s*(?:\([\w\s*]+\)\s*)?{re.escape(path)}[,)]"
-            is_passed = value.type.kind == "pointer" and re.search(pattern, "".join(self._text.split()))
+            pattern = rf"[(,](?:\([\w *]+\))?{re.escape(path)}[,)]"
+            is_passed = value.type.kind == "pointer" and re.search(pattern, self._tight)
             if (
                 is_passed
                 and (base := _attempt(value.integer)) is not None
@@ -119,11 +123,11 @@ class SourceLine:
 
     def _only(self, paths: set[str]) -> str | None:
         """A null pointer that the line tests has not been followed."""
-        text = "".join(self._text.split())
         left = [
             path
             for path in paths
-            if _attempt(self.named[path].integer) or not re.search(_TESTED.format(re.escape(path)), text)
+            if _attempt(self.named[path].integer)
+            or not re.search(_TESTED.format(re.escape(path)), self._tight)
         ]
         return left[0] if len(left) == 1 else None
 

@@ -86,6 +86,8 @@ class Describer:
             local["value"] = f"{hex(address)} {text}"
 
     def _add_container(self, local: Local, value: Value, is_secret: bool) -> None:
+        if value.address is None:  # GCC may go on giving the first values of one that it has split up.
+            return
         with contextlib.suppress(NoValueError):
             if (data := _inner(value, _STRING_DATA)) and (size := _inner(value, _STRING_LENGTH)):
                 if not is_secret:

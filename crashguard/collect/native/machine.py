@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 from crashguard.binaries.elf import EM_AARCH64, EM_ARM, EM_X86_64
 from crashguard.symbols.dwarf import Scope
 from crashguard.symbols.dwarf.expressions import (
@@ -10,7 +12,6 @@ from crashguard.symbols.dwarf.expressions import (
     UNREADABLE,
     NoValueError,
     number_of,
-    register_of,
 )
 from crashguard.symbols.dwarf.locations import expression_at
 from crashguard.symbols.dwarf.ranges import AT_LOW_PC, ranges_of
@@ -32,7 +33,6 @@ class FrameMachine:
         self._memory, self._stack, self.index, self._scope, self.bias = memory, stack, index, scope, bias
         self.registers = stack.registers.by_number(index)
         self.caller: FrameMachine | None = None
-        self._site: list[CallSite | None] = []
         self._is_finding_base = False
 
     def read(self, address: int, size: int) -> bytes:
@@ -67,14 +67,21 @@ class FrameMachine:
             self._is_finding_base = False
 
     def entry_value(self, register: int) -> bytes:
-        self._site = self._site or [self._call_site()]
-        if self.caller and (site := self._site[0]):
-            for place, value in site.arguments():
-                if register_of(place) == register:
-                    return number_of(value, site.unit, self.caller)
-        raise NoValueError(OPTIMIZED_OUT)
+        return self._passed(self._site.in_register(register) if self._site else None)
 
-    def _call_site(self) -> CallSite | None:
+    def dropped_argument(self, parameter: int) -> bytes:
+        site = self._site
+        return self._passed(
+            site.for_parameter(parameter) if site and site.unit is self._scope.die.unit else None
+        )
+
+    def _passed(self, expression: bytes | None) -> bytes:
+        if not (expression and self._site and self.caller):
+            raise NoValueError(OPTIMIZED_OUT)
+        return number_of(expression, self._site.unit, self.caller)
+
+    @cached_property
+    def _site(self) -> CallSite | None:
         """The caller's, if it is certain that it entered this function, and not one that jumped here."""
         caller, function = self.caller, self._scope.function
         if not caller or may_tail_call(function):

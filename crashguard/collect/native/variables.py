@@ -50,7 +50,8 @@ def collect(facts: Facts, target: Target, placed: list[tuple[NativeFrame, Place]
     if heap and values:
         _withhold_python_secrets(heap, values, target)
     describer = Describer(heap, values)
-    scopes = {id(frame): place.scope for frame, place in placed if place.scope}
+    # Numba's DWARF says that a variable is 0 once its last use has begun, so generated code has none.
+    scopes = {id(frame): place.scope for frame, place in placed if place.scope and frame["library"]}
     described = []
     try:
         for reader in _chosen_frames(facts, target, scopes):
@@ -138,7 +139,7 @@ def _machines(target: Target, thread: Thread, scopes: dict[int, Scope]) -> dict[
         if not stack.registers.by_number(index):
             break
         if scope := scopes.get(id(frame)):
-            bias = stack.frames[index].address - int(frame["offset"], 16) if frame["offset"] else 0
+            bias = stack.frames[index].address - int(frame["offset"] or "0", 16)
             machine = FrameMachine(target.memory, stack, index, scope, bias)
             if callee and callee.index + 1 == index:
                 callee.caller = machine

@@ -61,7 +61,11 @@ def _frame(stacks: Stacks, frame: NativeFrame | PythonFrame, is_top: bool, is_op
     notes = [*filter(None, [stacks.package(frame)]), *stacks.marks(frame)]
     call = tag(
         "div.call",
-        tag("span", tag("code.function", stacks.name(frame)), *(tag("span.note", note) for note in notes)),
+        tag(
+            "span",
+            tag("code.function", stacks.name(frame), title=frame["function"] or False),
+            *(tag("span.note", note) for note in notes),
+        ),
         tag("code.place", stacks.place(frame), title=stacks.place(frame, full=True)),
     )
     source = tag("pre.source", line.strip()) if (line := frame.get("source")) else None

@@ -61,6 +61,7 @@ class Machine(Protocol):
     def cfa(self) -> int: ...
     def frame_base(self) -> int: ...
     def entry_value(self, register: int) -> bytes: ...
+    def dropped_argument(self, parameter: int) -> bytes: ...
 
 
 class Piece:
@@ -109,7 +110,7 @@ def number_of(expression: bytes, unit: Unit, machine: Machine) -> bytes:
 def register_of(expression: bytes) -> int | None:
     """The register, if the expression is nothing else."""
     cursor = Cursor(expression)
-    op = cursor.byte()
+    op = cursor.byte() if expression else 0
     number = cursor.uleb() if op == _REGX else op - _REG0 if _REG0 <= op < _BREG0 else None
     return number if cursor.at_end() else None
 
@@ -212,6 +213,8 @@ class _Run:
             size = self._word if op == _DEREF else code.byte()
             content = self._ask(machine.read, self._stack.pop().unsigned, size)
             self._push_content(content, self._type() if op == _DEREF_TYPE else None)
+        elif op == _GNU_PARAMETER_REF:
+            self._push_content(self._ask(machine.dropped_argument, code.unsigned(4)))
         elif op == _ENTRY_VALUE:
             self._entry_value(code.take(code.uleb()))
         else:
@@ -268,8 +271,8 @@ class _Run:
             return code.position >= 0
         elif op in (_STACK_VALUE, _IMPLICIT_VALUE):
             self._result = Piece(content=stack[-1].content if op == _STACK_VALUE else code.take(code.uleb()))
-        elif op in (_IMPLICIT_POINTER, _GNU_PARAMETER_REF, _GNU_VARIABLE_VALUE):
-            code.take(4 if op == _GNU_PARAMETER_REF else self._unit.encoding.offset_size)
+        elif op in (_IMPLICIT_POINTER, _GNU_VARIABLE_VALUE):
+            code.take(self._unit.encoding.offset_size)
             self._push(code.sleb() if op == _IMPLICIT_POINTER else 1)
             self._missing = OPTIMIZED_OUT
         else:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from crashguard.symbols.dwarf import Scope
+from crashguard.symbols.dwarf.expressions import register_of
 from crashguard.symbols.dwarf.locations import AT_LOCATION
 from crashguard.symbols.dwarf.ranges import AT_LOW_PC, AT_RANGES, ranges_of, within
 from crashguard.symbols.dwarf.types import AT_CONST_VALUE, AT_DECLARATION
@@ -20,6 +21,7 @@ _AT_DECL_FILE, _AT_DECL_LINE = 0x3A, 0x3B
 _TAG_CALL_SITE, _TAG_CALL_PARAMETER = (0x48, 0x4109), (0x49, 0x410A)
 _AT_RETURN_PC, _AT_CALL_ORIGIN = (0x7D, AT_LOW_PC), (0x7F, AT_ABSTRACT_ORIGIN)
 _AT_CALL_VALUE, _AT_CALL_TARGET, _AT_TAIL_CALL = (0x7E, 0x2111), (0x83, 0x2113), (0x82, 0x2115)
+_AT_CALL_PARAMETER = (0x80, AT_ABSTRACT_ORIGIN)
 _AT_ALL_CALLS = (0x7A, 0x7C, 0x2116, 0x2117)  # Each says that no tail call is left out.
 
 
@@ -82,12 +84,17 @@ class CallSite:
     def callee(self) -> Die | None:
         return self._die.follow(_which(self._die, _AT_CALL_ORIGIN))
 
-    def arguments(self) -> Iterator[tuple[bytes, bytes]]:
-        """Where each was put, and an expression for its value in the caller's frame."""
-        for die in self._die.children(_TAG_CALL_PARAMETER):
-            place, value = die.block(AT_LOCATION), die.block(_which(die, _AT_CALL_VALUE))
-            if place and value:
-                yield place, value
+    def in_register(self, number: int) -> bytes | None:
+        """An expression for the argument's value in the caller's frame."""
+        return self._value(lambda die: register_of(die.block(AT_LOCATION) or b"") == number)
+
+    def for_parameter(self, position: int) -> bytes | None:
+        """The same for one that the callee's copy does without. `position` is that of its DIE."""
+        return self._value(lambda die: die.number(_which(die, _AT_CALL_PARAMETER)) == position)
+
+    def _value(self, is_wanted: Callable[[Die], bool]) -> bytes | None:
+        die = next(filter(is_wanted, self._die.children(_TAG_CALL_PARAMETER)), None)
+        return die.block(_which(die, _AT_CALL_VALUE)) if die else None
 
 
 def call_sites(function: Die, depth: int = MAX_NESTING) -> Iterator[CallSite]:
