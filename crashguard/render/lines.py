@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import repeat
 
 from crashguard.render.details import Table, local_text
 from crashguard.render.stack import NO_FRAME, Fold, Stacks, builtin_place
@@ -18,7 +19,6 @@ PLAIN, BOLD, DIM, FAULT, ADVICE, WARNING, OWN = "", "1", "2", "1;31", "1;32", "3
 WIDTH = 100
 UNLIMITED = sys.maxsize
 NAME_COLUMN, LONGEST_NAME = 36, 70
-SOURCE_FRAMES = 3  # Of a short view's native frames, so many get lines of their own for source and variables.
 AMPLE_LOCALS = 12  # From so many on, a view has room for more.
 UNDER_FRAME = " " * 8
 
@@ -52,11 +52,8 @@ def stack_lines(
     ]
     column = max((len(name) for name in (*names.values(), *called) if len(name) <= NAME_COLUMN), default=0)
     shown_locals = _chosen_locals(frames, most_locals)
-    own = [frame for frame in frames if frame["kind"] == "native" and stacks.is_authors(frame)]
-    detailed = {
-        id(frame): at
-        for at, frame in enumerate(own[: None if most_locals >= AMPLE_LOCALS else SOURCE_FRAMES])
-    }
+    own = [id(frame) for frame in frames if frame["kind"] == "native" and stacks.is_authors(frame)]
+    allowed = dict(zip(own, _variable_lines(most_locals), strict=False))
     last_package = None
     for row in rows:
         if isinstance(row, Fold):
@@ -75,16 +72,7 @@ def stack_lines(
             last_package = package
         line += [(f" [{mark}]", DIM if row.get("inlined") else WARNING) for mark in stacks.marks(row)]
         if row["kind"] == "native":
-            if full and "original" in row and row["function"]:
-                line.append((f" [{row['function']}]", DIM))
-            rank = detailed.get(id(row))
-            yield from _with_source(
-                line, row.get("source"), PLAIN, full or (most_locals > 0 and rank is not None)
-            )
-            if row.get("locals") and (full or (rank is not None and rank < most_locals)):
-                yield from _variables(
-                    row, full, 4 if most_locals >= AMPLE_LOCALS else 2 if not rank and most_locals > 3 else 1
-                )
+            yield from _native(line, row, full, allowed.get(id(row), 0))
             continue
         is_innermost = row is next(other for other in frames if other["kind"] == "python")
         yield from _with_source(
@@ -106,7 +94,19 @@ def _with_source(line: Line, source: str | None, style: str, matters: bool) -> I
         yield [(f"      {source}", style)]
 
 
-def _variables(frame: NativeFrame, full: bool, most_lines: int) -> Iterator[Line]:
+def _variable_lines(most_locals: int) -> Iterable[int]:
+    """How many each of the author's native frames may take, innermost first."""
+    if most_locals >= AMPLE_LOCALS:
+        return repeat(4)
+    return [2 if most_locals > 3 else 1, 1, 1][:most_locals]
+
+
+def _native(line: Line, frame: NativeFrame, full: bool, most_lines: int) -> Iterator[Line]:
+    if full and "original" in frame and frame["function"]:
+        line = [*line, (f" [{frame['function']}]", DIM)]
+    yield from _with_source(line, frame.get("source"), PLAIN, full or most_lines > 0)
+    if not (frame.get("locals") and (full or most_lines)):
+        return
     from crashguard.render import variables
 
     for local in frame.get("locals") or ():

@@ -24,8 +24,6 @@ _TESTED = r"(?<![\w.>*]){0}(?:\?|&&|\|\||[!=]=(?:NULL|nullptr|0))|(?:if|while)\(
 
 _Result = TypeVar("_Result")
 
-LookUp = Callable[[str], Value | None]
-
 
 class Access:
     """The line reads or writes `reached`, through the pointer that it calls `path`."""
@@ -36,19 +34,38 @@ class Access:
 
 
 class SourceLine:
-    def __init__(self, text: str, look_up: LookUp, is_cython: bool = False) -> None:
+    def __init__(
+        self,
+        text: str,
+        variables: dict[str, Value],
+        find_global: Callable[[str], Value | None],
+        is_cython: bool,
+    ) -> None:
         self._text = re.sub(_NOT_CODE + ("|#.*" if is_cython else ""), " ", text)
         self._tight = re.sub(r"\s+(?!\w)|(?<!\w)\s+", "", self._text)  # With spaces only between words.
-        self._look_up, self._is_cython = look_up, is_cython
+        self._variables, self._find_global, self._is_cython = variables, find_global, is_cython
         self.named: dict[str, Value] = {}  # Each path, and each beginning of one.
         self._accesses: list[Access] = []
         for root, _ in zip(re.finditer(_ROOT, self._text), range(4 * MAX_PATHS), strict=False):
             if len(self.named) < MAX_PATHS:
                 self._follow(root)
 
+    def _is_member(self, name: str) -> bool:
+        this = None if name in self._variables else self._variables.get("this")
+        return this is not None and any(each.name == name for each in this.type.target.members)
+
+    def _look_up(self, name: str) -> Value | None:
+        """As the language does: a local, a member of `this`, a global."""
+        if self._is_member(name):
+            return _attempt(lambda: self._variables["this"].element().named(name))
+        return self._variables.get(name) or self._find_global(name)
+
     def _follow(self, root: re.Match[str]) -> None:
         path, value, end = root[0], self._look_up(root[0]), root.end()
         before, accesses = self._text[: root.start()], list[Access]()
+        if value and self._is_member(path):
+            self.named["this"] = self._variables["this"]
+            accesses.append(Access("this", self.named["this"], value))
         for _ in range(MAX_STEPS):
             if value is None:
                 break
@@ -62,6 +79,8 @@ class SourceLine:
             is_pointer, reached = value.type.kind == "pointer", self._step(value, step)
             if is_pointer and (step[2] is None or not self._is_called(step) or reached):
                 accesses.append(Access(path, value, reached))
+            elif is_pointer and any(each.name.startswith("_vptr") for each in value.type.target.members):
+                accesses.append(Access(path, value, None))  # The call may be a virtual one.
             elif accesses and (reached or step[2] is None):  # It narrows the last access.
                 accesses[-1].reached = reached
             path, value, end = path + "".join(step[0].split()), reached, step.end()

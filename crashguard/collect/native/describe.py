@@ -13,12 +13,17 @@ from crashguard.report.types import Local
 from crashguard.report.words import clipped
 from crashguard.symbols.dwarf.expressions import NoValueError
 from crashguard.symbols.dwarf.types import MAX_DEPTH, Type
-from crashguard.target.objects.heap import Heap
-from crashguard.target.objects.values import MAX_TEXT, Values, suggests_secret
+from crashguard.target.memory import UnreadableError
+from crashguard.target.objects import containers
+from crashguard.target.objects.frames import RunningFrame
+from crashguard.target.objects.heap import Heap, heap_of
+from crashguard.target.objects.values import MAX_SECRET, MAX_TEXT, SHORTEST_ECHO, Values, suggests_secret
 from crashguard.target.objects.variables import MAX_NAME, Variables
+from crashguard.target.process import Target
 
 MAX_TYPE = 60
-MAX_SECRET = 4096
+MAX_PYTHON_FRAMES = 16  # Searched for secrets, like the next.
+MAX_GLOBALS = 500
 
 _PYTHONS_OWN = ("_object", "PyObject")
 _BUILT_IN_OBJECT = r"(?:const )?Py(?:Var|Type|Long|Tuple|List|Dict|Bytes|Unicode|ASCII|Code|Frame)Object"
@@ -28,10 +33,22 @@ _VECTOR_START, _VECTOR_END = ("_M_impl", "_M_start"), ("_M_impl", "_M_finish")
 
 
 class Describer:
-    def __init__(self, heap: Heap | None, values: Values | None) -> None:
-        self._heap, self._values = heap, values
-        self._objects = Variables(heap, values) if heap else None
-        self.secrets: set[str] = set()  # Text that was found under a secret's name.
+    def __init__(self, target: Target) -> None:
+        self._heap, self._values = heap_of(target), Values() if target.locals == "values" else None
+        self._objects = Variables(self._heap, self._values) if self._heap else None
+        self._secrets: set[str] = set()  # C strings that were found under a secret's name.
+        if self._heap and self._values:
+            _withhold_python_secrets(self._heap, self._values, target)
+
+    def remove_echoes(self, found: list[Local]) -> None:
+        """Take out each text that holds what was seen elsewhere under a secret's name."""
+        for local in found:
+            text = local["value"] or ""
+            if not self._values or not ("'" in text or '"' in text):
+                continue
+            if self._values.holds_secret(text) or any(secret in text for secret in self._secrets):
+                local["value"] = text.partition(" ")[0] if text.startswith("0x") else None
+                local.pop("length", None)
 
     def describe(self, name: str, value: Value) -> Local:
         declared = type_name(value.type.name)
@@ -62,7 +79,7 @@ class Describer:
                 local["length"] = type.count
             if type.target.is_char:
                 local["value"] = self._text(value, is_secret, type.count)
-        elif not is_secret:
+        else:
             local["value"] = _number(value)
 
     def _add_target(self, local: Local, pointer: Value, is_secret: bool) -> None:
@@ -80,7 +97,7 @@ class Describer:
                 local.update(seen | {"type": local["type"], "value": local["value"], "id": hex(address)})
         elif target.type.kind == "struct":
             self._add_container(local, target, is_secret)
-        elif not is_secret and pointer.type.is_reference:
+        elif pointer.type.is_reference:
             text = _number(target)
         if text:
             local["value"] = f"{hex(address)} {text}"
@@ -112,9 +129,24 @@ class Describer:
         text = content.decode(errors="surrogateescape")
         if len(content) > longest or not (terminator or len(content) == most):
             return None
-        if is_secret:
-            self.secrets.add(text)
+        if is_secret and len(text) >= SHORTEST_ECHO:
+            self._secrets.add(repr(text)[1:-1])
         return repr(text) if not is_secret and "".join(text.split()).isprintable() else None
+
+
+def _withhold_python_secrets(heap: Heap, values: Values, target: Target) -> None:
+    """What Python code calls `password` may have any name in C."""
+    values.withhold_environment(heap)
+    variables = Variables(heap, values)
+    for live in target.python_frames[:MAX_PYTHON_FRAMES]:
+        with contextlib.suppress(UnreadableError):
+            frame = RunningFrame(heap, live)
+            entries = containers.entries(frame.namespace() or frame.globals(), MAX_GLOBALS)
+            named = {containers.key_text(heap, key) or "": value for key, value in entries}
+            for name, address in (named | frame.variables()).items():
+                if not name.startswith("__") and (value := heap.object_or_none(address)):
+                    variables.describe(name, value)
+                    variables.inside(name, value, "")
 
 
 def _number(value: Value) -> str | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -15,20 +14,13 @@ from crashguard.collect.native.describe import Describer, one_level
 from crashguard.collect.native.machine import FrameMachine
 from crashguard.collect.native.values import Value
 from crashguard.facts import Facts
-from crashguard.facts.symptoms import NULL_PAGES, is_bad_jump, is_fault
+from crashguard.facts.symptoms import NULL_PAGES, is_at_stack_end, is_bad_jump, is_fault
 from crashguard.report import bindings, cython_names, roles
 from crashguard.report.code import leading_thread
 from crashguard.report.types import Local, NativeFrame, Problem, Thread
 from crashguard.symbols.dwarf import Place, Scope
-from crashguard.symbols.dwarf.expressions import NoValueError
 from crashguard.symbols.dwarf.units import Die
 from crashguard.symbols.dwarf.variables import TAG_PARAMETER, globals_of, variables_in
-from crashguard.target.memory import UnreadableError
-from crashguard.target.objects import containers
-from crashguard.target.objects.frames import RunningFrame
-from crashguard.target.objects.heap import Heap, heap_of
-from crashguard.target.objects.values import SHORTEST_ECHO, Values
-from crashguard.target.objects.variables import Variables
 from crashguard.target.process import Target
 
 STEP = "native variables"
@@ -38,18 +30,12 @@ MAX_OTHER_THREADS = 8
 MAX_VARIABLES = 40  # For each frame, as is the next.
 MAX_MEMBERS = 32
 MAX_MEMBERS_OF_ONE = 12
-MAX_PYTHON_FRAMES = 16  # Searched for secrets, like the next.
-MAX_GLOBALS = 500
-STACK_REACH = 64 << 10
 
 
 def collect(facts: Facts, target: Target, placed: list[tuple[NativeFrame, Place]]) -> None:
     if target.locals not in ("types", "values"):
         return
-    heap, values = heap_of(target), Values() if target.locals == "values" else None
-    if heap and values:
-        _withhold_python_secrets(heap, values, target)
-    describer = Describer(heap, values)
+    describer = Describer(target)
     # Numba's DWARF says that a variable is 0 once its last use has begun, so generated code has none.
     scopes = {id(frame): place.scope for frame, place in placed if place.scope and frame["library"]}
     described = []
@@ -61,37 +47,10 @@ def collect(facts: Facts, target: Target, placed: list[tuple[NativeFrame, Place]
                 problem: Problem = {"step": STEP, "reason": f"{reader.frame['library']} is damaged: {error}"}
                 facts.report["problems"] += [problem] * (problem not in facts.report["problems"])
     finally:  # What was read in time is kept, but only once it is free of secrets.
-        secrets = [repr(text)[1:-1] for text in describer.secrets if len(text) >= SHORTEST_ECHO]
         for frame, found in described:
-            for local in found if values else ():
-                text = local["value"] or ""
-                if (
-                    values
-                    and ("'" in text or '"' in text)
-                    and (values.holds_secret(text) or any(each in text for each in secrets))
-                ):
-                    local["value"] = text.partition(" ")[0] if text.startswith("0x") else None
-                    local.pop("length", None)
+            describer.remove_echoes(found)
             if found:
                 frame["locals"] = found
-
-
-def _withhold_python_secrets(heap: Heap, values: Values, target: Target) -> None:
-    """What Python code calls `password` may have any name in C."""
-    values.withhold_environment(heap)
-    variables = Variables(heap, values)
-    for live in target.python_frames[:MAX_PYTHON_FRAMES]:
-        with contextlib.suppress(UnreadableError):
-            frame = RunningFrame(heap, live)
-            entries = containers.entries(frame.namespace() or frame.globals(), MAX_GLOBALS)
-            named = [
-                *frame.variables().items(),
-                *((containers.key_text(heap, k) or "", v) for k, v in entries),
-            ]
-            for name, address in named:
-                if not name.startswith("__") and (value := heap.object_or_none(address)):
-                    variables.describe(name, value)
-                    variables.inside(name, value, "")
 
 
 def _chosen_frames(facts: Facts, target: Target, scopes: dict[int, Scope]) -> Iterator[_FrameReader]:
@@ -117,7 +76,8 @@ def _readers(
             continue
         machine, scope = machines[id(frame)], scopes[id(frame)]
         turns[frame["address"], scope.die.end] += 1
-        is_unready = fault and fault.is_on_stack and not machine.index  # Its arguments may not be stored yet.
+        # A function that has run out of stack may not have stored its arguments yet.
+        is_unready = fault and not machine.index and is_at_stack_end(facts)
         is_wanted = frame is thread["frames"][0] or not bindings.is_standard(frame)
         if is_wanted and not is_unready and turns[frame["address"], scope.die.end] <= MAX_TURNS:
             yield _FrameReader(frame, scope, machine, fault)
@@ -128,8 +88,10 @@ def _machines(target: Target, thread: Thread, scopes: dict[int, Scope]) -> dict[
     stack = target.threads.native_stacks.get(thread["native_id"] or 0)
     found: dict[int, FrameMachine] = {}
     index, callee, sharing = -1, None, list[NativeFrame]()
-    for frame in thread["frames"] if stack and target.memory else ():
-        if frame["kind"] != "native" or not (stack and target.memory):
+    if not (stack and target.memory):
+        return found
+    for frame in thread["frames"]:
+        if frame["kind"] != "native":
             continue
         sharing.append(frame)
         if frame["inlined"]:
@@ -153,16 +115,9 @@ class _Fault:
     """The crashed thread's failed access, if it had one."""
 
     def __init__(self, facts: Facts) -> None:
-        self._run, self._report = facts.native_run, facts.report
+        self._run = facts.native_run
         self._is_access = is_fault(facts, "SIGSEGV", "SIGBUS") and not is_bad_jump(facts)
         self._address = None if facts.signal_code == "SI_KERNEL" else facts.fault_address
-        distance = (self._address or 0) - (facts.stack_pointer or 0)
-        self.is_on_stack = (
-            self._is_access
-            and bool(self._address)
-            and abs(distance) < STACK_REACH
-            and not facts.maps.containing(self._address or 0)
-        )
 
     def pointer_on(self, line: SourceLine, frame: NativeFrame) -> str | None:
         inside = next((self._run[:index] for index, each in enumerate(self._run) if each is frame), None)
@@ -190,7 +145,7 @@ class _FrameReader:
             if name := self._written(symbol):
                 self._own[name] = Value.of(die, self._scope.address, self._machine)
                 arguments |= {name} if die.tag == TAG_PARAMETER else set()
-        line = SourceLine(self.frame.get("source") or "", self._look_up, self._is_cython)
+        line = SourceLine(self.frame.get("source") or "", self._own, self._global, self._is_cython)
         faulted = self._fault.pointer_on(line, self.frame) if self._fault else None
         kept = sorted(self._own, key=lambda name: name not in line.named)[:MAX_VARIABLES]
         shown = {name: value for name, value in self._own.items() if name in kept}
@@ -229,15 +184,9 @@ class _FrameReader:
             for axis in range(min(indexes[1].count(",") + 1 if indexes else 1, shape.type.count or 0)):
                 yield f"{name}.shape[{axis}]", shape.element(axis)
 
-    def _look_up(self, name: str) -> Value | None:
-        """As the language does: a local, a member of `this`, a global."""
-        if name in self._own or self._is_cython:
-            return self._own.get(name)
-        if (this := self._own.get("this")) and any(each.name == name for each in this.type.target.members):
-            with contextlib.suppress(NoValueError):
-                return this.element().named(name)
-            return None
-        die = self._globals.get(name) if not self._machine.index else None
+    def _global(self, name: str) -> Value | None:
+        """Only for the innermost frame, since the search is slow."""
+        die = None if self._machine.index or self._is_cython else self._globals.get(name)
         return Value.of(die, self._scope.address, self._machine) if die else None
 
     @cached_property
