@@ -4,29 +4,40 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from crashguard.diagnosis.rules import rules_for
+from crashguard.diagnosis.circumstances import around_symptom
+from crashguard.diagnosis.rules import Rule, last_resorts, rules_for
 from crashguard.facts import Facts
 from crashguard.facts.symptoms import may_be_stuck
-from crashguard.report.findings import BY_ID, DEADLOCK, precedence
+from crashguard.report.findings import AFTER_FORK, BY_ID, DEADLOCK, level_of, precedence
 from crashguard.report.lost import lacks
 from crashguard.report.types import Finding
 
 
 def diagnose(facts: Facts) -> None:
     """Put the findings in the report, best first. A rule that raises loses its own finding alone."""
-    findings = []
-    for rule in rules_for(facts):
-        try:
-            if found := rule(facts):
-                findings.append(found)
-        except Exception as error:
-            facts.report["problems"].append({"step": f"rule {rule.__name__}", "reason": repr(error)})
+    findings = [found for rule in rules_for(facts) if (found := _tried(rule, facts))]
+    if all(
+        level_of(each) == "symptom" or each["confidence"] == "low" or each["id"] == AFTER_FORK.id
+        for each in findings
+    ):
+        findings += [found for rule in last_resorts(facts) if (found := _tried(rule, facts))]
     kept: list[Finding] = []
-    for found in sorted(findings, key=precedence):
+    for found in sorted(findings, key=lambda each: -BY_ID[each["id"]].rank):
         sure = (BY_ID[each["id"]] for each in kept if each["confidence"] != "low")
         if not any(BY_ID[found["id"]] in each.supersedes for each in sure):
             kept.append(found)
-    facts.report["findings"] = list(_despite_losses(kept, facts))
+    facts.report["findings"] = list(_despite_losses(sorted(kept, key=precedence), facts))
+    for found in facts.report["findings"][:1]:
+        if level_of(found) == "symptom":
+            found["evidence"] += around_symptom(facts)
+
+
+def _tried(rule: Rule, facts: Facts) -> Finding | None:
+    try:
+        return rule(facts)
+    except Exception as error:
+        facts.report["problems"].append({"step": f"rule {rule.__name__}", "reason": repr(error)})
+        return None
 
 
 def _despite_losses(findings: list[Finding], facts: Facts) -> Iterator[Finding]:

@@ -29,13 +29,16 @@ def after_fork(facts: Facts) -> Finding | None:
     if not tie:
         return None
     verb = "crashed" if is_own_doing(facts) else "is stuck"
+    # Code that aborts, and does not mention the fork, has a reason of its own.
+    is_circumstance = is_own_doing(facts) and facts.signal_name == "SIGABRT" and tie[0] != "high"
     copied = "fork copies only the one that calls it"
     return AFTER_FORK.finding(
         tie[0],
         f"{words.code(frame, facts)} {verb} in a child that was forked from a process with threads.",
         [tie[1], f"The parent had {fork.threads} threads, and {copied}." if fork else None],
-        _ADVICE,
+        words.next_step(facts) if is_circumstance else _ADVICE,
         [frame["library"] if frame else None],
+        "symptom" if is_circumstance else "cause",
     )
 
 

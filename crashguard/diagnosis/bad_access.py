@@ -32,27 +32,17 @@ def null_dereference(facts: Facts) -> Finding | None:
     if _stack_pointer(facts):
         return None  # An access through an impossible stack pointer may be reported at address 0.
     verb = {"read": "read through", "write": "wrote through"}.get(facts.access or "", "used")
-    culprit, inside = words.culprit(facts), words.inside(facts)
+    inside = words.inside(facts)
     reach = f"The address was {address:#x}"
     if address >= NEAR:
         reach += ": far into what a null pointer points at, or a small number that was taken for a pointer"
     elif address:
         reach += f": {byte_size(address)} into what a null pointer points at"
-    if in_interpreter := words.in_interpreter(facts):
-        advice = in_interpreter
-    elif words.is_importing(facts):
-        advice = f"Tell the library's maintainers, if it fails alone. {words.DOCTOR}"
-    else:
-        advice = words.check_the_call(
-            facts, "None, an empty array, or an object that is closed or not set up"
-        )
-        advice += " If they are sound, the bug is the library's." if culprit else ""
-        advice += f" {words.REPEAT}" if words.is_raced(facts) else ""
     return NULL_DEREFERENCE.finding(
         "high" if address < NEAR else "medium",
         f"{words.who(facts)} {'made a call that ' if inside else ''}{verb} a null pointer.",
-        [f"{reach}.", inside],
-        advice,
+        [f"{reach}.", inside, words.in_interpreter(facts)],
+        words.next_step(facts),
         words.blamed(facts),
     )
 
@@ -71,26 +61,28 @@ def read_only_write(facts: Facts) -> Finding | None:
     ran_over = (
         below and "w" in below.permissions and address - region.start < WIDEST_STORE and not is_data_file
     )
+    is_wild = bool(ran_over) or is_library
+    reading = None
     if ran_over and below:
-        advice = f"It probably ran off the end of {words.memory(below, facts)}. {words.next_step(facts)}"
+        reading = f"It probably ran off the end of {words.memory(below, facts)}."
     elif is_library:
-        advice = "Pass a writable copy where a constant or a string literal was passed. "
-        advice += f"If there is none, the pointer is wild. {words.next_step(facts)}"
-    else:
-        advice = (
-            'Copy the data before changing it, or map it writable: `mmap_mode="c"` in NumPy, '
-            "`access=mmap.ACCESS_COPY` in mmap."
-        )
+        reading = "So it was given a constant or a string literal, or the pointer is wild."
+    advice = (
+        'Copy the data before changing it, or map it writable: `mmap_mode="c"` in NumPy, '
+        "`access=mmap.ACCESS_COPY` in mmap."
+    )
     offset = f"offset {region.file_offset + address - region.start:,} of {region.path}"
     return READ_ONLY_WRITE.finding(
         "high",
         f"{words.who(facts)} wrote to read-only memory: {target}.",
         [
             f"{address:#x} is {f'at {offset}' if region.is_file else 'in it'}, mapped {region.permissions}.",
+            reading,
             words.inside(facts),
         ],
-        advice,
+        words.next_step(facts) if is_wild else advice,
         words.blamed(facts),
+        "symptom" if is_wild else "cause",
     )
 
 
@@ -112,12 +104,17 @@ def invalid_address(facts: Facts) -> Finding | None:
         if is_known
         else "which is not valid"
     )
-    check = words.check_the_call(facts, "an index, length or shape that is out of range, or a freed object")
     return INVALID_ADDRESS.finding(
         "high" if is_known else "medium",
         f"{words.who(facts)} {verb} {address:#x}, {state}.",
-        [*_surroundings(address, facts), _pattern(address), words.inside(facts), _stack_pointer(facts)],
-        words.in_interpreter(facts) or f"{check} {words.next_step(facts)}",
+        [
+            *_surroundings(address, facts),
+            _pattern(address),
+            words.inside(facts),
+            _stack_pointer(facts),
+            words.in_interpreter(facts),
+        ],
+        words.next_step(facts),
         words.blamed(facts),
     )
 
@@ -176,6 +173,7 @@ def _refused_address(facts: Facts) -> Finding:
             ],
             f"{words.check_the_call(facts, 'a view that starts at an odd offset')} Pass an aligned copy.",
             words.blamed(facts),
+            "cause",
         )
     held = ", ".join(f"{name} = {value:#x}" for name, value in list(wild.items())[:3]) if is_x86 else ""
     return INVALID_ADDRESS.finding(
@@ -187,6 +185,6 @@ def _refused_address(facts: Facts) -> Finding:
             next(filter(None, map(_pattern, wild.values())), None),
             words.inside(facts),
         ],
-        f"The pointer was overwritten, freed or never set. {words.next_step(facts)}",
+        words.next_step(facts),
         words.blamed(facts),
     )

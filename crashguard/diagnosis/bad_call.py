@@ -22,7 +22,7 @@ def bad_call(facts: Facts) -> Finding | None:
             "high",
             f"{words.who(facts)} called a pure virtual method of a half-destroyed or half-built object.",
             ["The C++ runtime said: pure virtual method called"],
-            f"Keep the object alive until every thread has finished with it. {words.next_step(facts)}",
+            words.next_step(facts),
             words.blamed(facts),
         )
     target = facts.program_counter if is_bad_jump(facts) else _refused_target(facts)
@@ -36,8 +36,7 @@ def bad_call(facts: Facts) -> Finding | None:
             "high",
             f"{who} called a null function pointer.",
             [f"The program counter is {target:#x}."],
-            "Look for a callback that was never set, or a `dlsym` whose result was not checked. "
-            "With `crashguard run --trace-loader`, the report shows whether a load failed before.",
+            "Run it again with `crashguard run --trace-loader`, which shows whether a load failed before.",
             blamed,
         )
     region = facts.maps.containing(target)
@@ -46,12 +45,13 @@ def bad_call(facts: Facts) -> Finding | None:
         state = "Nothing is mapped there. It lies among the libraries, as one that was unloaded would."
     elif region:
         state = f"That is in {words.memory(region, facts)}, mapped {region.permissions}."
-    unloaded = "" if region else "An unloaded library shows under `crashguard run --trace-loader`. "
     return BAD_CALL.finding(
         "high",
         f"{who} jumped to {target:#x}, where there is no code.",
         [state],
-        f"A function pointer or a C++ object is stale or damaged. {unloaded}{words.next_step(facts)}",
+        "Run it again with `crashguard run --trace-loader`, which shows an unloaded library."
+        if facts.maps.is_gap_among_libraries(target)
+        else words.next_step(facts),
         blamed,
     )
 
@@ -100,7 +100,6 @@ def smashed_stack(facts: Facts) -> Finding | None:
             else "The place where its unwind table keeps the return address holds no address.",
             "Native frames beyond it are lost or guessed. The Python frames are sound.",
         ],
-        f"{words.check_the_call(facts, 'a string or a count that is too large for a local buffer')} "
-        "A build with `-fsanitize=address` stops at the write itself.",
+        "Build the library with `-fsanitize=address`, which stops at the write that overran a local buffer.",
         [frame["library"] if frame else None],
     )

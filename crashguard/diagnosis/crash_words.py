@@ -10,16 +10,22 @@ from crashguard.facts import Facts
 from crashguard.facts.memory import Region
 from crashguard.report import roles
 from crashguard.report.code import layer_of, plain_name
-from crashguard.report.types import Frame, NativeFrame, PythonFrame, ReportData, Thread
-from crashguard.report.words import byte_size, clipped
+from crashguard.report.types import (
+    Frame,
+    NativeFrame,
+    PendingException,
+    PythonFrame,
+    RelatedStack,
+    ReportData,
+    Thread,
+)
+from crashguard.report.words import WHY_COMMAND, byte_size, clipped
 
 MAX_FRAMES = 40  # Searched for a name. What aborts on behalf of its caller is never so deep.
 MAX_NAME = 80
 MAX_QUOTE = 300
 
-GUARD_HEAP = "To stop at the access that does the harm, use `crashguard run --guard-heap`."
-REPEAT = "If it comes and goes, `crashguard run --repeat 20` shows how often, and whether a change helps."
-DOCTOR = "It came during an import: `crashguard doctor A B` tries modules alone and in each order."
+WHY = f"`{WHY_COMMAND}`."
 
 
 def quote(text: str, limit: int = MAX_QUOTE) -> str:
@@ -53,9 +59,12 @@ def place(frame: NativeFrame, facts: Facts) -> str:
     if not path:
         is_mapped = facts.maps.containing(int(frame["address"] or "0", 16))
         return name or ("generated code" if is_mapped else "native code")
+    return f"{name} in {library(path, facts)}" if name else library(path, facts)
+
+
+def library(path: str, facts: Facts) -> str:
     is_interpreter = roles.is_interpreter(path, facts.report)
-    library = "the interpreter" if is_interpreter else re.sub(r"\.cpython-[^.]*", "", short(path, facts))
-    return f"{name} in {library}" if name else library
+    return "the interpreter" if is_interpreter else re.sub(r"\.cpython-[^.]*", "", short(path, facts))
 
 
 def code(frame: NativeFrame | None, facts: Facts, unknown: str = "the program", opens: bool = True) -> str:
@@ -144,10 +153,15 @@ def blamed(facts: Facts) -> list[str | None]:
     return [frame["library"]] if frame else []
 
 
-def python_place(frames: list[Frame]) -> str | None:
-    """`train.py:14`: the user's own innermost line, or else any."""
+def python_frame(frames: list[Frame]) -> PythonFrame | None:
+    """The user's own innermost one, or else any."""
     pythons: list[PythonFrame] = [f for f in frames if f["kind"] == "python" and f["file"] and f["line"]]
-    frame = next(filter(roles.is_users_own, pythons), pythons[0] if pythons else None)
+    return next(filter(roles.is_users_own, pythons), pythons[0] if pythons else None)
+
+
+def python_place(frames: list[Frame]) -> str | None:
+    """As in `train.py:14`."""
+    frame = python_frame(frames)
     return f"{basename(frame['file'] or '')}:{frame['line']}" if frame else None
 
 
@@ -162,17 +176,39 @@ def is_foreign_call(facts: Facts) -> bool:
 
 
 def in_interpreter(facts: Facts) -> str | None:
-    """Advice for a fault in the interpreter, with no other native code between it and the Python line."""
+    """Evidence for a fault in the interpreter, with no other native code between it and the Python line."""
     top = facts.native_run[0]["library"] if facts.native_run else None
     if culprit(facts) or not roles.is_interpreter(top, facts.report) or is_foreign_call(facts):
         return None
     if roles.outside_code(facts.report) == []:
         return (
-            "No third-party native code is loaded. Look for Python code that reaches into the interpreter, "
-            "as ctypes, cffi, `gc.get_referrers` and hand-made code objects do. "
-            "Without any, the bug is CPython's."
+            "No third-party native code is loaded. That leaves CPython, and Python code that reaches into "
+            "it, as ctypes, cffi, `gc.get_referrers` and hand-made code objects do."
         )
-    return f"The interpreter is often only the victim of native code that ran earlier. {next_step(facts)}"
+    return "The interpreter is often only the victim of native code that ran earlier."
+
+
+def exception(pending: PendingException) -> str:
+    return ": ".join(filter(None, (pending["type"], pending["message"])))
+
+
+def whereabouts(each: Thread, facts: Facts) -> str:
+    """A sentence with the thread's innermost named native function, and its own Python line."""
+    frames = roles.frames_of(each, facts.report)
+    named = [frame for frame in frames if frame["kind"] != "native" or frame["function"]]
+    native, line = own_code(named, facts.report) or own_code(frames, facts.report), python_frame(frames)
+    parts = [
+        native and code(native, facts, opens=False),
+        line and f"{line['function']} ({python_place(frames)})",
+    ]
+    doing = ", called from ".join(filter(None, parts)) or "no Python code"
+    return f"{capital(thread(each))} {'crashed' if each['crashed'] else 'was'} in {doing}."
+
+
+def related_stack(each: Thread, facts: Facts) -> RelatedStack:
+    """Copies, since each stack of a report is scrubbed and cut by itself."""
+    frames: list[Frame] = [{**frame} for frame in roles.frames_of(each, facts.report)]  # type: ignore[misc]
+    return {"title": capital(thread(each)), "frames": frames}
 
 
 def thread(each: Thread) -> str:
@@ -182,7 +218,7 @@ def thread(each: Thread) -> str:
 def memory(region: Region, facts: Facts) -> str:
     """What a mapping is, as the object of a sentence."""
     names = {"[heap]": "the heap", "[stack]": "the main thread's stack"}
-    if any(library["path"] == region.path for library in facts.report["libraries"]):
+    if any(each["path"] == region.path for each in facts.report["libraries"]):
         part = "code" if "x" in region.permissions else "data" if "w" in region.permissions else "constants"
         return f"the {part} of {basename(region.path or '')}"
     if region.is_file:
@@ -190,32 +226,7 @@ def memory(region: Region, facts: Facts) -> str:
     return names.get(region.path or "") or f"{byte_size(region.end - region.start)} of anonymous memory"
 
 
-def is_importing(facts: Facts) -> bool:
-    """Whether the crash is in the loading of a library or of an extension module."""
-    python = next((frame for frame in facts.frames if frame["kind"] == "python"), None)
-    if python and roles.short_python_path(python["file"] or "").startswith(
-        ("<frozen importlib.", "importlib/")
-    ):
-        return True
-    return any(frame["function"] == "dlopen" for frame in facts.native_run)
-
-
-def is_raced(facts: Facts) -> bool:
-    """Whether another thread was running in the library that crashed."""
-    path = next(iter(blamed(facts)), None)
-    others = (each["frames"][:1] for each in facts.report["threads"] if not each["crashed"])
-    return bool(path) and any(top[0].get("library") == path for top in others if top)
-
-
 def next_step(facts: Facts) -> str:
-    """The command that finds the culprit, where the stack may show only the victim."""
-    if facts.report["origin"] == "log":
-        return f"For the whole stack, use `crashguard run`. {GUARD_HEAP}"
-    is_guarded = facts.guard or any(
-        "/libcrashguard_guard" in each["path"] for each in facts.report["libraries"]
-    )
-    if is_importing(facts):
-        return DOCTOR if is_guarded else f"{GUARD_HEAP} {DOCTOR}"
-    if is_raced(facts):
-        return REPEAT if is_guarded else f"{GUARD_HEAP} {REPEAT}"
-    return REPEAT if is_guarded else GUARD_HEAP
+    """The advice for a symptom."""
+    where = " where it failed" if facts.report["origin"] == "log" else ""
+    return f"Find the cause by experiment{where}: {WHY}"

@@ -7,6 +7,7 @@ from os.path import basename
 
 from crashguard.diagnosis import crash_words as words
 from crashguard.facts import Facts, last_words
+from crashguard.facts.lifetimes import FreedMemory, Holder
 from crashguard.facts.symptoms import allocator_frames, is_fault, is_own_doing
 from crashguard.report.findings import HEAP_CORRUPTION
 from crashguard.report.roles import is_interpreter
@@ -52,6 +53,13 @@ def heap_corruption(facts: Facts) -> Finding | None:
         allocator = "Python's own, for small objects"
     elif frames and caller and frames[0]["library"] == caller["library"]:
         allocator = f"one that is built into {basename(caller['library'] or '')}"
+    if (
+        facts.freed
+        and facts.freed.holder
+        and facts.freed.is_certain
+        and re.search("double free|free$", said or entry or "")
+    ):
+        return _freed_again(facts.freed, facts.freed.holder, facts)
     return HEAP_CORRUPTION.finding(
         "high" if said else "medium",
         words.sentence(summary),
@@ -63,7 +71,19 @@ def heap_corruption(facts: Facts) -> Finding | None:
             _pointer(facts),
             allocator and f"The allocator in use is {allocator}.",
         ],
-        _advice(facts, bool(caller)),
+        words.next_step(facts),
+    )
+
+
+def _freed_again(freed: FreedMemory, holder: Holder, facts: Facts) -> Finding:
+    from crashguard.diagnosis.freed_memory import evidence_of, named
+
+    return HEAP_CORRUPTION.finding(
+        "high",
+        f"The memory of {named(holder)} was freed twice.",
+        [*evidence_of(freed), words.said(facts)],
+        f"Free it once: drop the call at {words.python_place(facts.frames)}, or the earlier one.",
+        level="cause",
     )
 
 
@@ -81,9 +101,3 @@ def _pointer(facts: Facts) -> str | None:
         place = "this thread's stack" if region.is_file or region.path else place
     flaw = " It is not aligned as a block is." if pointer % 8 else ""
     return f"The pointer being freed was {pointer:#x}, in {place}.{flaw}"
-
-
-def _advice(facts: Facts, has_caller: bool) -> str:
-    if has_caller and not words.is_importing(facts) and words.python_place(facts.frames):
-        return f"{words.check_the_call(facts, 'a wrong shape, type or length')} {words.next_step(facts)}"
-    return words.next_step(facts)

@@ -43,9 +43,9 @@ def illegal_instruction(facts: Facts) -> Finding | None:
             "high",
             f"{who} reached a trap instruction, which marks a failed check or code that must not be reached.",
             [shown, "Every CPU stops there, so no CPU feature is missing."],
-            f"{words.check_the_call(facts, 'a value that the library does not expect')} "
-            "If they are sound, the bug is the library's.",
+            words.next_step(facts),
             words.blamed(facts),
+            "symptom",
         )
     system = facts.report["system"]
     features, cpu = system.get("cpu_features"), system.get("cpu")
@@ -65,9 +65,9 @@ def illegal_instruction(facts: Facts) -> Finding | None:
         "high" if is_missing else "medium",
         summary,
         [shown, verdict, words.inside(facts)],
-        _OTHER_BUILD
-        + (f" If it is no code, the jump was wild. {words.next_step(facts)}" if is_unexplained else ""),
+        words.next_step(facts) if is_unexplained else _OTHER_BUILD,
         words.blamed(facts),
+        "symptom" if is_unexplained else "cause",
     )
 
 
@@ -94,7 +94,7 @@ def integer_division(facts: Facts) -> Finding | None:
             if divisor is None
             else f"The divisor was {divisor}.",
         ],
-        words.check_the_call(facts, "an empty array, or a size, count or step of 0"),
+        words.next_step(facts),
         words.blamed(facts),
     )
 

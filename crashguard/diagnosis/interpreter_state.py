@@ -111,13 +111,10 @@ def during_shutdown(facts: Facts) -> Finding | None:
     stage = "C exit handlers were running" if exiting else "the interpreter was shutting down"
     is_bystander = bool(ending and not ending["crashed"])
     call = _api_call(facts.frames, facts) if not facts.is_attached else None
-    who = words.code(words.culprit(facts), facts)
-    if call or is_bystander or said:
-        confidence: Confidence = "high" if call or said else "medium"
-    else:
-        is_explained = facts.signal_name in ("SIGFPE", "SIGILL", "SIGBUS", "SIGSYS")
-        confidence = "low" if is_explained else "medium"
-    if is_bystander or "daemon" in facts.message:
+    culprit = words.culprit(facts)
+    daemon = _daemon_in(culprit["library"], facts) if culprit else None
+    is_abort = facts.signal_name == "SIGABRT"
+    if is_bystander or daemon or "daemon" in facts.message:
         advice = (
             "Stop and join threads before the program ends: daemon threads run on while all is torn down."
         )
@@ -125,23 +122,37 @@ def during_shutdown(facts: Facts) -> Finding | None:
         advice = (
             "The library must release Python objects from an `atexit` function, not from a static destructor."
         )
-    else:
+    elif said:
         advice = (
             "Close the library's objects before the program ends, in a `with` block or an `atexit` function."
         )
-    is_abort = facts.signal_name == "SIGABRT"
+    elif culprit:
+        advice = None  # Nothing ties the crash to the time at which it came.
+    else:
+        return None
     verb = "aborted" if is_abort else "crashed"
     return DURING_SHUTDOWN.finding(
-        confidence,
-        f"{who} {'used Python after it was gone,' if call else verb} while {stage}.",
+        "high" if call or said or not advice else "medium",
+        f"{words.code(culprit, facts)} {'used Python after it was gone,' if call else verb} while {stage}.",
         [
             words.said(facts),
             f"The crashed thread was still running while {words.thread(ending)} was ending the process."
             if ending and is_bystander
-            else None,
+            else daemon and words.whereabouts(daemon, facts),
             None if is_abort else words.inside(facts),
             "The interpreter had begun to finalize." if facts.report["python"].get("finalizing") else None,
         ],
-        f"{advice} As a stopgap, flush your files and end with `os._exit(0)`.",
+        f"{advice} As a stopgap, flush your files and end with `os._exit(0)`."
+        if advice
+        else words.next_step(facts),
         words.blamed(facts),
+        "cause" if advice else "symptom",
     )
+
+
+def _daemon_in(path: str | None, facts: Facts) -> Thread | None:
+    """A Python thread that is still inside the library which is being torn down."""
+    others = (
+        each for each in facts.report["threads"] if not each["crashed"] and words.python_place(each["frames"])
+    )
+    return next((each for each in others if any(f.get("library") == path for f in each["frames"])), None)

@@ -19,7 +19,16 @@ Rule = Callable[[Facts], Finding | None]
 def rules_for(facts: Facts) -> Iterator[Rule]:
     yield from _by_signal(facts)
     yield from _by_state(facts)
+    yield from _by_objects(facts)
     yield from _by_loader(facts)
+
+
+def last_resorts(facts: Facts) -> Iterator[Rule]:
+    """For when no other rule has a cause: a race, a dead callback and more all leave freed memory about."""
+    if facts.freed:
+        from crashguard.diagnosis.freed_memory import freed_memory
+
+        yield freed_memory
 
 
 def _by_signal(facts: Facts) -> Iterator[Rule]:
@@ -86,6 +95,19 @@ def _by_state(facts: Facts) -> Iterator[Rule]:
         from crashguard.diagnosis.deadlock import deadlock
 
         yield deadlock
+
+
+def _by_objects(facts: Facts) -> Iterator[Rule]:
+    thread = roles.crashed_thread(facts.report)
+    if facts.dead_object or "deallocating" in facts.message or (thread and "pending_exception" in thread):
+        from crashguard.diagnosis.c_api import refcount_error, unchecked_error
+
+        yield from (refcount_error, unchecked_error)
+    if symptoms.is_own_doing(facts) and (len(facts.report["threads"]) > 1 or facts.message):
+        from crashguard.diagnosis.concurrent_use import concurrent_use
+        from crashguard.diagnosis.wrong_thread import wrong_thread
+
+        yield from (concurrent_use, wrong_thread)
 
 
 def _by_loader(facts: Facts) -> Iterator[Rule]:

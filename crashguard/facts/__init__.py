@@ -12,6 +12,8 @@ from crashguard.report.types import Frame, NativeFrame, ReportData
 if TYPE_CHECKING:
     from crashguard.facts.fault import DeadCallback, Fork, MappedFile, Sender, Smash, ThreadStack, Wait
     from crashguard.facts.guard import GuardFacts
+    from crashguard.facts.lifetimes import DeadObject, FreedMemory
+    from crashguard.facts.sharing import Touch
 
 SIGNAL_FRAME = "<signal handler called>"  # The function of the kernel's sigframe, as gdb has it.
 
@@ -55,6 +57,12 @@ class Facts:
         self.dead_callback: DeadCallback | None = None
         # Whether the crashed thread may use the C API, with or without a GIL.
         self.is_attached: bool | None = None
+        self.freed: FreedMemory | None = None
+        self.dead_object: DeadObject | None = None
+        self.dying_type: str | None = None  # With an exception pending: whose tp_dealloc crashed.
+        self.touches: dict[int, list[Touch]] = {}  # By thread, where several run Python code.
+        self.warnings: list[str] = []  # Lines of standard error about threads, where several run.
+        self.has_read_errors = False  # Each thread's error indicator.
         self.waits: list[Wait] = []
         self.fork: Fork | None = None
         self.kill = kill

@@ -24,13 +24,14 @@ class FindingType:
         id: str,
         rests_on: Iterable[Evidence] = _CRASH,
         supersedes: Iterable[FindingType] = (),
-        blames: Literal["library", "caller", "nobody"] = "library",
+        blames: Literal["library", "caller", "threads", "nobody"] = "library",
         level: Level = "cause",
     ) -> None:
         self.id, self.rank = id, len(BY_ID)
         self.rests_on = frozenset(rests_on)  # Without any of these it could be wrong, or be missed.
         self.supersedes = frozenset(supersedes)  # Beside it, these would only repeat it or mislead.
-        self.blames = blames  # "caller" is the Python code that made a ctypes or cffi call.
+        # "caller" is the Python code that made a ctypes or cffi call, and "threads" that which runs on them.
+        self.blames = blames
         self.level = level  # Unless a rule says otherwise.
         BY_ID[id] = self
 
@@ -71,43 +72,61 @@ INVALID_ADDRESS = FindingType("invalid-address", level="symptom")
 NULL_DEREFERENCE = FindingType("null-dereference", level="symptom")
 READ_ONLY_WRITE = FindingType("read-only-write")
 BAD_CALL = FindingType("bad-call", supersedes=[INVALID_ADDRESS], level="symptom")
-SMASHED_STACK = FindingType("smashed-stack", supersedes=[BAD_CALL, INVALID_ADDRESS])
 _WILD = (BAD_CALL, READ_ONLY_WRITE, INVALID_ADDRESS)
 
+# Circumstances, which are causes only with a tie to the failure.
+AFTER_FORK = FindingType("after-fork", [*_CRASH, "other-threads"])
+DURING_SHUTDOWN = FindingType("during-shutdown", [*_CRASH, "other-threads"])
+
 # A refusal, a signal, or code that gave up.
+SMASHED_STACK = FindingType("smashed-stack", supersedes=[BAD_CALL, INVALID_ADDRESS], level="symptom")
 FORBIDDEN_SYSTEM_CALL = FindingType("forbidden-system-call")
 FLOATING_POINT_TRAP = FindingType("floating-point-trap")
 ILLEGAL_INSTRUCTION = FindingType("illegal-instruction")
-SENT_BY_PROCESS = FindingType("sent-by-process", blames="nobody")
+SENT_BY_PROCESS = FindingType("sent-by-process", blames="nobody", level="symptom")
 INTEGER_DIVISION = FindingType("integer-division", supersedes=[SENT_BY_PROCESS], level="symptom")
 ASSERTION_FAILED = FindingType("assertion-failed", level="symptom")
 UNCAUGHT_EXCEPTION = FindingType("uncaught-exception", level="symptom")
 NATIVE_EXIT = FindingType("native-exit")
-
-# The state of the process, or a misused call.
-AFTER_FORK = FindingType("after-fork", [*_CRASH, "other-threads"])
-DURING_SHUTDOWN = FindingType("during-shutdown", [*_CRASH, "other-threads"])
 HEAP_CORRUPTION = FindingType(
     "heap-corruption",
     supersedes=[*_WILD, NULL_DEREFERENCE, ASSERTION_FAILED, ILLEGAL_INSTRUCTION],
     level="symptom",
 )
-GIL_NOT_HELD = FindingType("gil-not-held", [*_CRASH, "other-threads"], supersedes=[HEAP_CORRUPTION])
+
+# Threads, and misused calls.
+CONCURRENT_USE = FindingType("concurrent-use", [*_CRASH, "other-threads"], blames="threads")
+UNCHECKED_ERROR = FindingType("unchecked-error", supersedes=[NULL_DEREFERENCE, BAD_CALL])
+REFCOUNT_ERROR = FindingType(
+    "refcount-error", supersedes=[*_WILD, NULL_DEREFERENCE, HEAP_CORRUPTION, ASSERTION_FAILED, AFTER_FORK]
+)
+WRONG_THREAD = FindingType(
+    "wrong-thread",
+    [*_CRASH, "other-threads"],
+    supersedes=[CONCURRENT_USE, ASSERTION_FAILED],
+    blames="threads",
+)
+GIL_NOT_HELD = FindingType(
+    "gil-not-held", [*_CRASH, "other-threads"], supersedes=[HEAP_CORRUPTION, CONCURRENT_USE, REFCOUNT_ERROR]
+)
 DEADLOCK = FindingType("deadlock", [*_CRASH, "other-threads", "source"])
 TRUNCATED_POINTER = FindingType(
-    "truncated-pointer", supersedes=[*_WILD, HEAP_CORRUPTION, AFTER_FORK], blames="caller"
+    "truncated-pointer", supersedes=[*_WILD, HEAP_CORRUPTION, AFTER_FORK, CONCURRENT_USE], blames="caller"
 )
-_DAMAGE = (*_WILD, HEAP_CORRUPTION, SMASHED_STACK, TRUNCATED_POINTER, AFTER_FORK, GIL_NOT_HELD)
+_DAMAGE = (
+    *_WILD,
+    HEAP_CORRUPTION,
+    SMASHED_STACK,
+    TRUNCATED_POINTER,
+    AFTER_FORK,
+    GIL_NOT_HELD,
+    CONCURRENT_USE,
+)
 DEAD_CALLBACK = FindingType(
-    "dead-callback", supersedes=[*_DAMAGE, NULL_DEREFERENCE, ILLEGAL_INSTRUCTION], blames="caller"
+    "dead-callback",
+    supersedes=[*_DAMAGE, NULL_DEREFERENCE, ILLEGAL_INSTRUCTION, REFCOUNT_ERROR],
+    blames="caller",
 )
-
-# Objects that were used after their time, or on the wrong thread.
-_DANGLING = (*_WILD, HEAP_CORRUPTION, ASSERTION_FAILED)
-REFCOUNT_ERROR = FindingType("refcount-error", supersedes=_DANGLING)
-UNCHECKED_ERROR = FindingType("unchecked-error")
-CONCURRENT_USE = FindingType("concurrent-use", [*_CRASH, "other-threads"])
-WRONG_THREAD = FindingType("wrong-thread", [*_CRASH, "other-threads"], supersedes=[CONCURRENT_USE])
 
 # Libraries that do not go together.
 FAILED_LOAD = FindingType("failed-load", [*_CRASH, "loader"])

@@ -2,6 +2,9 @@
 
 from crashguard.report.types import Package
 
+# Views put the report's own command line in its place, so advice never holds an argument.
+WHY_COMMAND = "crashguard why PROGRAM"
+
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -5,11 +5,14 @@ class Layout:
     """Most values are offsets, named STRUCTURE_FIELD. None marks a field that this version lacks."""
 
     the_type = interpreter_code = sys_modules = 0  # The addresses of PyType_Type, C code and sys.modules.
+    the_none = the_true = the_false = 0
     object_type = object_head = object_size = 0
     object_references: int | None = None  # ob_refcnt. A free-threaded build has the next three instead.
     object_local_references = object_shared_references = shared_references_shift = 0
     type_name = type_basic_size = type_flags = type_base = type_members = type_dict_offset = 0
     type_shared_keys = flag_ready = flag_immutable = flag_managed_dict = flag_inline_values = 0
+    type_dealloc = flag_collected = exception_arguments = thread_error = code_stack_size = 0
+    thread_error_type: int | None = None  # Before 3.12, when the value may be just the arguments.
     member_size = member_name = member_kind = member_offset = kind_of_slot = 0
     str_length = str_state = str_width_bits = str_compact_bit = str_ascii_bit = 0
     str_ascii_data = str_compact_data = str_data_pointer = bytes_data = bytearray_capacity = 0

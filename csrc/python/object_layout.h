@@ -85,6 +85,14 @@ struct _dictkeysobject { /* Objects/dict-common.h, which 3.10 does not install. 
 #define CG_INSTANCE_VALUES(X)
 #endif
 
+#if CG_PYTHON(12)
+#define CG_ERROR_VALUES(X) X(thread_error, offsetof(PyThreadState, current_exception))
+#else
+#define CG_ERROR_VALUES(X)                                                                         \
+    X(thread_error, offsetof(PyThreadState, curexc_value))                                         \
+    X(thread_error_type, offsetof(PyThreadState, curexc_type))
+#endif
+
 #if CG_PYTHON(13)
 #define CG_FRAME_CODE f_executable
 #else
@@ -96,6 +104,7 @@ struct _dictkeysobject { /* Objects/dict-common.h, which 3.10 does not install. 
     X(frame_code, offsetof(cg_python_frame, CG_FRAME_CODE))                                        \
     X(frame_tag_bits, CG_PYTHON(14) ? 3 : 0)                                                       \
     CG_REFERENCE_VALUES(X)                                                                         \
+    CG_ERROR_VALUES(X)                                                                             \
     CG_INT_VALUES(X)                                                                               \
     CG_DICT_VALUES(X)                                                                              \
     CG_CODE_VALUES(X)                                                                              \

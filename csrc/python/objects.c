@@ -22,6 +22,13 @@
     X(object_head, sizeof(PyObject))                                                               \
     X(object_size, offsetof(PyVarObject, ob_size))                                                 \
     X(the_type, (uintptr_t)&PyType_Type)                                                           \
+    X(the_none, (uintptr_t)Py_None)                                                                \
+    X(the_true, (uintptr_t)Py_True)                                                                \
+    X(the_false, (uintptr_t)Py_False)                                                              \
+    X(type_dealloc, offsetof(PyTypeObject, tp_dealloc))                                            \
+    X(flag_collected, Py_TPFLAGS_HAVE_GC)                                                          \
+    X(exception_arguments, offsetof(PyBaseExceptionObject, args))                                  \
+    X(code_stack_size, offsetof(PyCodeObject, co_stacksize))                                       \
     X(type_name, offsetof(PyTypeObject, tp_name))                                                  \
     X(type_basic_size, offsetof(PyTypeObject, tp_basicsize))                                       \
     X(type_flags, offsetof(PyTypeObject, tp_flags))                                                \

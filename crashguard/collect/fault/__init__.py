@@ -13,9 +13,17 @@ import time
 from crashguard.facts import Facts
 from crashguard.facts.fault import MappedFile, Sender
 from crashguard.facts.memory import Region
-from crashguard.facts.symptoms import is_fault, is_own_doing, may_be_stuck, symptom_of, was_sent
+from crashguard.facts.symptoms import (
+    is_at_stack_end,
+    is_fault,
+    is_own_doing,
+    may_be_stuck,
+    symptom_of,
+    was_sent,
+)
 from crashguard.report.lost import lose
 from crashguard.report.roles import is_significant
+from crashguard.target.objects.heap import heap_of
 from crashguard.target.process import Target
 from crashguard.target.procfs import LiveProcess
 
@@ -25,7 +33,8 @@ def collect(facts: Facts, target: Target) -> None:
     if facts.report["kind"] == "loader-error":
         return
     # Importing a submodule binds its name here, hence the underscores.
-    for step in (_signal, _attachment, _mapped_file, _stack, _allocator, _callback, _waits, _fork):
+    of_objects = (_callback, _pending, _lifetimes, _sharing)
+    for step in (_signal, _attachment, _mapped_file, _stack, _allocator, *of_objects, _waits, _fork):
         try:
             step(facts, target)
         except Exception as error:
@@ -81,6 +90,38 @@ def _callback(facts: Facts, target: Target) -> None:
         from crashguard.collect.fault.callback import find_dead_callback
 
         facts.dead_callback = find_dead_callback(facts, target, target.memory)
+
+
+def _pending(facts: Facts, target: Target) -> None:
+    memory, layout = target.memory, target.layout
+    if memory and layout.thread_error:
+        offset = layout.thread_error_type or layout.thread_error
+        stacks, facts.has_read_errors = target.threads.python_stacks, True
+        if raising := [s for s in stacks if any(memory.read_up_to(s.state + offset, memory.word))]:
+            from crashguard.collect.fault.pending import add_exceptions
+
+            add_exceptions(raising, facts, target)
+
+
+def _lifetimes(facts: Facts, target: Target) -> None:
+    if not (heap := heap_of(target)) or not is_own_doing(facts) or is_at_stack_end(facts):
+        return
+    is_bad_pointer = is_fault(facts, "SIGSEGV", "SIGBUS") or symptom_of(facts) == "allocator"
+    if facts.is_attached and (is_bad_pointer or facts.signal_name == "SIGABRT"):
+        from crashguard.collect.fault.dead_objects import find_dead_object
+
+        facts.dead_object = find_dead_object(facts, target, heap)
+    if is_bad_pointer and not facts.dead_object:
+        from crashguard.collect.fault.freed import find_freed_memory
+
+        facts.freed = find_freed_memory(facts, target, heap)
+
+
+def _sharing(facts: Facts, target: Target) -> None:
+    if is_own_doing(facts) and len(facts.report["threads"]) > 1:
+        from crashguard.collect.fault.sharing import add_touches
+
+        add_touches(facts, target)
 
 
 def _waits(facts: Facts, target: Target) -> None:

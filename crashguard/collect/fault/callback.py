@@ -14,8 +14,8 @@ from crashguard.facts import Facts
 from crashguard.facts.fault import DeadCallback
 from crashguard.facts.symptoms import is_fault
 from crashguard.report.roles import is_libffi, is_significant
-from crashguard.target.layout import Layout
 from crashguard.target.memory import ProcessMemory, UnreadableError
+from crashguard.target.objects.heap import Heap, heap_of
 from crashguard.target.process import Target
 from crashguard.target.threads import RawNativeFrame
 
@@ -31,11 +31,11 @@ def find_dead_callback(facts: Facts, target: Target, memory: ProcessMemory) -> D
     ):
         return DeadCallback(maker, "trampoline")
     frames = _closure_frames(facts, raw_frames(target)[:MAX_FRAMES])
-    if not frames or not target.layout.object_type:
+    if not frames or not (heap := heap_of(target)):
         return None
     values = set(facts.registers.values())
     values.update(memory.words_between(frames[0].stack_pointer, frames[-1].stack_pointer))
-    counts = [count for value in values if (count := _thunk_count(value, target.layout, memory)) is not None]
+    counts = [count for value in values if (count := _thunk_count(value, heap)) is not None]
     if counts:
         return None if any(counts) else DeadCallback("ctypes", "freed")
     is_inside = any(int(frame["address"] or "0", 16) == frames[-1].address for frame in facts.native_run)
@@ -76,8 +76,9 @@ def _closure_frames(facts: Facts, frames: list[RawNativeFrame]) -> list[RawNativ
     return []
 
 
-def _thunk_count(address: int, layout: Layout, memory: ProcessMemory) -> int | None:
+def _thunk_count(address: int, heap: Heap) -> int | None:
     """The reference count of the ctypes closure object at this address, if there is or was one."""
+    memory, layout = heap.memory, heap.layout
     try:
         kind = memory.integer(address + layout.object_type)
         if (
@@ -85,13 +86,7 @@ def _thunk_count(address: int, layout: Layout, memory: ProcessMemory) -> int | N
             or memory.c_string(memory.integer(kind + layout.type_name), 32) != _THUNK_TYPE
         ):
             return None
-        if layout.object_references is None:
-            shared = (
-                memory.integer(address + layout.object_shared_references) >> layout.shared_references_shift
-            )
-            count = memory.integer(address + layout.object_local_references, 4) + shared
-        else:
-            count = memory.integer(address, 4)
+        count = heap.references(address)
         # Other structures point at the type too, but only a live closure points back.
         closure = memory.integer(address + layout.object_size + memory.word)
         is_live = address in memory.words_between(closure, closure + _CLOSURE_BYTES)

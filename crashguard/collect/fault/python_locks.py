@@ -8,15 +8,15 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import linecache
 from collections.abc import Iterator
 from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
+from crashguard.collect.fault.statements import is_current, way_to
+from crashguard.collect.fault.uses import live_frames
 from crashguard.facts import Facts
 from crashguard.facts.fault import Wait
-from crashguard.report.roles import frames_of
 from crashguard.report.types import Thread
 from crashguard.target.memory import UnreadableError
 from crashguard.target.objects import containers, scalars
@@ -26,11 +26,8 @@ from crashguard.target.objects.heap import Heap, Object, heap_of, require
 from crashguard.target.process import LiveFrame, Target
 
 MAX_THREADS = 256
-MAX_FRAMES = 64  # Of each thread.
-MAX_SOURCE_LINES = 20_000
 
 _LOCK, _RLOCK = "_thread.lock", "_thread.RLock"
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 class _Taken(NamedTuple):
@@ -55,7 +52,7 @@ def with_holders(waits: list[Wait], facts: Facts, target: Target) -> list[Wait]:
     held: list[_Held] = []
     for wait in sorted(waits, key=lambda wait: wait.kind != "python-lock")[:MAX_THREADS]:
         thread = threads[wait.thread]
-        held += _held_by(wait, thread, _live_frames(thread, facts, target), heap)
+        held += _held_by(wait, thread, live_frames(thread, facts, target), heap)
     holders = {
         futex: [each for each in held if _sleeps_on(futex, each.lock)]
         for futex in islice({wait.address for wait in waits if wait.kind == "python-lock"}, MAX_THREADS)
@@ -72,25 +69,15 @@ def _with_holder(wait: Wait, claims: list[_Held]) -> Wait:
     return wait._replace(owner=holder.thread, name=ast.unparse(holder.taken.expression))
 
 
-def _live_frames(thread: Thread, facts: Facts, target: Target) -> Iterator[LiveFrame]:
-    """The target lacks those of a thread whose stack is the same as another's."""
-    shown = {(f["file"], f["line"]): f for f in frames_of(thread, facts.report) if f["kind"] == "python"}
-    stacks = (s for s in target.threads.python_stacks if s.ident == thread["ident"])
-    for raw in [raw for stack in stacks for raw in stack.frames][:MAX_FRAMES]:
-        place = target.threads.places.get((raw.code, raw.offset))
-        if place and (frame := shown.get((place.file, place.line))):
-            yield LiveFrame(frame, thread, raw.address, raw.code)
-
-
 def _held_by(wait: Wait, thread: Thread, frames: Iterator[LiveFrame], heap: Heap) -> list[_Held]:
     held, given_up = [], set()
     for live in frames:
-        file, line, text = live.frame["file"] or "", live.frame["line"] or 0, live.frame["source"]
+        file, line = live.frame["file"] or "", live.frame["line"] or 0
         with contextlib.suppress(UnreadableError):
             if file.endswith("/threading.py"):
                 if live.frame["function"] == "wait":  # A condition releases its lock meanwhile.
                     given_up.add(_lock_of(RunningFrame(heap, live).variable("self")).address)
-            elif text and linecache.getline(file, line).strip().startswith(text):
+            elif is_current(live.frame):
                 locks = list(_locks(wait.thread, _taken_before(file, line), RunningFrame(heap, live)))
                 # Of `with a, b:`, it holds what comes before the lock that it sleeps on.
                 on_line = [each for each in locks if each.taken.is_on_line]
@@ -167,44 +154,16 @@ def _item(owner: Object, key: object) -> Object:
 
 
 @cache
-def _parsed(file: str) -> list[ast.stmt]:
-    lines = linecache.getlines(file)
-    with contextlib.suppress(SyntaxError, ValueError, RecursionError):
-        return ast.parse("".join(lines)).body if len(lines) <= MAX_SOURCE_LINES else []
-    return []
-
-
-@cache
 def _taken_before(file: str, line: int) -> list[_Taken]:
     taken: list[_Taken] = []
-    block = _parsed(file)
-    while here := next((each for each in block if _spans(each, line)), None):
-        for statement in block[: block.index(here)]:
+    for passed, here, is_on_line in way_to(file, line):
+        for statement in passed:
             taken = _after(statement, taken)
-        block = next((inner for inner in _blocks(here) if any(_spans(each, line) for each in inner)), [])
-        if isinstance(here, _SCOPES):
-            taken = []
-        elif isinstance(here, ast.For | ast.While):  # An earlier turn may have run all of it.
+        if isinstance(here, ast.For | ast.While):  # An earlier turn may have run all of it.
             taken = _after(here, taken)
         elif isinstance(here, ast.With):
-            taken += [_Taken(item.context_expr, True, not block) for item in here.items]
+            taken += [_Taken(item.context_expr, True, is_on_line) for item in here.items]
     return taken
-
-
-def _spans(statement: ast.stmt, line: int) -> bool:
-    return statement.lineno <= line <= (statement.end_lineno or 0)
-
-
-def _blocks(statement: ast.stmt) -> Iterator[list[ast.stmt]]:
-    """Those that start on a later line, since a line does not tell `with a: f()` from its body."""
-    for _, value in ast.iter_fields(statement):
-        for part in value if isinstance(value, list) else ():
-            if isinstance(part, ast.ExceptHandler | ast.match_case):
-                yield part.body
-            elif isinstance(part, ast.stmt):
-                if part.lineno > statement.lineno:
-                    yield value
-                break
 
 
 def _after(statement: ast.stmt, taken: list[_Taken]) -> list[_Taken]:

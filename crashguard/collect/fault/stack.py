@@ -55,3 +55,11 @@ def find_smash(facts: Facts, target: Target) -> Smash | None:
 
 def is_at_return(facts: Facts) -> bool:
     return facts.architecture == "x86_64" and facts.instruction.startswith((b"\xc3", b"\xf3\xc3"))
+
+
+def working_words(facts: Facts, target: Target, frames: int) -> tuple[int, ...]:
+    """What the innermost frames keep on the stack. Some of it is left over from earlier calls."""
+    inner = raw_frames(target)[: frames + 1]
+    if not inner or not target.memory:
+        return ()
+    return target.memory.words_between(inner[0].stack_pointer, inner[-1].stack_pointer)

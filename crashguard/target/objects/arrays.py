@@ -37,6 +37,12 @@ def array(value: Object) -> Array:
     return _ndarray(value) if value.is_a("numpy.ndarray") else _tensor(value)
 
 
+def data_and_base(ndarray: Object) -> tuple[int, Object | None]:
+    """The address of an ndarray's first element, and the object that is meant to keep it valid."""
+    data, *_, base = ndarray.heap.memory.words(ndarray.address + ndarray.heap.layout.object_head, 5)
+    return data, ndarray.heap.object_or_none(base)
+
+
 def _numbers(value: Object, address: int, count: int, size: int | None = None) -> list[int]:
     require(0 <= count <= MAX_DIMENSIONS, "a number of dimensions")
     size = size or value.heap.word

@@ -12,8 +12,12 @@ MAX_SLOTS = 64  # For each class.
 
 
 def attribute(owner: Object, name: str) -> Object:
-    address = containers.find(owner.heap, dict_entries(owner), name)
-    return owner.heap.object_at(address or dict(slots(owner)).get(name, 0))
+    return owner.heap.object_at(attribute_address(owner, name))
+
+
+def attribute_address(owner: Object, name: str) -> int:
+    """0 if it has none. What lies there may be dead."""
+    return containers.find(owner.heap, dict_entries(owner), name) or dict(slots(owner)).get(name, 0)
 
 
 def module_global(heap: Heap, module: str, name: str) -> Object:

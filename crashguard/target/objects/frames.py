@@ -7,6 +7,7 @@ from crashguard.target.objects.heap import Heap, Object, require
 from crashguard.target.process import LiveFrame
 
 MAX_SLOTS = 256
+MAX_TEMPORARIES = 16
 
 
 class RunningFrame:
@@ -34,6 +35,14 @@ class RunningFrame:
 
     def variable(self, name: str) -> Object:
         return self._heap.object_at(self.variables().get(name, 0))
+
+    def temporaries(self) -> list[Object]:
+        """Live objects on its value stack. How deep that is cannot be seen, so some may be left over."""
+        heap, layout = self._heap, self._heap.layout
+        start = self._address + layout.frame_slots + len(self._slots) * heap.word
+        count = min(self._code.integer(layout.code_stack_size, 4), MAX_TEMPORARIES)
+        addresses = (each & ~layout.frame_tag_bits for each in heap.memory.words(start, count))
+        return list(filter(None, map(heap.object_or_none, addresses)))
 
     def namespace(self) -> Object | None:
         """Where a module, a class body or `exec` keeps its variables. None for a function."""

@@ -33,7 +33,7 @@ class Type:
             if metaclass != layout.the_type:
                 metaclass = memory.integer(metaclass + layout.object_type)
         require(metaclass == layout.the_type and depth < MAX_BASES, "a type")
-        full_name = memory.c_string(memory.integer(address + layout.type_name))
+        self.full_name = full_name = memory.c_string(memory.integer(address + layout.type_name))
         self.name = full_name.rpartition(".")[2]
         require(self.name and self.name.isprintable(), "a type's name")
         base = memory.integer(address + layout.type_base)
@@ -44,6 +44,9 @@ class Type:
         if self.flags & layout.flag_immutable:
             self.layouts |= {full_name}
         require("object" in self.layouts, "a type's bases")
+
+    def lineage(self) -> list[Type]:
+        return [self, *(self.base.lineage() if self.base else ())]
 
 
 class Object:
@@ -76,9 +79,8 @@ class Heap:
 
     def object_at(self, address: int) -> Object:
         require(address and not address % self.word, "an object")
-        head = self.memory.words(address, self.layout.object_head // self.word)
-        require(self._is_alive(address, head), "a live object")
-        return Object(self, address, self.type_at(head[self.layout.object_type // self.word]))
+        require(0 < self.references(address) < _MAX_REFERENCES, "a live object")
+        return Object(self, address, self.type_at(self.memory.integer(address + self.layout.object_type)))
 
     def object_or_none(self, address: int) -> Object | None:
         try:
@@ -91,14 +93,19 @@ class Heap:
             self._types[address] = Type(self, address, depth)
         return self._types[address]
 
-    def _is_alive(self, address: int, head: tuple[int, ...]) -> bool:
-        layout = self.layout
+    def references(self, address: int) -> int:
+        layout, read = self.layout, self.memory.integer
         if layout.object_references is not None:
-            count = head[layout.object_references // self.word] & _COUNT_BITS
-            return 0 < count < _MAX_REFERENCES
-        local = self.memory.integer(address + layout.object_local_references, 4)
-        shared = self.memory.integer(address + layout.object_shared_references, signed=True)
-        return local + (shared >> layout.shared_references_shift) > 0
+            return read(address + layout.object_references) & _COUNT_BITS
+        shared = read(address + layout.object_shared_references, signed=True)
+        return read(address + layout.object_local_references, 4) + (shared >> layout.shared_references_shift)
+
+    def type_of(self, address: int) -> Type | None:
+        """Whatever its count is: a freed object keeps its `ob_type`."""
+        try:
+            return self.type_at(self.memory.integer(address + self.layout.object_type))
+        except UnreadableError:
+            return None
 
 
 def heap_of(target: Target) -> Heap | None:

@@ -43,7 +43,7 @@ class Variables:
         local: Local = {"name": name[:MAX_NAME], "type": None, "shape": None, "value": None}
         if value is None:
             return local
-        local["type"] = value.type.name
+        local["type"], local["id"] = value.type.name, hex(value.address)
         is_secret = is_secret or suggests_secret(name)
         with contextlib.suppress(UnreadableError):
             if value.is_a(*arrays.LAYOUTS):
