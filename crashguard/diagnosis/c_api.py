@@ -34,23 +34,22 @@ def refcount_error(facts: Facts) -> Finding | None:
     suspects, why = _suspects(dead, facts)
     names = [words.library(path, facts) for path in suspects]
     if dead.sign == "singleton":
-        summary = f"The reference count of {dead.type} ran out: native code releases references that it does not own."
-        advice = f"{dead.type} needs a Py_INCREF wherever it is returned or stored. From Python 3.12 on it cannot die."
+        summary = f"The reference count of {dead.type} ran out: native code gives away references to it."
+        advice = "It needs a Py_INCREF wherever it is returned or stored. From Python 3.12 on, it cannot die."
     else:
         holder = f"`{dead.variable}`" if dead.variable else "something"
         summary = f"A {dead.type} object was freed while {holder} still referred to it."
         advice = (
-            "The extension must not Py_DECREF what it borrows, and must Py_INCREF what it keeps. "
-            "A further reference of your own only puts the crash off."
-            if dead.variable
-            else "The extension must Py_INCREF what it keeps. Until then, keep a reference of your own to the object."
+            "It must not Py_DECREF what it only borrows."
+            if dead.passed_to
+            else "It must Py_INCREF what it keeps or returns, and not Py_DECREF what it only borrows."
         )
     if len(names) == 1:
         advice = f"Upgrade or fix {names[0]}. {advice}"
     elif facts.report["origin"] == "process" and roles.outside_code(facts.report) == []:
         why = "No third-party native code is loaded, which leaves ctypes and CPython itself."
     else:
-        advice = f"To find the extension: {words.WHY} {advice}"
+        advice = f"To find the faulty extension: {words.WHY} {advice}"
     return REFCOUNT_ERROR.finding(
         "high" if dead.is_certain else "medium",
         summary,
@@ -71,7 +70,7 @@ def _suspects(dead: DeadObject, facts: Facts) -> tuple[list[str], str | None]:
     called = [path for path in dead.extensions if _names(path, facts) & {*map(_plain, dead.modules)}]
     running = [path for path in dead.extensions if path in on_stack]
     choices = (
-        ([path for _, path in dead.passed_to], "Of the extensions, {} had been given it."),
+        ([path for _, path in dead.passed_to], "An extension had been given it: {}."),
         ([] if dead.sign == "singleton" else running, "The extension on the stack is {}."),
         (running + called, "Of the extensions, the running code uses {}."),
         (dead.extensions, "Extensions that could have done it: {}."),

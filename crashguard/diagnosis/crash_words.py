@@ -25,6 +25,8 @@ MAX_FRAMES = 40  # Searched for a name. What aborts on behalf of its caller is n
 MAX_NAME = 80
 MAX_QUOTE = 300
 
+_OF_HEADERS = r"(\w+ )?(std|__gnu_cxx|core)::|_?Py[A-Za-z]*_[A-Z]"  # Such as Py_DECREF.
+
 WHY = f"`{WHY_COMMAND}`."
 
 
@@ -97,7 +99,7 @@ def own_code(frames: list[Frame], report: ReportData) -> NativeFrame | None:
     """The innermost native frame, inside any Python frame, that is neither runtime nor interpreter."""
     for frame in roles.innermost_native_run(frames):
         is_in_code = frame["library"] or frame["function"]
-        is_header = frame["inlined"] and re.match(r"(\w+ )?(std|__gnu_cxx|core)::", frame["function"] or "")
+        is_header = frame["inlined"] and re.match(_OF_HEADERS, frame["function"] or "")
         if frame["trust"] != "scan" and layer_of(frame, report) == "code" and is_in_code and not is_header:
             return frame
     return None
@@ -201,8 +203,8 @@ def whereabouts(each: Thread, facts: Facts) -> str:
         native and code(native, facts, opens=False),
         line and f"{line['function']} ({python_place(frames)})",
     ]
-    doing = ", called from ".join(filter(None, parts)) or "no Python code"
-    return f"{capital(thread(each))} {'crashed' if each['crashed'] else 'was'} in {doing}."
+    doing = ", called from ".join(filter(None, parts)) or "code that is not known"
+    return f"{capital(thread(each))} {'crashed' if each['crashed'] else 'was'} inside {doing}."
 
 
 def related_stack(each: Thread, facts: Facts) -> RelatedStack:

@@ -38,7 +38,9 @@ def freed_memory(facts: Facts) -> Finding | None:
     elif holder or freed.sign == "unmapped":
         advice = f"{_KEEP} To see who freed it: {words.WHY}"
     else:
-        advice = f"An object may have outlived the one that owns it, or a `close()`. To see who freed it: {words.WHY}"
+        advice = (
+            f"Look for an object that outlives its owner, or a `close()`. To see who freed it: {words.WHY}"
+        )
     return USE_AFTER_FREE.finding(
         "high" if freed.is_certain else "medium",
         f"{words.who(facts)} used {subject} {state}.",

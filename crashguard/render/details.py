@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import re
+
 from crashguard.report.findings import level_of
+from crashguard.report.roles import is_interpreter
 from crashguard.report.types import Finding, Local, ReportData, Thread
-from crashguard.report.words import clipped
+from crashguard.report.words import WHY_COMMAND, clipped
 
 Table = list[tuple[str, str]]
 
+MAX_PROGRAM = 300
+
+# In the command line of a process that another one starts and feeds.
+_WORKER_WORDS = ("from multiprocessing.", "import sys;exec(eval(", "ipykernel_launcher", "joblib.externals.")
 _KINDS = {"loader-error": "a library failed to load", "hang": "hang", "snapshot": "snapshot"}
 
 
@@ -37,6 +44,34 @@ def cause_label(finding: Finding) -> str:
 
 def advice_label(finding: Finding) -> str:
     return "What to do" if level_of(finding) == "cause" else "Next step"
+
+
+def advice(finding: Finding, report: ReportData) -> str | None:
+    """With the report's own command line, which is scrubbed and redacted as the rest is."""
+    text, program = finding["advice"], _program(report)
+    return text.replace(WHY_COMMAND, WHY_COMMAND.replace("PROGRAM", program)) if text and program else text
+
+
+def _program(report: ReportData) -> str | None:
+    """None where the process was started by a program that the report does not show."""
+    process = report["process"]
+    words = process.get("command") or []
+    if any(word.startswith(_WORKER_WORDS) for word in words):
+        words = (process.get("parent") or {"command": None})["command"] or []
+    if len(words) < 2 or "`" in "".join(words) or any(word.startswith(_WORKER_WORDS) for word in words):
+        return None
+    if is_interpreter(words[0], report) or words[0] == report["python"].get("executable"):
+        rest = words[3:] if words[1:3] == ["-X", "crashguard"] else words[1:]
+        is_plain = rest and (rest[0] in ("-m", "-c") or rest[0].endswith(".py"))
+        words = rest if is_plain else words
+    text = " ".join(word if re.fullmatch(r"[\w@%+=:,./-]+", word) else _quoted(word) for word in words)
+    return text if len(text) <= MAX_PROGRAM and text.isprintable() else None
+
+
+def _quoted(word: str) -> str:
+    import shlex
+
+    return shlex.quote(word)
 
 
 def experiment_table(report: ReportData) -> Table:

@@ -152,8 +152,8 @@ class _Body:
         yield f"**{label}:** {self._text(finding['summary'])}"
         if evidence := finding["evidence"][: self._room.rows]:
             yield "\n".join(f"- {self._text(line)}" for line in evidence)
-        if finding["advice"]:
-            yield f"**{details.advice_label(finding)}:** {self._text(finding['advice'])}"
+        if advice := details.advice(finding, self._report):
+            yield f"**{details.advice_label(finding)}:** {self._text(advice)}"
 
     def _related_stacks(self, finding: Finding) -> Iterator[str]:
         for stack in finding.get("stacks", [])[: self._room.rows]:

@@ -179,8 +179,8 @@ class _View:
             yield from self._prose("- ", DIM, text)
         if len(evidence) > most > 0:
             yield self._line((f"  - and {len(evidence) - most} more", DIM))
-        if finding["advice"]:
-            yield from self._prose(f"{details.advice_label(finding)}: ", ADVICE, finding["advice"])
+        if advice := details.advice(finding, self._report):
+            yield from self._prose(f"{details.advice_label(finding)}: ", ADVICE, advice)
 
     def _experiments(self) -> _Block:
         """In a short view, those that changed the outcome come before those that did not."""

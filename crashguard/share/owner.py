@@ -1,19 +1,29 @@
 """Work out whose bug a crash most likely is, or say that the report does not show it."""
 
+import re
 from os.path import basename
 from typing import NamedTuple
 
 from crashguard.report import roles
-from crashguard.report.findings import BY_ID, HEAP_CORRUPTION, STACK_OVERFLOW
+from crashguard.report.findings import (
+    BY_ID,
+    HEAP_CORRUPTION,
+    REFCOUNT_ERROR,
+    STACK_OVERFLOW,
+    UNCHECKED_ERROR,
+    USE_AFTER_FREE,
+    level_of,
+)
 from crashguard.report.types import Finding, Frame, NativeFrame, Package, PythonFrame, ReportData
-from crashguard.report.words import package_label
+from crashguard.report.words import WHY_COMMAND, package_label
 from crashguard.share.installed import package_of
 
+MAX_NAMED = 6
+
+_LETS_GO = r"(?i)dealloc|resize|close"
 _SYSTEM_FOLDERS = ("/lib", "/usr/lib", "/usr/local/cuda")
 _CPYTHON_URLS = {"Issues": "https://github.com/python/cpython/issues"}
-_FIND_THE_CULPRIT = (
-    "To catch the bad access as it happens, run the program again with: crashguard run --guard-heap"
-)
+_FIND_THE_CULPRIT = f"To find the culprit first: {WHY_COMMAND}"
 
 
 class Verdict(NamedTuple):
@@ -39,6 +49,16 @@ def _by_cause(cause: Finding, frames: list[Frame], report: ReportData) -> Verdic
         return _blame_caller(frames, report)
     if kind and kind.blames == "nobody":
         return Verdict("The owner is probably no package: the cause lies outside their code. See its advice.")
+    if kind and kind.blames == "threads":
+        return _blame_threads(cause, frames, report)
+    if kind is REFCOUNT_ERROR:
+        return _blame_extensions(paths, report)
+    if kind is UNCHECKED_ERROR and paths:
+        return _blame_library(paths[0], [], report)  # Whatever it was given, it should have raised the error.
+    if kind is USE_AFTER_FREE and (verdict := _blame_freeing(cause, frames, report)):
+        return verdict
+    if kind is HEAP_CORRUPTION and level_of(cause) == "cause":
+        return _blame_caller(frames, report)
     if kind is HEAP_CORRUPTION and not paths:
         return _only_the_victim(
             "The heap was damaged earlier, and the stack shows only the code that noticed."
@@ -53,6 +73,62 @@ def _by_cause(cause: Finding, frames: list[Frame], report: ReportData) -> Verdic
             "what used it up. Look first at the code or the data that recurs."
         )
     return None
+
+
+def _blame_threads(cause: Finding, frames: list[Frame], report: ReportData) -> Verdict:
+    """A library need not be safe for threads. The bug is in the Python code that puts it on them."""
+    stacks = [*(stack["frames"] for stack in cause.get("stacks", ())), frames]
+    own = [f for stack in stacks for f in stack if f["kind"] == "python" and roles.is_users_own(f)]
+    library = next((_owner_of(path, report) for path in cause.get("libraries", ())), None)
+    if own:
+        unless = f" It is for {package_label(library)} only if its manual allows that." if library else ""
+        return Verdict(f"Your own code uses it across threads, in {_place(own[0])}: see the advice.{unless}")
+    callers = (f["file"] or "" for stack in stacks for f in stack if f["kind"] == "python")
+    packages = filter(None, (package_of(path, report) for path in callers if "-packages/" in path))
+    if caller := next((each for each in packages if not library or each["name"] != library["name"]), library):
+        return Verdict(
+            f"Likely owner: {package_label(caller)}, whose code makes the calls on those threads.", (caller,)
+        )
+    return Verdict("The owner is unknown: no frame shows whose Python code uses it across threads.")
+
+
+def _blame_extensions(paths: list[str], report: ReportData) -> Verdict:
+    """The code that meets a dead object is mostly not the code that killed it."""
+    if len(paths) == 1:
+        return _blame_library(paths[0], [], report)
+    names = ", ".join(basename(path) for path in paths[:MAX_NAMED])
+    return _only_the_victim(
+        f"Any of these could have lost the reference: {names}." if paths else "No extension is in sight."
+    )
+
+
+def _blame_freeing(cause: Finding, frames: list[Frame], report: ReportData) -> Verdict | None:
+    """Where Python code let the memory go, the library that then followed the pointer is only the victim."""
+    freeing = next((s["frames"] for s in cause.get("stacks", ()) if s["title"].startswith("Freed")), None)
+    if freeing is None and cause.get("libraries"):
+        return None
+    if freeing is not None:
+        native = roles.responsible_frame(freeing, report)
+        names = [frame["function"] or "" for frame in roles.innermost_native_run(freeing)]
+        is_asked_for = not native or any(re.search(_LETS_GO, name) for name in names)
+        if not is_asked_for:
+            return None
+    victim = roles.responsible_frame(frames, report)
+    home = roles.short_python_path((victim and victim["library"]) or "").partition("/")[0]
+    outside = [f for f in freeing or frames if f"-packages/{home}/" not in str(f.get("file"))]
+    caller = _python_caller(outside)
+    if not caller:
+        return None
+    if package := package_of(caller["file"] or "", report):
+        return Verdict(
+            f"Likely owner: {package_label(package)}, which leaves it dangling in {_place(caller)}.",
+            (package,),
+        )
+    where = f" in {_place(caller)}" if freeing else ""
+    return Verdict(
+        f"Your own code let the memory go{where} while something still pointed into it: see the advice. "
+        "It is a library's bug only if the library should have kept that memory alive."
+    )
 
 
 def _by_stack(frames: list[Frame], report: ReportData) -> Verdict:

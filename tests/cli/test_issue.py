@@ -72,7 +72,7 @@ def test_the_victim_of_heap_corruption_gets_no_link(cli, tmp_path):
     store(tmp_path, crash(findings=[finding("heap-corruption")]))
     text = cli("issue").stdout
     assert links(text) == []
-    assert re.search("owner is unknown.*--guard-heap", text)
+    assert re.search("owner is unknown.*crashguard why", text)
 
 
 @pytest.mark.parametrize(

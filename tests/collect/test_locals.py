@@ -195,7 +195,8 @@ def test_no_secret_is_shown(frames_after):
     )
 
     assert "kettle" not in json.dumps(frames_after.outcome.report["threads"]) + frames_after.outcome.stderr
-    assert found["work"]["password"] == {"name": "password", "type": "str", "shape": None, "value": None}
+    assert found["work"]["password"].keys() == {"name", "type", "shape", "value", "id"}
+    assert found["work"]["password"]["value"] is None
     assert found["work"]["options"]["value"] == "{'user': 'ann', 'token': [removed]}"
     assert found["work"]["client.api_key"]["type"] == "str"
 

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 import textwrap
 from pathlib import Path
 
@@ -13,7 +14,8 @@ import harness
 import pytest
 
 from crashguard import diagnosis
-from crashguard.diagnosis.rules import rules_for
+from crashguard.diagnosis.rules import last_resorts, rules_for
+from crashguard.share.owner import find_owner
 
 HERE = Path(__file__).parent
 START = """\
@@ -82,7 +84,9 @@ def gates_hide_nothing(every_rule, monkeypatch):
 
     def checked(facts):
         chosen = list(rules_for(facts))
-        hidden.extend(filter(None, (rule(facts) for rule in every_rule.difference(chosen))))
+        hidden.extend(
+            filter(None, (rule(facts) for rule in every_rule.difference(chosen, last_resorts(facts))))
+        )
         return chosen
 
     monkeypatch.setattr(diagnosis, "rules_for", checked)
@@ -101,6 +105,8 @@ class Diagnosis:
         self.message = self.report["message"]
         first = self.report["findings"][0] if self.ids else {}
         self.id, self.confidence, self.advice = first.get("id"), first.get("confidence"), first.get("advice")
+        self.owner = find_owner(self.report).reason
+        self.level = first.get("level")
         self.text = "\n".join([first.get("summary", ""), *first.get("evidence", ())])
         print(*self.report["findings"], sep="\n")
 
@@ -132,3 +138,19 @@ def script(python, libraries, without_debug_files, tmp_path):
 @pytest.fixture
 def diagnose(script):
     return lambda *arguments, **options: Diagnosis(script(*arguments, **options))
+
+
+@pytest.fixture(scope="session")
+def careless_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("careless")
+    harness.compile_library(
+        HERE / "careless.c", folder / "careless.so", "-w", f"-I{sysconfig.get_path('include')}"
+    )
+    return folder
+
+
+@pytest.fixture
+def careless(diagnose, careless_folder):
+    """Diagnose a script that has imported careless.c. Its first line is line 11 of app.py."""
+    start = f"sys.path.append({str(careless_folder)!r})\nimport careless\n"
+    return lambda text, **options: diagnose(start + textwrap.dedent(text), **options)

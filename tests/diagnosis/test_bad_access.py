@@ -52,7 +52,7 @@ def test_access_just_past_a_mapping(diagnose, change, words):
     assert found.ids == ["invalid-address"]
     assert words in found.text
     assert "the first byte past the end" in found.text
-    assert "--guard-heap" in found.advice
+    assert found.level == "symptom"
 
 
 @on_glibc

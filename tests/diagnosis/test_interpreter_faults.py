@@ -24,14 +24,14 @@ pytestmark = pytest.mark.not_for(sys.version_info >= (3, 14), reason="it hides a
 def test_pure_python_blames_no_extension(python):
     report = python(HALF_BUILT_TUPLE.format("import ssl, zlib")).report
 
-    assert "No third-party native code is loaded" in report["findings"][0]["advice"]
+    assert "No third-party native code is loaded" in str(report["findings"][0]["evidence"])
     assert [package["name"] for package in find_owner(report).packages] == ["CPython"]
 
 
 def test_with_a_library_the_interpreter_may_be_a_victim(python, libraries):
     report = python(HALF_BUILT_TUPLE.format(f"import ctypes; ctypes.CDLL('{libraries}/libfaults.so')")).report
 
-    assert "--guard-heap" in report["findings"][0]["advice"]
+    assert "only the victim" in str(report["findings"][0]["evidence"])
     assert not find_owner(report).packages
 
 

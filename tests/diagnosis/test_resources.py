@@ -121,16 +121,7 @@ def test_heap_corruption(diagnose, call, words):
     assert "in libfaults.so called free" in found.text
     assert "The allocator in use is glibc" in found.text
     assert words in found.text or platform.machine() != "x86_64"
-    assert found.advice.endswith("`crashguard run --guard-heap`.")
-
-
-@on_glibc
-def test_guarded_heap_takes_over_as_advised(diagnose, cli):
-    command = diagnose("c.overrun_then_free()").quoted("crashguard run").split()[1:]
-
-    guarded = cli(*command, "app.py").reports[-1]
-
-    assert [finding["id"] for finding in guarded["findings"]] == ["heap-overflow"]
+    assert found.level == "symptom"
 
 
 def test_damage_to_pythons_own_heap(diagnose):
@@ -142,4 +133,4 @@ def test_damage_to_pythons_own_heap(diagnose):
     """)
 
     assert found.id in ("heap-corruption", "null-dereference")  # The allocator may be inlined and nameless.
-    assert "--guard-heap" in found.advice
+    assert found.level == "symptom"

@@ -22,7 +22,7 @@ def test_an_ordinary_crash_imports_only_its_own_rules(diagnose, package):
 
     assert found.ids == ["null-dereference"]
     imported = {file.name.partition(".")[0] for file in package.glob("diagnosis/__pycache__/*.pyc")}
-    assert imported == {"__init__", "rules", "bad_access", "crash_words", "loader_words"}
+    assert imported == {"__init__", "rules", "bad_access", "circumstances", "crash_words", "loader_words"}
     assert not list(package.glob("runtime/__pycache__/loader_messages.*"))
 
 

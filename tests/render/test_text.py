@@ -38,7 +38,7 @@ def test_the_cause_leads_and_ends_and_the_users_line_is_marked():
     text = summary(crash())
     order = [
         "SIGSEGV",
-        "Cause: A null pointer",
+        "Symptom: A null pointer",
         "0x8.",
         "Check it.",
         "grid_sum",
@@ -53,7 +53,7 @@ def test_the_cause_leads_and_ends_and_the_users_line_is_marked():
 
 def test_a_hunch_is_not_called_the_cause():
     text = summary(crash(findings=[finding("bad-call", confidence="low")]))
-    assert "Possible cause" in text
+    assert "Possible symptom" in text
     assert "null pointer" not in text.splitlines()[-1]
 
 

@@ -63,7 +63,7 @@ def test_the_victim_of_heap_corruption_is_not_blamed():
     verdict = find_owner(crash(findings=[finding("heap-corruption")]))
     assert not verdict.packages
     assert "unknown" in verdict.reason
-    assert "--guard-heap" in verdict.reason
+    assert "crashguard why" in verdict.reason
 
 
 @pytest.mark.parametrize("cause", ["truncated-pointer", "mapped-file-truncated"])

@@ -60,7 +60,7 @@ class _Search:
             if (its_type := heap.type_of(address)) and self._is_listed(address, its_type):
                 yield address, DeadObject("read", its_type.full_name)
         in_registers = facts.registers.values()
-        for address in dict.fromkeys((*in_registers, *working_words(facts, self._target, MAX_FRAMES))):
+        for address in dict.fromkeys((*in_registers, *working_words(self._target, MAX_FRAMES))):
             if its_type := self._revived_type(address):
                 yield address, DeadObject("revived", its_type.full_name, address in in_registers)
 

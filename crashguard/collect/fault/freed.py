@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from itertools import islice
 
 from crashguard.collect.fault import loads, uses
 from crashguard.collect.fault.stack import working_words
@@ -21,7 +22,7 @@ from crashguard.target.process import Target
 
 MAX_FRAMES = 6
 MAX_BASES = 8
-MAX_SEARCHED_BYTES = 32 << 20
+MAX_SEARCHED_BYTES = 16 << 20
 MAX_GAP = 64 << 30
 
 _PAGE = 4096
@@ -43,13 +44,16 @@ class _Search:
         self._facts, self._target, self._heap, self._memory = facts, target, heap, heap.memory
         self._allocators = Allocators(heap.memory, facts.maps)
         self._bad = {value for value in loads.bad_pointers(facts) if value >= NULL_PAGES}
+        self._in_hand = {*facts.registers.values(), *working_words(target, MAX_FRAMES)}
+        self._in_hand.add(facts.freed_pointer or 0)
+        self._room = MAX_SEARCHED_BYTES
         self._sources = list(loads.sources(facts, target, heap.memory))
 
     def by_holders(self) -> Iterator[FreedMemory]:
         """An object may keep a dangling pointer that nothing follows, so the crash must have it in hand."""
         facts, thread = self._facts, crashed_thread(self._facts.report)
         frames = uses.working_frames(thread, facts, self._target) if thread else []
-        in_hand = {*facts.registers.values(), *working_words(facts, self._target, MAX_FRAMES)}
+        in_hand = self._in_hand
         for use in uses.current_uses(frames, self._heap):
             with contextlib.suppress(UnreadableError):
                 value = self._heap.object_at(use.address)
@@ -81,15 +85,23 @@ class _Search:
                 # malloc leaves the link in a block that it hands out again, for whoever does not set it.
                 is_free = bool(self._allocators.glibc_list_of(chunk))
                 yield FreedMemory("mark", is_free, chunk, "a mangled link of glibc's free lists")
-        for structure in (
-            filter(self._allocators.is_heap, self._facts.registers.values()) if self._bad else ()
-        ):
-            if self._facts.maps.containing(structure) is not self._facts.maps.containing(
-                self._facts.stack_pointer or 0
-            ):
-                for pointer in self._memory.words_between(structure, structure + _STRUCTURE_BYTES):
-                    if pointer % _PAGE in _DATA_OFFSETS and self._shares_hole_with_fault(pointer):
-                        yield FreedMemory("unmapped", False, pointer)
+        if self._bad and not self._facts.maps.containing(self._facts.fault_address or 0):
+            yield from (FreedMemory("unmapped", False, each) for each in islice(self._kept_starts(), 1))
+
+    def _kept_starts(self) -> Iterator[int]:
+        """Pointers to the data of a large block that a structure keeps. A wild one is only computed."""
+
+        def is_start(pointer: int) -> bool:
+            return pointer % _PAGE in _DATA_OFFSETS and self._shares_hole_with_fault(pointer)
+
+        stack = self._facts.maps.containing(self._facts.stack_pointer or 0)
+        for structure in filter(self._allocators.is_heap, self._in_hand):
+            if self._facts.maps.containing(structure) != stack:
+                yield from filter(
+                    is_start, self._memory.words_between(structure, structure + _STRUCTURE_BYTES)
+                )
+        heaps = [(each.start, each.end) for each in self._facts.maps if _is_malloc_heap(each)]
+        yield from (each for each in self._in_hand if is_start(each) and any(self._places_of(each, heaps)))
 
     def _shares_hole_with_fault(self, pointer: int) -> bool:
         """Whether it leads to the fault through unmapped memory, in the area where `mmap` puts things."""
@@ -104,17 +116,19 @@ class _Search:
 
     def _chunks_linking_to(self, value: int) -> Iterator[int]:
         """PROTECT_PTR leaves a link's top bits. For the end of a list it gives the chunk's page number."""
-        wanted, room = value.to_bytes(self._heap.word, "little"), MAX_SEARCHED_BYTES
-        for region in filter(_is_malloc_heap, self._facts.maps):
-            if region.start <= value << 12 < region.end:
-                start, size = value << 12, _PAGE
-            elif value >> 36 == region.start >> 36 and not self._facts.maps.containing(value):
-                start, size = region.start, min(region.end - region.start, room)
-            else:
-                continue
-            content, room = self._memory.read_up_to(start, size), max(room - size, 0)
-            at = content.find(wanted)
-            if at >= 0 and not at % (2 * self._heap.word) and self._allocators.is_link(start + at, value):
+        heaps = [each for each in self._facts.maps if _is_malloc_heap(each)]
+        spans = [(value << 12, value + 1 << 12) for each in heaps if each.start <= value << 12 < each.end]
+        if not self._facts.maps.containing(value):
+            spans += [(each.start, each.end) for each in heaps if value >> 36 == each.start >> 36]
+        places = (place for place in self._places_of(value, spans) if not place % (2 * self._heap.word))
+        return (place for place in places if self._allocators.is_link(place, value))
+
+    def _places_of(self, value: int, spans: list[tuple[int, int]]) -> Iterator[int]:
+        """The first in each span, for as long as the budget for all searches lasts."""
+        for start, end in spans:
+            content = self._memory.read_up_to(start, min(end - start, self._room))
+            self._room -= len(content)
+            if (at := content.find(value.to_bytes(self._heap.word, "little"))) >= 0:
                 yield start + at
 
     def _holder(self, use: uses.Use, value: Object, owner: Object | None) -> Holder:

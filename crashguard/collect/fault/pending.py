@@ -49,7 +49,7 @@ def _exception(state: int, heap: Heap) -> PendingException:
 def _dying_type(facts: Facts, target: Target, heap: Heap) -> str | None:
     """Objects are freed as an exception unwinds. A crash in that has not ignored the exception."""
     running = {frame.function for frame in raw_frames(target)[:MAX_FRAMES]} - {0}
-    for value in {*facts.registers.values(), *working_words(facts, target, MAX_FRAMES)}:
+    for value in {*facts.registers.values(), *working_words(target, MAX_FRAMES)}:
         if (its_type := heap.type_of(value)) and not heap.references(value):
             slots = (
                 heap.memory.integer(each.address + heap.layout.type_dealloc) for each in its_type.lineage()

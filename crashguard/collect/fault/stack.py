@@ -57,7 +57,7 @@ def is_at_return(facts: Facts) -> bool:
     return facts.architecture == "x86_64" and facts.instruction.startswith((b"\xc3", b"\xf3\xc3"))
 
 
-def working_words(facts: Facts, target: Target, frames: int) -> tuple[int, ...]:
+def working_words(target: Target, frames: int) -> tuple[int, ...]:
     """What the innermost frames keep on the stack. Some of it is left over from earlier calls."""
     inner = raw_frames(target)[: frames + 1]
     if not inner or not target.memory:

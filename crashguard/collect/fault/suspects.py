@@ -60,15 +60,18 @@ def _library_of(callee: Object, target: Target) -> str | None:
 
 
 def _modules_named(live: LiveFrame, heap: Heap) -> Iterator[str]:
-    """The frame's own, and those that its globals are or come from."""
+    """The frame's own, and those of what it uses. A module's code also names all that it only imports."""
     with contextlib.suppress(UnreadableError):
         frame = RunningFrame(heap, live)
         entries = containers.entries(frame.globals(), uses.MAX_GLOBALS_SEARCHED)
-        named = (containers.find(heap, entries, name) for name in ["__name__", *frame.global_names()])
-        for index, address in enumerate([*named, *frame.variables().values()]):
+        if frame.namespace():
+            used = [use.address for use in (*uses.current_uses([live], heap), *uses.earlier_uses(live, heap))]
+        else:
+            used = [containers.find(heap, entries, name) for name in frame.global_names()]
+        for address in {*used, *frame.variables().values()}:
             with contextlib.suppress(UnreadableError):
-                value = heap.object_at(address)
-                yield from [_top_level(value)] if not index else _homes(value)
+                yield from _homes(heap.object_at(address))
+        yield _top_level(heap.object_at(containers.find(heap, entries, "__name__")))
 
 
 def _homes(value: Object) -> Iterator[str]:

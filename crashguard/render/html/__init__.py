@@ -91,6 +91,7 @@ class _Page:
 
     def _finding(self, finding: Finding, leads: bool) -> Html:
         label = details.cause_label(finding) if leads else f"{finding['confidence']} confidence"
+        advice = details.advice(finding, self._report)
         return tag(
             "section.card.lead" if leads else "section.card",
             tag("p.label", label),
@@ -98,8 +99,7 @@ class _Page:
             tag("ul", *(tag("li", prose(line)) for line in finding["evidence"]))
             if finding["evidence"]
             else None,
-            finding["advice"]
-            and tag("p.advice", tag("b", details.advice_label(finding)), " ", prose(finding["advice"])),
+            advice and tag("p.advice", tag("b", details.advice_label(finding)), " ", prose(advice)),
             None if leads else self._related_stacks(finding, "h3"),
         )
 
