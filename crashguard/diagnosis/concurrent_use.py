@@ -85,7 +85,7 @@ def _clash(
         is_sure = is_damage or not all(touch.is_current for touch in shared) or common
         confidence = "high" if is_sure and (paths or is_damage) else "medium"
     elif at_once == "reading" or (not first.thread["crashed"] and not shared and at_once != "never"):
-        confidence = "low" if common and shared and second.is_busy else None
+        confidence = None
     elif common and (at_once == "never" or (shared and (at_once or is_damage))):
         confidence = "high"
     elif common and shared:
@@ -93,10 +93,8 @@ def _clash(
     elif common and (second.is_busy or crashed_too(second.thread)):
         # The standard library's modules keep no state between calls.
         is_stdlib = all("/lib-dynload/" in path for path in common) or "/lib-dynload/" in paths[-1]
-        confidence = "low" if is_stdlib else "medium"
-    elif paths and shared and second.is_busy:
-        confidence = "medium" if at_once else "low"
-    elif at_once == "never" and second.is_busy and _own_function(first) == _own_function(second) is not None:
+        confidence = None if is_stdlib else "medium"
+    elif (at_once and shared and second.is_busy) or (at_once == "never" and second.is_busy and _own_function(first) == _own_function(second) is not None):
         confidence = "medium"
     return _Clash(confidence, first, second, shared) if confidence else None
 

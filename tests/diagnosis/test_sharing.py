@@ -1,6 +1,7 @@
 """Libraries and objects that are used across threads."""
 
 import importlib.util
+import sys
 
 import pytest
 
@@ -58,7 +59,7 @@ def test_a_library_that_is_made_for_threads_is_not_suspected(diagnose):
         numpy.lib.stride_tricks.as_strided(table, (2,), (1 << 44,)).sum()
     """)
 
-    assert found.id == "invalid-address"
+    assert found.ids == ["invalid-address"]
 
 
 COLLECT_ELSEWHERE = """
@@ -76,6 +77,7 @@ def test_any_library_that_says_so_was_on_the_wrong_thread(careless):
     assert "(loader)" in found.text
 
 
+@pytest.mark.not_for(sys.version_info >= (3, 13), reason="tkinter may leak the interpreter instead")
 def test_tk_collected_on_a_thread(diagnose):
     pytest.importorskip("tkinter")
     found = diagnose(COLLECT_ELSEWHERE.format("__import__('tkinter').Tcl()"), "exec 2>/dev/null")

@@ -79,7 +79,10 @@ class Heap:
 
     def object_at(self, address: int) -> Object:
         require(address and not address % self.word, "an object")
-        require(0 < self.references(address) < _MAX_REFERENCES, "a live object")
+        count, is_free_threaded = self.references(address), self.layout.object_references is None
+        require(
+            count > 0 and (count < _MAX_REFERENCES or is_free_threaded), "a live object"
+        )  # _Py_REF_DEFERRED
         return Object(self, address, self.type_at(self.memory.integer(address + self.layout.object_type)))
 
     def object_or_none(self, address: int) -> Object | None:
