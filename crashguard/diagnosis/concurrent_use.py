@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from itertools import takewhile
+from itertools import product, takewhile
 from typing import NamedTuple
 
 from crashguard.diagnosis import crash_words as words
@@ -19,6 +19,8 @@ from crashguard.report.types import Confidence, Finding, Frame, PythonFrame, Thr
 MAX_THREADS = 200
 
 _WAITS = r"wait|poll|select|sleep|pause|accept|join|_lock|lock_|recv|(?<!p)(?<!th)read$|^syscall"
+
+_Shared = tuple[Touch, Touch]
 
 
 class _Caller:
@@ -40,7 +42,7 @@ class _Clash(NamedTuple):
     confidence: Confidence
     first: _Caller
     second: _Caller
-    shared: tuple[Touch, Touch] | None
+    shared: _Shared | None
 
 
 def concurrent_use(facts: Facts) -> Finding | None:
@@ -51,16 +53,19 @@ def concurrent_use(facts: Facts) -> Finding | None:
         return None
     threads = [each for each in facts.report["threads"][:MAX_THREADS] if _runs_python(each, facts)]
     callers, paths = [_Caller(each, facts) for each in threads], _libraries(facts.frames, facts)
-    promise = promise_of(paths)
     # A library's own worker may be the one to crash on what two Python threads have done.
     firsts = [each for each in callers if each.thread is crashed]
     firsts = firsts or [each for each in callers if set(paths) & set(each.libraries)][:8]
-    pairs = ((first, second) for first in firsts for second in callers if second is not first)
-    clashes = [clash for pair in pairs if (clash := _clash(*pair, paths, promise, facts))]
+    clashes = [
+        _Clash(confidence, first, second, shared)
+        for first, second in product(firsts, callers)
+        if second is not first
+        if (confidence := _confidence(first, second, shared := _shared(first, second), paths, facts))
+    ]
     if not clashes:
         return None
     best = min(clashes, key=lambda each: (CONFIDENCES.index(each.confidence), not each.shared))
-    return _finding(best, len({id(each.second) for each in clashes}) - 1, paths, promise, facts)
+    return _finding(best, len({id(each.second) for each in clashes}) - 1, paths, promise_of(paths), facts)
 
 
 def _runs_python(thread: Thread, facts: Facts) -> bool:
@@ -73,33 +78,30 @@ def _libraries(frames: list[Frame], facts: Facts) -> list[str]:
     return list(dict.fromkeys(f["library"] or "" for f in run if roles.is_significant(f, facts.report)))
 
 
-def _clash(
-    first: _Caller, second: _Caller, paths: list[str], promise: Promise | None, facts: Facts
-) -> _Clash | None:
-    shared, at_once = _shared(first, second), promise.at_once if promise else None
+def _confidence(
+    first: _Caller, second: _Caller, shared: _Shared | None, paths: list[str], facts: Facts
+) -> Confidence | None:
+    promise = promise_of(paths)
+    at_once = promise.at_once if promise else None
     common = [path for path in second.libraries if path in paths]
     is_damage = facts.freed or symptom_of(facts) == "allocator"
-    confidence: Confidence | None = None
-    if shared and any(touch.releases for touch in shared):
-        # Libraries that lock may let a thread close what another uses, and then fail for another reason.
-        is_sure = is_damage or not all(touch.is_current for touch in shared) or common
-        confidence = "high" if is_sure and (paths or is_damage) else "medium"
-    elif at_once == "reading" or (not first.thread["crashed"] and not shared and at_once != "never"):
-        confidence = None
-    elif common and (at_once == "never" or (shared and (at_once or is_damage))):
-        confidence = "high"
-    elif common and shared:
-        confidence = "medium"
-    elif common and (second.is_busy or crashed_too(second.thread)):
-        # The standard library's modules keep no state between calls.
-        is_stdlib = all("/lib-dynload/" in path for path in common) or "/lib-dynload/" in paths[-1]
-        confidence = None if is_stdlib else "medium"
-    elif (at_once and shared and second.is_busy) or (at_once == "never" and second.is_busy and _own_function(first) == _own_function(second) is not None):
-        confidence = "medium"
-    return _Clash(confidence, first, second, shared) if confidence else None
+    if release := next((touch for touch in shared or () if touch.releases), None):
+        # The end of a `with` block need not close, and a library that locks may allow a close at any time.
+        is_sure = is_damage or (paths and release.call != "__exit__" and (common or not release.is_current))
+        return "high" if is_sure else "medium"
+    if at_once == "reading" or not (first.thread["crashed"] or shared or at_once == "never"):
+        return None
+    if common and (at_once == "never" or shared):
+        return "high" if at_once or is_damage else "medium"
+    if not second.is_busy and not crashed_too(second.thread):
+        return None
+    if common:  # The standard library's modules keep no state between calls.
+        return None if "/lib-dynload/" in paths[-1] else "medium"
+    is_same_work = at_once == "never" and _own_function(first) == _own_function(second) is not None
+    return "medium" if (at_once and shared) or is_same_work else None
 
 
-def _shared(first: _Caller, second: _Caller) -> tuple[Touch, Touch] | None:
+def _shared(first: _Caller, second: _Caller) -> _Shared | None:
     """One object that both are at work on. For a release, also an object and a part of it."""
     pairs = [
         (mine, theirs)

@@ -2,6 +2,7 @@
 
 import importlib.util
 import sys
+import sysconfig
 
 import pytest
 
@@ -69,6 +70,7 @@ COLLECT_ELSEWHERE = """
 """
 
 
+@pytest.mark.not_for(sysconfig.get_config_var("Py_GIL_DISABLED"), reason="its owner frees it")
 def test_any_library_that_says_so_was_on_the_wrong_thread(careless):
     found = careless(COLLECT_ELSEWHERE.format("careless.Widget()"))
 

@@ -53,7 +53,9 @@ def _touches(thread: Thread, facts: Facts, target: Target, heap: Heap) -> Iterat
             seen.update([use.address] if use.name else [])
             types = tuple(each.name for each in value.type.lineage())
             is_method = use.is_receiver and not _is_python_method(value, use.call or "")
-            details = use.place, use.call, is_method, use.releases, index < len(current)
+            # Images and widgets have a `resize` that moves nothing.
+            releases = use.releases and (use.call != "resize" or value.is_a("numpy.ndarray", "mmap.mmap"))
+            details = use.place, use.call, is_method, releases, index < len(current)
             yield Touch(use.address, use.name, types, _parts(value), *details)
 
 

@@ -27,11 +27,14 @@ MAX_GLOBALS_SEARCHED = 2000
 
 # A string, a comment, or a dotted name and what follows it.
 _TOKEN = r"""'[^']*'|"[^"]*"|#.*|(?<![\w.])([^\W\d][\w.]*)\s*(\(|=(?!=))?"""
-_RELEASES = (
-    r"(?i)(?:\w*_|\w*[a-z](?=(?-i:[A-Z])))?"
-    r"(?:close|c?free|destroy|release|dispose|delete|finali[sz]e|term(?:inate)?|m?unmap|resize|exit__)"
-    r"(?:_\w*|(?-i:[A-Z])\w*)?$"
+# A method that ends or moves its object, and a function that ends its argument, as in FPDF_CloseDocument.
+_RELEASES_SELF = (
+    r"(?i)(?:close|free|destroy|dispose|release|finali[sz]e|term(?:inate)?|unmap|resize|__exit__)$"
 )
+_RELEASES_ARGUMENT = (
+    r"(?:close|c?free|destroy|dispose|release|finali[sz]e|munmap|\w+ delete)(?: \w+)?$|delete \w+$"
+)
+_ASKS = ("get ", "is ", "has ", "find ", "count ")
 
 
 class Use(NamedTuple):
@@ -45,7 +48,12 @@ class Use(NamedTuple):
 
     @property
     def releases(self) -> bool:
-        return bool(self.has_run and self.call and re.match(_RELEASES, self.call))
+        if not self.has_run or not self.call:
+            return False
+        if self.is_receiver:
+            return bool(re.match(_RELEASES_SELF, self.call))
+        words = " ".join(re.findall(r"[A-Z]?[a-z\d]+|[A-Z]+(?![a-z])", self.call)).lower()
+        return bool(re.search(rf"\b(?:{_RELEASES_ARGUMENT})", words)) and not words.startswith(_ASKS)
 
 
 def live_frames(thread: Thread, facts: Facts, target: Target) -> Iterator[LiveFrame]:
