@@ -1,4 +1,4 @@
-"""Two copies of a runtime that expects to be alone in the process.
+"""Two copies of a runtime that expects to be alone in the process, or of a library whose copies have met.
 
 Most scientific programs hold several copies of OpenMP and BLAS and are well, so copies alone are no finding.
 """
@@ -77,6 +77,10 @@ _OPENMP_CHECK = "__kmp_register_library_startup"
 
 
 def duplicate_runtime(facts: Facts) -> Finding | None:
+    if facts.report["kind"] == "loader-error":
+        from crashguard.diagnosis.second_copy import met_copy, refused_copy
+
+        return refused_copy(facts) or met_copy(facts)
     if facts.report["kind"] != "crash":
         return None
     for runtime in _RUNTIMES:
@@ -86,6 +90,10 @@ def duplicate_runtime(facts: Facts) -> Finding | None:
             return _finding(runtime, *tie, checking or copies, facts)
         if tie := _crossing(runtime, facts):
             return _finding(runtime, *tie, _copies(runtime, facts), facts)
+    if facts.loader.second_copy or facts.report["origin"] == "log":
+        from crashguard.diagnosis.second_copy import copies_in_log, met_copy
+
+        return met_copy(facts) or copies_in_log(facts)
     return None
 
 

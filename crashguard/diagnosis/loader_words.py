@@ -5,11 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from os.path import basename, dirname
+from typing import TYPE_CHECKING
 
 from crashguard.facts import Facts
 from crashguard.facts.loader import ALREADY_LOADED, LoadFailure
 from crashguard.report.types import Package
 from crashguard.report.words import package_label
+
+if TYPE_CHECKING:
+    from crashguard.facts.builds import Unfit
 
 MAX_LISTED = 6
 MAX_COPIES = 3
@@ -26,6 +30,17 @@ def load_failure(facts: Facts) -> LoadFailure | None:
     return LoadFailure(error, needed_by=[error.needed_by] if error.needed_by else []) if error else None
 
 
+def unfit(facts: Facts) -> Unfit | None:
+    """The same, for an extension that loaded and then refused what it met."""
+    if facts.loader.unfit or facts.report["kind"] != "loader-error" or load_failure(facts):
+        return facts.loader.unfit
+    from crashguard.facts.builds import Unfit, failed_import
+    from crashguard.runtime.mismatch_messages import parse_mismatch
+
+    error = parse_mismatch(facts.message)
+    return Unfit(error, importer=failed_import(facts.frames)[0]) if error else None
+
+
 def package_at(path: str, facts: Facts) -> Package | None:
     listed = (each["package"] for each in facts.report["libraries"] if each["path"] == path)
     return facts.loader.packages.get(path) or next(listed, None)
@@ -35,6 +50,11 @@ def owner(path: str, facts: Facts) -> str | None:
     """The package that shipped the file, with its version."""
     package = package_at(path, facts)
     return package_label(package) if package else None
+
+
+def package_name(path: str, facts: Facts) -> str:
+    package = package_at(path, facts)
+    return package["name"] if package else basename(path)
 
 
 def short(path: str, facts: Facts) -> str:

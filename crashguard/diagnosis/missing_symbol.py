@@ -6,7 +6,9 @@ import re
 from collections.abc import Iterator
 from os.path import basename
 
+from crashguard.diagnosis import install_commands as commands
 from crashguard.diagnosis import loader_words as words
+from crashguard.diagnosis.abi_mismatch import python_advice
 from crashguard.facts import Facts
 from crashguard.facts.loader import LoadFailure, library_stem
 from crashguard.report.findings import MISSING_SYMBOL, VERSION_TOO_OLD
@@ -63,7 +65,8 @@ def _symbol_evidence(failure: LoadFailure, symbol: str, needer: str, facts: Fact
 def _symbol_advice(failure: LoadFailure, symbol: str, needer: str, facts: Facts) -> str:
     name = words.owner(needer, facts) or basename(needer)
     if _is_pythons(symbol):
-        return f"It was built for another version or build of Python. Install or build {name} with this one."
+        advice = python_advice(words.package_name(needer, facts), needer, facts)
+        return f"It was built for another version or build of Python. {advice}"
     if failure.remedies and not is_c_library(failure.remedies[0]):
         remedy = failure.remedies[0]
         start = f"Start the program with `{words.preload(remedy, facts)}`"
@@ -71,20 +74,22 @@ def _symbol_advice(failure: LoadFailure, symbol: str, needer: str, facts: Facts)
         if library_stem(remedy) in map(library_stem, linked):
             return f"{start}, or remove the copy that is found first."
         return f"{start}. The cure is to link {basename(needer)} to {basename(remedy)}."
+    user, provider = (facts.loader.installs.get(path or "") for path in (needer, failure.provider))
     if any(("__cxx11" in each or ":cxx11" in each) != ("cxx11" in symbol) for each in failure.offered):
         wanted = int("cxx11" not in symbol)
-        return (
-            f"The two use different C++ string ABIs. Build {name} with `-D_GLIBCXX_USE_CXX11_ABI={wanted}`."
-        )
+        flag = f"`-D_GLIBCXX_USE_CXX11_ABI={wanted}`"
+        advice = f"Build {name} with {flag}."
+        if user and provider and user.name:
+            advice = f"{commands.reconcile(user, provider)} A build from source needs {flag}."
+        return f"The two use different C++ string ABIs. {advice}"
     if any(("(" in each) != ("(" in symbol) for each in failure.offered):
         return 'One side was compiled as C and the other as C++. Declare the function `extern "C"`.'
     if failure.provider:
         package = words.package_at(failure.provider, facts)
         other = package["name"] if package else basename(failure.provider)
-        return (
-            f"{name} was built for another release of {other}. "
-            f"Install releases that belong together, or build {name} again against the one that is here."
-        )
+        advice = f"Install releases that belong together, or build {name} again against the one that is here."
+        advice = commands.reconcile(user, provider) if user and provider else advice
+        return f"{name} was built for another release of {other}. {advice}"
     return f"Install the releases that {name} was built for, or link it to the library that has the symbol."
 
 

@@ -120,6 +120,10 @@ def _by_loader(facts: Facts) -> Iterator[Rule]:
 
         yield from (missing_library, missing_symbol, version_too_old, static_tls)
         yield from (wrong_architecture, cut_while_loading, load_refused)
+    if loader.old_numpy_user or loader.other_python or facts.report["kind"] == "loader-error":
+        from crashguard.diagnosis.abi_mismatch import old_numpy_user, other_python, unfit_import
+
+        yield from (unfit_import, other_python, old_numpy_user)
     if loader.failed_load or facts.report["origin"] == "log":
         from crashguard.diagnosis.failed_load import failed_load
 
@@ -132,7 +136,7 @@ def _by_loader(facts: Facts) -> Iterator[Rule]:
         from crashguard.diagnosis.symbol_clash import symbol_clash
 
         yield symbol_clash
-    if facts.signal_name in ("SIGABRT", None) or _crosses_libraries(facts):
+    if facts.signal_name in ("SIGABRT", None) or loader.second_copy or _crosses_libraries(facts):
         from crashguard.diagnosis.duplicate_runtime import duplicate_runtime
 
         yield duplicate_runtime

@@ -81,7 +81,8 @@ def load_refused(facts: Facts) -> Finding | None:
         return OUT_OF_MEMORY.finding("medium", summary, evidence, "Raise the limit of `ulimit -v`.")
     reason, advice = _refusal(failure, path)
     summary = f"The system would not load {words.short(path, facts)}: {reason}."
-    return LOAD_REFUSED.finding("high", summary, evidence, advice)
+    is_explained = reason != failure.error.reason  # Otherwise the loader's words are all that is known.
+    return LOAD_REFUSED.finding("high", summary, evidence, advice, level=None if is_explained else "symptom")
 
 
 def _refusal(failure: LoadFailure, path: str) -> tuple[str, str | None]:

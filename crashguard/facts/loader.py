@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from crashguard.report.types import Package
 
 if TYPE_CHECKING:
+    from crashguard.facts.builds import Install, OldNumpyUser, OtherPython, SecondCopy, Unfit
     from crashguard.runtime.loader_messages import LoaderError
 
 ChangeSign = Literal["cut", "reset", "rewritten"]
@@ -128,9 +129,14 @@ class LoaderFacts:
         self.variables: dict[str, str] = {}  # As the loader read them at start-up.
         self.late_library_path: str | None = None  # LD_LIBRARY_PATH, if the program has changed it since.
         self.packages: dict[str, Package] = {}  # By path, for the files named below.
+        self.installs: dict[str, Install] = {}  # By path, for those that advice may say to change.
         self.failure: LoadFailure | None = None
         self.failed_load: FailedLoad | None = None
         self.clashes: list[Clash] = []
         self.changed: list[ChangedLibrary] = []
         self.unloaded: UnloadedLibrary | None = None
         self.cut_file: Flaw | None = None  # The file on which the loader itself faulted.
+        self.unfit: Unfit | None = None
+        self.old_numpy_user: OldNumpyUser | None = None
+        self.other_python: OtherPython | None = None
+        self.second_copy: SecondCopy | None = None

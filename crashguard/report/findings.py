@@ -132,6 +132,7 @@ DEAD_CALLBACK = FindingType(
 FAILED_LOAD = FindingType("failed-load", [*_CRASH, "loader"])
 SYMBOL_CLASH = FindingType("symbol-clash", [*_CRASH, "loader"])
 DUPLICATE_RUNTIME = FindingType("duplicate-runtime", [*_CRASH, "loader"], supersedes=[ASSERTION_FAILED])
+ABI_MISMATCH = FindingType("abi-mismatch", _LOAD, supersedes=[BAD_CALL, GIL_NOT_HELD, FAILED_LOAD])
 
 # Memory that ran out or went away.
 OUT_OF_MEMORY = FindingType(
@@ -154,7 +155,6 @@ MISSING_SYMBOL = FindingType("missing-symbol", _LOAD)
 VERSION_TOO_OLD = FindingType("version-too-old", _LOAD)
 WRONG_ARCHITECTURE = FindingType("wrong-architecture", _LOAD, supersedes=[MAPPED_FILE_TRUNCATED])
 STATIC_TLS = FindingType("static-tls", _LOAD)
-ABI_MISMATCH = FindingType("abi-mismatch", _LOAD)
 
 # What the guarded heap caught in the act.
 _UNGUARDED = (*_DAMAGE, ASSERTION_FAILED, SENT_BY_PROCESS, OUT_OF_MEMORY)

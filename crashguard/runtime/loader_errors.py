@@ -1,4 +1,4 @@
-"""Report an uncaught exception that comes from the dynamic loader.
+"""Report an uncaught exception that comes from the dynamic loader, or from builds that do not match.
 
 This runs in the program's own process as it exits, so it calls none of the exception's methods.
 csrc/module/loading.c calls it, and clears any failure: the program's own last words must stay the last.
@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from types import FrameType, TracebackType
 
 from crashguard.runtime import live
+from crashguard.runtime.mismatch_messages import STEMS, has_namesake, parse_mismatch, passed_over
 from crashguard.runtime.remote_errors import Place, remote_errors
 
 TYPE_CHECKING = False
@@ -35,6 +36,7 @@ _OWN_MISTAKES = (
 )
 
 Entry = tuple[FrameType, int]
+Found = tuple[BaseException, str, str | None]  # An error, the words that matter, and a file that it hides.
 
 _ending_worker: int | None = None  # A pid, since a worker may fork workers.
 
@@ -93,17 +95,9 @@ def details_of(error: BaseException) -> dict[str, object] | None:
     chain = _chain(error)
     remote = next(filter(None, map(remote_errors, chain)), [])
     chain += _chain(remote[-1].error) if remote else []
-    candidates = [each for each in chain if isinstance(each, (ImportError, OSError)) and ": " in _text(each)]
-    if not candidates:
+    if not (found := _from_loader(chain) or _from_mismatch(chain, bool(remote)) or _from_other_python(chain)):
         return None
-    from crashguard.runtime.loader_messages import parse_loader_error
-
-    # Wrappers quote the original, which is last.
-    for original in reversed(candidates):
-        if parsed := parse_loader_error(_text(original)):
-            break
-    else:
-        return None
+    original, words, file = found
     places = next((each.places for each in remote if each.error is original), None)
     is_remote = places is not None
     if places is None:
@@ -111,15 +105,54 @@ def details_of(error: BaseException) -> dict[str, object] | None:
         places = [_described(entry) for entry in entries[-MAX_FRAMES:]]
         requested, caller = _request(original, entries)
     else:  # The error itself, if it is the one that travelled, has kept an extension's path.
-        requested, caller = _request(next(each for each in candidates if _text(each) == _text(original)), [])
+        requested, caller = _request(next(each for each in chain if _text(each) == _text(original)), [])
     return {
-        "message": _text(original) if len(_text(original)) <= MAX_MESSAGE else parsed.text,
+        "message": _text(original) if len(_text(original)) <= MAX_MESSAGE else words,
         "traceback": places[::-1][:MAX_FRAMES],
         "is_remote": is_remote,
-        "requested": requested,
+        "requested": file or requested,
         "caller": caller,
         "path": [entry for entry in sys.path if type(entry) is str],
     }
+
+
+def _from_loader(chain: list[BaseException]) -> Found | None:
+    candidates = [each for each in chain if isinstance(each, (ImportError, OSError)) and ": " in _text(each)]
+    if not candidates:
+        return None
+    from crashguard.runtime.loader_messages import parse_loader_error
+
+    for error in reversed(candidates):  # Wrappers quote the original, which is last.
+        if parsed := parse_loader_error(_text(error)):
+            return error, parsed.text, None
+    return None
+
+
+def _from_mismatch(chain: list[BaseException], is_remote: bool) -> Found | None:
+    for error in reversed(chain):
+        text = _text(error).strip()[:MAX_MESSAGE]
+        parsed = None if isinstance(error, Warning) else parse_mismatch(text)
+        # Any other error may be quoting a test's expectation, or what another process said.
+        if parsed and (isinstance(error, ImportError) or text.startswith(parsed.text)):
+            if parsed.kind == "any-error" and not has_namesake(STEMS[parsed.subject or ""]):
+                continue
+            is_numpy_absent = parsed.kind == "numpy" and not is_remote and not sys.modules.get("numpy")
+            return None if is_numpy_absent else (error, parsed.text, None)
+    return None
+
+
+def _from_other_python(chain: list[BaseException]) -> Found | None:
+    """A module that is said to be missing, and whose file is there."""
+    for error in reversed(chain):
+        if not isinstance(error, ImportError):
+            continue
+        if missing := re.match(r"No module named '([\w.]+)'$", _text(error)):
+            file = passed_over(missing[1], [entry for entry in sys.path if type(entry) is str])
+        elif missing := re.match(r"cannot import name '(\w+)' from .*\((.+)/__init__\.py\)$", _text(error)):
+            file = passed_over(missing[1], [missing[2]])
+        if missing and file:
+            return error, missing[0], file
+    return None
 
 
 def _text(error: BaseException) -> str:

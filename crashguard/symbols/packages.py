@@ -47,6 +47,20 @@ def packages_of(paths: Iterable[str], root: str = "") -> dict[str, Package]:
     return found
 
 
+def distribution_of(path: str) -> str | None:
+    """The .dist-info folder that lists the file."""
+    folders = _Folders()
+    file = os.path.join(folders.real(dirname(path)), basename(path))
+    return next((folder for folder, _ in _listing_distributions({file}, folders)), None)
+
+
+def conda_package_of(path: str) -> tuple[str, str] | None:
+    """The environment's prefix, and conda's name for the package, which may not be the one on PyPI."""
+    folders, file = _Folders(), os.path.realpath(path)
+    prefix = folders.conda_prefix(dirname(file))
+    return next(((prefix, package["name"]) for _, package in _conda_owners({file}, folders) if prefix), None)
+
+
 def _valid(path: str) -> bool:
     try:
         return b"\0" not in os.fsencode(path)
@@ -146,6 +160,11 @@ def _is_interpreters_own(file: str) -> bool:
 
 
 def _pip_owners(files: set[str], folders: _Folders) -> Owners:
+    for folder, owned in _listing_distributions(files, folders):
+        yield from dict.fromkeys(owned, _distribution(folder)).items()
+
+
+def _listing_distributions(files: set[str], folders: _Folders) -> Iterator[tuple[str, list[str]]]:
     by_site = defaultdict(list)
     for file in files:
         for site in () if _is_interpreters_own(file) else folders.sites(dirname(file)):
@@ -156,7 +175,7 @@ def _pip_owners(files: set[str], folders: _Folders) -> Owners:
         lists = _likely_first(folders.distributions(site), {entry.partition("/")[0] for entry in wanted})
         for record, owned in _search((f"{site}/{name}/RECORD" for name in lists), wanted, b"\n", b","):
             left.difference_update(owned)
-            yield from dict.fromkeys(owned, _distribution(dirname(record))).items()
+            yield dirname(record), owned
 
 
 def _relative(file: str, folder: str) -> str:
@@ -177,8 +196,12 @@ def _field(name: str, headers: str) -> str | None:
     return next(iter(_fields(name, headers)), None)
 
 
+def headers_of(folder: str) -> str:
+    return _text(f"{folder}/METADATA", MAX_METADATA_BYTES).replace("\r\n", "\n").partition("\n\n")[0]
+
+
 def _distribution(folder: str) -> Package:
-    headers = _text(f"{folder}/METADATA", MAX_METADATA_BYTES).replace("\r\n", "\n").partition("\n\n")[0]
+    headers = headers_of(folder)
     name, _, version = basename(folder).removesuffix(".dist-info").partition("-")
     package: Package = {
         "name": _field("Name", headers) or name,

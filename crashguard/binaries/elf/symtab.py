@@ -11,6 +11,7 @@ from crashguard.binaries.elf import EM_ARM, ElfFile
 from crashguard.binaries.source import CorruptError, Source, read_string, read_up_to, unpack
 
 MAX_ALIASES = 64  # Identical code folding can give one address thousands of names.
+MAX_NAME_BYTES = 64 << 20
 
 STB_LOCAL, STB_GLOBAL, STB_WEAK = 0, 1, 2
 STT_NOTYPE, STT_OBJECT, STT_FUNC, STT_GNU_IFUNC = 0, 1, 2, 10
@@ -70,6 +71,13 @@ class SymbolTable:
         for first, content in self._passes():
             for index, fields in enumerate(self._layout.iter_unpack(content), first):
                 yield Symbol(index, fields, self.elf.word_size)
+
+    def named(self) -> Iterator[tuple[str, Symbol]]:
+        """Each symbol with its name, which is quicker than `name_of` for them all."""
+        names = read_up_to(self._names, 0, MAX_NAME_BYTES)
+        for symbol in self:
+            name = names[symbol.name_offset : names.find(b"\0", symbol.name_offset)]
+            yield name.decode(errors="backslashreplace"), symbol
 
     def address_of(self, name: str) -> int | None:
         """Where the file defines this symbol."""

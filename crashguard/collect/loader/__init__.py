@@ -6,6 +6,7 @@ imports what it needs only then.
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -13,9 +14,10 @@ from typing import TYPE_CHECKING
 from crashguard.collect.loader.loaded import Loaded
 from crashguard.facts import Facts
 from crashguard.facts.loader import FailedLoad, LoaderFacts, LoadFailure
-from crashguard.facts.symptoms import symptom_of
+from crashguard.facts.symptoms import is_own_doing, symptom_of
 from crashguard.report.lost import lose
-from crashguard.report.roles import is_loader, is_significant
+from crashguard.report.roles import is_interpreter, is_loader, is_significant, outside_code
+from crashguard.report.types import NativeFrame
 from crashguard.target.process import Target
 
 if TYPE_CHECKING:
@@ -23,8 +25,10 @@ if TYPE_CHECKING:
     from crashguard.collect.loader.trace import Load
 
 MAX_SUSPECTS = 3
+MAX_FRAMES = 40
 
 _AUDIT_LIBRARY = "/libcrashguard_audit.so"
+_NUMPY_2 = "/numpy/_core/_multiarray_umath."
 
 
 def collect(facts: Facts, target: Target) -> None:
@@ -36,8 +40,11 @@ def collect(facts: Facts, target: Target) -> None:
         loader.late_library_path = current
     work = _Collector(facts, target)
     steps = {
-        "loader-error": (work.load_error,),
-        "crash": (work.changed_files, work.failed_load, work.unloaded_library, work.clashes, work.cut_file),
+        "loader-error": (work.load_error, work.mixed_copies),
+        "crash": (
+            *(work.changed_files, work.failed_load, work.unloaded_library, work.clashes, work.cut_file),
+            *(work.old_numpy_user, work.other_python, work.second_copy),
+        ),
     }
     for step in (work.history, *steps.get(facts.report["kind"], ()), work.packages):
         try:
@@ -81,6 +88,18 @@ class _Collector:
             reason = "the error came from a worker, and the libraries examined are its parent's"
             self._facts.report["problems"].append({"step": "worker", "reason": reason})
         self._facts.loader.failure = self._quoted_failure(request.requested, request.caller)
+        if not self._facts.loader.failure:
+            from crashguard.collect.loader.unfit_import import find_unfit
+
+            self._facts.loader.unfit = find_unfit(self._facts, self._target, self._loaded)
+
+    def mixed_copies(self) -> None:
+        loader = self._facts.loader
+        if loader.unfit and loader.unfit.error.kind == "any-error":
+            from crashguard.collect.loader.second_copy import find_mixed_copies
+            from crashguard.runtime.mismatch_messages import STEMS
+
+            loader.second_copy = find_mixed_copies(STEMS[loader.unfit.error.subject or ""], self._loaded)
 
     def _quoted_failure(self, requested: str | None, caller: str | None) -> LoadFailure | None:
         from crashguard.runtime.loader_messages import parse_loader_error
@@ -148,11 +167,80 @@ class _Collector:
 
             facts.loader.cut_file = flaw_of(region.path)
 
+    def _own_frames(self) -> list[NativeFrame]:
+        """Those of the libraries that may have brought the crash about, innermost first."""
+        facts = self._facts
+        frames = facts.native_run[:MAX_FRAMES] if is_own_doing(facts) else []
+        return [each for each in frames if each["trust"] != "scan" and is_significant(each, facts.report)]
+
+    def old_numpy_user(self) -> None:
+        numpy = next((module for module in self._target.modules if _NUMPY_2 in module.path), None)
+        frames = self._own_frames() if numpy else []
+        extension = next(
+            (path for each in frames if (path := each["library"]) and "/numpy/" not in path), None
+        )
+        image = self._loaded.image(extension) if extension else None
+        if numpy and extension and image and b"PyCapsule_" in image.strings():  # How it gets any C API.
+            from crashguard.collect.loader.unfit_crash import old_numpy_user
+
+            last = max(index for index, frame in enumerate(frames) if frame["library"] == extension)
+            found = old_numpy_user(extension, numpy, frames[: last + 1], self._facts, self._target)
+            self._facts.loader.old_numpy_user = found
+
+    def other_python(self) -> None:
+        """Only for the extension that crashed, or that called into Python as that crashed."""
+        report = self._facts.report
+        path = next((frame["library"] for frame in self._own_frames()), None)
+        tag = f".cpython-{''.join((report['python'].get('version') or '').split('.')[:2])}"
+        tag += "t-" if report["python"].get("free_threaded") else "-"
+        pythons = {
+            each["library"] for each in self._facts.native_run if is_interpreter(each["library"], report)
+        }
+        if path and (tag not in path or len(pythons) > 1) and self._loaded.is_extension(path):
+            from crashguard.collect.loader.unfit_crash import other_python
+
+            self._facts.loader.other_python = other_python(path, self._loaded, self._facts)
+
+    def second_copy(self) -> None:
+        frames = self._own_frames()
+        if frames and self._target.memory and self._may_have_copy(frames):
+            from crashguard.collect.loader.second_copy import find_second_copy
+
+            self._facts.loader.second_copy = find_second_copy(frames, self._facts, self._target, self._loaded)
+
+    def _may_have_copy(self, frames: list[NativeFrame]) -> bool:
+        """Only a library from outside Python and the system can have brought one. NumPy hands out none."""
+        others = outside_code(self._facts.report) or ()
+        return any(
+            path != frames[0]["library"] and not re.search(r"/numpy(\.libs)?/", path) for path in others
+        )
+
     def packages(self) -> None:
-        if paths := set(_paths_in(self._facts.loader)):
+        loader = self._facts.loader
+        changeable = set(filter(None, _changeable(loader)))
+        if paths := changeable.union(_paths_in(loader)):
             from crashguard.symbols.packages import packages_of
 
-            self._facts.loader.packages = packages_of(paths)
+            loader.packages = packages_of(paths)
+        for path in changeable.intersection(loader.packages):
+            from crashguard.collect.loader.installs import install_of
+
+            python = self._facts.report["python"].get("executable")
+            loader.installs[path] = install_of(path, loader.packages[path], python)
+
+
+def _changeable(loader: LoaderFacts) -> Iterator[str | None]:
+    """The files whose packages the advice may say to install anew."""
+    if loader.failure and loader.failure.error.kind == "symbol":
+        yield from (loader.failure.path, loader.failure.provider)
+    if loader.unfit:
+        yield from (loader.unfit.extension or loader.unfit.importer, loader.unfit.provider)
+    if loader.old_numpy_user:
+        yield from (loader.old_numpy_user.extension, loader.old_numpy_user.numpy)
+    if loader.other_python:
+        yield loader.other_python.extension
+    if loader.second_copy:
+        yield from (loader.second_copy.library, loader.second_copy.other)
 
 
 def _paths_in(loader: LoaderFacts) -> Iterator[str]:

@@ -39,6 +39,10 @@ class Loaded:
                 self._images[path] = Image.in_memory(path, self.memory, module.start, module.bias)
         return self._images.get(path) or Image.of_file(path)  # Files are not kept: each holds a descriptor.
 
+    def is_extension(self, path: str) -> bool:
+        image, name = self.image(path), basename(path).partition(".")[0]
+        return bool(image and any(image.definitions(f"{hook}_{name}") for hook in ("PyInit", "PyModExport")))
+
     def holding(self, address: int) -> Module | None:
         return next((module for module in self.modules if module.start <= address < module.end), None)
 
@@ -52,13 +56,16 @@ class Loaded:
                 names.setdefault(name, module.path)
         return names
 
+    def needed_by(self, path: str) -> list[str]:
+        """The loaded libraries that its DT_NEEDED entries name."""
+        image = self.image(path)
+        return list(dict.fromkeys(filter(None, map(self.by_name.get, image.needed if image else ()))))
+
     def with_dependencies(self, roots: Iterable[str]) -> list[str]:
         """These loaded libraries and their DT_NEEDED closure, breadth first, as in a lookup scope."""
         order = list(dict.fromkeys(roots))
         for path in order:
-            image = self.image(path)
-            needed = (self.by_name.get(name) for name in image.needed) if image else ()
-            order += [each for each in dict.fromkeys(needed) if each and each not in order]
+            order += [each for each in self.needed_by(path) if each not in order]
         return order
 
     @cached_property

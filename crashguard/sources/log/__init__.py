@@ -23,13 +23,14 @@ MAX_TEXT = 4_000  # Of a longer line, the two ends are read.
 _HINT = re.compile(
     r"0x|#|File |rror|ERROR|\.so|\(\): |\*\*\*|orrupt|ailed|ault|bort|ignal|hread|most recent|terminat"
     r"|Timeout \(|runtime|OMP: |si_addr|xp |-p |-s |xs |Backtrace|alloc|invalid|virtual|nstruction|xception"
-    r"|trap|system call|address|symbol|ASSERT|Qt library|^F\d{4}|: F "
+    r"|trap|system call|address|symbol|ASSERT|Qt library|^F\d{4}|: F |using NumPy 1"
 )
 _LOOKED_FOR = (
     "crashguard's JSON line, a glibc backtrace (lib.so(name+0x4c)[0x7f...]), "
     "a gdb backtrace (#0 0x... in name ()), a faulthandler dump (Fatal Python error), "
     "an abort message (free(): invalid pointer, a failed assertion) "
-    "or a loader error (cannot open shared object file, undefined symbol)"
+    "a loader error (cannot open shared object file, undefined symbol) "
+    "or an error of mismatched builds (numpy.dtype size changed, _ARRAY_API not found)"
 )
 
 

@@ -7,6 +7,7 @@ from crashguard.facts import last_words
 from crashguard.report.blank import blank_native_frame, python_frame
 from crashguard.report.types import PythonFrame
 from crashguard.runtime.loader_messages import parse_loader_error
+from crashguard.runtime.mismatch_messages import parse_mismatch
 from crashguard.sources.log.incident import INNER_FRAMES, SIGNAL_NAMES, SIGNAL_TEXT, Incident, Stack, Timeline
 
 MAX_MESSAGE_LINES = 12
@@ -28,6 +29,7 @@ _KERNEL = re.compile(
 )
 _TRACEBACK_FRAME = re.compile(r'File "(.{0,999})", line (\d{1,9}), in (.+)')
 _EXCEPTION = re.compile(r"\b\w{0,40}Error: ")
+_NUMPY_WARNING = "A module that was compiled using NumPy 1.x"  # Its next line has the version.
 _ZSH_NAMES = {"segmentation fault": "SIGSEGV", "abort": "SIGABRT", "bus error": "SIGBUS"}
 
 
@@ -38,14 +40,19 @@ class MessageReader:
         self._traceback_line = 0
         self._wants_source = False
         self._wants_panic_text = False
+        self._wants_version = False
+        self._lacks_numpy = False
 
     @property
     def expects_more(self) -> bool:
-        return self._wants_source or self._wants_panic_text
+        return self._wants_source or self._wants_panic_text or self._wants_version
 
     def read(self, text: str) -> bool:
         wanted_panic_text, self._wants_panic_text = self._wants_panic_text, False
-        if wanted_panic_text:
+        wanted_version, self._wants_version = self._wants_version, False
+        if wanted_version and text.startswith("NumPy "):
+            self._timeline.incident().message.append(text.partition(" as it may")[0])
+        elif wanted_panic_text:
             self._add_message(text, continues=True)
         elif more := _MORE.search(text):
             self._add_message(text[more.start() :], continues=True)
@@ -95,7 +102,7 @@ class MessageReader:
         incident.native.add(frame)
 
     def _read_traceback(self, text: str) -> bool:
-        """A Python traceback matters only if a loader error ends it."""
+        """A Python traceback matters only if a loader error ends it, or one of mismatched builds."""
         wanted_source, self._wants_source = self._wants_source, False
         if "Traceback (most recent call last)" in text:
             self._traceback.clear()
@@ -104,16 +111,39 @@ class MessageReader:
             self._traceback_line, self._wants_source = self._timeline.line, True
         elif parse_loader_error(text):
             self._note_loader_error(text)
+        elif self._is_mismatch(text):
+            self._note_loader_error(text, is_sequel=" failed to import" in text or "_API not found" in text)
+            self._wants_version = _NUMPY_WARNING in text
         elif wanted_source and not _EXCEPTION.search(text):
             self._traceback[-1]["source"] = text
         else:
             return False
         return True
 
-    def _note_loader_error(self, text: str) -> None:
+    def _is_mismatch(self, text: str) -> bool:
+        """Not a warning, a line of source, or the failure of `import_array` for want of any NumPy."""
+        self._lacks_numpy |= "No module named 'numpy'" in text
+        if not (_EXCEPTION.search(text) or _NUMPY_WARNING in text) or re.search(
+            r"Warning: |AssertionError", text
+        ):
+            return False
+        error = parse_mismatch(text)
+        if error is None or error.kind == "any-error":
+            return False
+        return not (error.kind == "numpy" and self._lacks_numpy)
+
+    def _note_loader_error(self, text: str, is_sequel: bool = False) -> None:
+        """NumPy prints why `import_array` failed, and then raises an error that no longer says."""
+
+        def is_over(seen: Incident) -> bool:
+            earlier = parse_mismatch(seen.message[0]) if is_sequel and seen.kind and seen.message else None
+            return not (earlier and earlier.provider == "numpy") or " failed to import" in seen.message[-1]
+
         exception = _EXCEPTION.search(text)
-        incident = self._timeline.incident(lambda _: True)
-        incident.kind, incident.message = "loader-error", [text[exception.start() if exception else 0 :]]
+        incident = self._timeline.incident(is_over)
+        incident.kind = "loader-error"
+        del incident.message[MAX_MESSAGE_LINES - 1 :]
+        incident.message.append(text[exception.start() if exception else 0 :])
         if self._traceback and self._timeline.line - self._traceback_line <= MAX_MESSAGE_LINES:
             incident.python = Stack()
             while self._traceback:
