@@ -105,7 +105,10 @@ def details_of(error: BaseException) -> dict[str, object] | None:
         places = [_described(entry) for entry in entries[-MAX_FRAMES:]]
         requested, caller = _request(original, entries)
     else:  # The error itself, if it is the one that travelled, has kept an extension's path.
-        requested, caller = _request(next(each for each in chain if _text(each) == _text(original)), [])
+        alike = (
+            each for each in chain if isinstance(each, type(original)) and _text(each) == _text(original)
+        )
+        requested, caller = _request(next(alike), [])
     return {
         "message": _text(original) if len(_text(original)) <= MAX_MESSAGE else words,
         "traceback": places[::-1][:MAX_FRAMES],
