@@ -16,6 +16,8 @@ from crashguard.report.types import Confidence, Finding
 
 LAST_PYTHON_OF_NUMPY_1 = (3, 12)
 
+_PYTHONS_MODULES = ("builtins", "array", "datetime")  # Those whose types Cython declares.
+_DTYPE_SIZES = ("96", "88")  # In NumPy 1 and 2, on a 64-bit CPU.
 _NUMPY_TIES: dict[NumpyTie, tuple[Confidence, str]] = {
     "table": ("high", "It called a function of NumPy's C API that NumPy 2 has taken out."),
     "inside": ("medium", "It failed as it worked on a NumPy array, and NumPy 2 lays out dtypes anew."),
@@ -35,12 +37,7 @@ def unfit_import(facts: Facts) -> Finding | None:
     unfit = words.unfit(facts)
     if not unfit or unfit.error.kind in ("two-copies", "any-error"):
         return None
-    if unfit.error.kind == "python" or unfit.error.provider in (
-        "builtins",
-        "__builtin__",
-        "array",
-        "datetime",
-    ):
+    if unfit.error.kind == "python" or unfit.error.provider in _PYTHONS_MODULES:
         return _for_another_python(unfit, facts)
     if unfit.error.provider == "numpy" and unfit.error.kind != "function":
         return _for_another_numpy(unfit, facts)
@@ -74,16 +71,13 @@ def _import_finding(
     confidence: Confidence, summary: str, detail: str | None, advice: str, unfit: Unfit, facts: Facts
 ) -> Finding:
     user, provider = (facts.loader.installs.get(path or "") for path in (_culprit(unfit), unfit.provider))
-    specifier = commands.unmet(user, provider)
     is_file = unfit.extension and re.search(r"\.(so|pyd)$", unfit.extension)
     evidence = [
         detail or f"The error is: {' '.join(unfit.error.text.split())}",
         f"The extension is {words.full(unfit.extension, facts)}." if unfit.extension and is_file else None,
-        user
-        and provider
-        and specifier
-        and f"{user.package['name']} asks for {provider.package['name']}{specifier}.",
     ]
+    if user and provider and (specifier := commands.unmet(user, provider)):
+        evidence.append(f"{user.package['name']} asks for {provider.package['name']}{specifier}.")
     return ABI_MISMATCH.finding(confidence, summary, evidence, advice, [_culprit(unfit)])
 
 
@@ -93,7 +87,9 @@ def _for_another_numpy(unfit: Unfit, facts: Facts) -> Finding | None:
     version = package["version"] if package else error.found if error.kind == "numpy-1" else None
     here = release(version)
     loaded = _provider(unfit, facts) or (f"NumPy {version}" if version else None)
-    is_dtype = error.subject == "numpy.dtype" and (here >= (2,) or (not here and error.found == "88"))
+    is_dtype = error.subject == "numpy.dtype" and (
+        here >= (2,) or (error.expected, error.found) == _DTYPE_SIZES
+    )
     if error.kind == "numpy-1" or is_dtype or (here >= (2,) and unfit.is_for_numpy_1):
         # NumPy prints its warning in programs that then do without the extension.
         is_fatal = facts.report["origin"] == "process" or is_dtype or "failed to import" in facts.message
@@ -143,11 +139,8 @@ def _numpy_1_advice(name: str, extension: str | None, numpy: str | None, facts: 
         advice = f"Build {name} again with NumPy 2, and with pybind11 2.12 or later if it uses that."
     if release(facts.report["python"].get("version"))[:2] > LAST_PYTHON_OF_NUMPY_1:
         return advice
-    command = (
-        "`pip install 'numpy<2'`"
-        if is_log
-        else commands.install(provider, commands.unmet(user, provider) or "<2")
-    )
+    specifier = commands.unmet(user, provider) or "<2"
+    command = "`pip install 'numpy<2'`" if is_log else commands.install(provider, specifier)
     return f"{advice} Or go back to NumPy 1{ending(command)}"
 
 
@@ -194,9 +187,7 @@ def _for_another_python(unfit: Unfit, facts: Facts) -> Finding:
     if is_ours and error.subject:
         detail = f"Python passes over a file with the tag {error.subject}."
         built_for = "another platform" if error.expected == running_python(facts.report) else built_for
-    summary = f"{who} was built for {built_for}, and this is " + (
-        f"Python {running}." if running else "another."
-    )
+    summary = f"{who} was built for {built_for}, and this is {f'Python {running}' if running else 'another'}."
     return _import_finding("high", summary, detail, python_advice(name, _culprit(unfit), facts), unfit, facts)
 
 

@@ -6,7 +6,6 @@ imports what it needs only then.
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -16,7 +15,7 @@ from crashguard.facts import Facts
 from crashguard.facts.loader import FailedLoad, LoaderFacts, LoadFailure
 from crashguard.facts.symptoms import is_own_doing, symptom_of
 from crashguard.report.lost import lose
-from crashguard.report.roles import is_interpreter, is_loader, is_significant, outside_code
+from crashguard.report.roles import is_interpreter, is_loader, is_plumbing, is_runtime, is_significant
 from crashguard.report.types import NativeFrame
 from crashguard.target.process import Target
 
@@ -210,9 +209,13 @@ class _Collector:
 
     def _may_have_copy(self, frames: list[NativeFrame]) -> bool:
         """Only a library from outside Python and the system can have brought one. NumPy hands out none."""
-        others = outside_code(self._facts.report) or ()
+        report = self._facts.report
+        shipped = ("/lib", "/usr/lib", f"{report['python'].get('stdlib')}/")
+        paths = (each.path for each in self._target.modules if "/numpy" not in each.path)
         return any(
-            path != frames[0]["library"] and not re.search(r"/numpy(\.libs)?/", path) for path in others
+            path != frames[0]["library"] and not is_runtime(path) and not is_plumbing(path, report)
+            for path in paths
+            if "-packages/" in path or not path.startswith(shipped)
         )
 
     def packages(self) -> None:

@@ -11,6 +11,7 @@ from crashguard.runtime.mismatch_messages import parse_mismatch
 from crashguard.sources.log.incident import INNER_FRAMES, SIGNAL_NAMES, SIGNAL_TEXT, Incident, Stack, Timeline
 
 MAX_MESSAGE_LINES = 12
+MAX_TRACEBACK_LINES = 60
 
 _ABORT = re.compile(last_words.ANY)
 _MORE = re.compile(r"what\(\): |OMP: Hint |terminate called |fatal runtime error: ")
@@ -29,6 +30,7 @@ _KERNEL = re.compile(
 )
 _TRACEBACK_FRAME = re.compile(r'File "(.{0,999})", line (\d{1,9}), in (.+)')
 _EXCEPTION = re.compile(r"\b\w{0,40}Error: ")
+_ONLY_QUOTED = re.compile(r"Warning: |AssertionError")
 _NUMPY_WARNING = "A module that was compiled using NumPy 1.x"  # Its next line has the version.
 _ZSH_NAMES = {"segmentation fault": "SIGSEGV", "abort": "SIGABRT", "bus error": "SIGBUS"}
 
@@ -41,7 +43,7 @@ class MessageReader:
         self._wants_source = False
         self._wants_panic_text = False
         self._wants_version = False
-        self._lacks_numpy = False
+        self._failed_load_line = -MAX_TRACEBACK_LINES
 
     @property
     def expects_more(self) -> bool:
@@ -110,6 +112,7 @@ class MessageReader:
             self._traceback.append(python_frame(frame[3], frame[1], int(frame[2])))
             self._traceback_line, self._wants_source = self._timeline.line, True
         elif parse_loader_error(text):
+            self._failed_load_line = self._timeline.line
             self._note_loader_error(text)
         elif self._is_mismatch(text):
             self._note_loader_error(text, is_sequel=" failed to import" in text or "_API not found" in text)
@@ -121,16 +124,13 @@ class MessageReader:
         return True
 
     def _is_mismatch(self, text: str) -> bool:
-        """Not a warning, a line of source, or the failure of `import_array` for want of any NumPy."""
-        self._lacks_numpy |= "No module named 'numpy'" in text
-        if not (_EXCEPTION.search(text) or _NUMPY_WARNING in text) or re.search(
-            r"Warning: |AssertionError", text
-        ):
+        """Not a warning, a line of source, or an `import_array` that failed for want of a working NumPy."""
+        if "No module named 'numpy" in text:
+            self._failed_load_line = self._timeline.line
+        is_raised = (_EXCEPTION.search(text) or _NUMPY_WARNING in text) and not _ONLY_QUOTED.search(text)
+        if not is_raised or not (error := parse_mismatch(text)) or error.kind == "any-error":
             return False
-        error = parse_mismatch(text)
-        if error is None or error.kind == "any-error":
-            return False
-        return not (error.kind == "numpy" and self._lacks_numpy)
+        return error.kind != "numpy" or self._timeline.line - self._failed_load_line > MAX_TRACEBACK_LINES
 
     def _note_loader_error(self, text: str, is_sequel: bool = False) -> None:
         """NumPy prints why `import_array` failed, and then raises an error that no longer says."""

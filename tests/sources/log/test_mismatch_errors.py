@@ -59,6 +59,14 @@ def test_mismatch(text, confidence, said):
     )  # It is no package's name.
 
 
+def test_numpy_that_did_not_load_is_the_cause():
+    text = (
+        f"{TRACEBACK}ImportError: libblas.so.3: cannot open shared object file: No such file or directory\n"
+    )
+
+    assert finish(read(text + FAILED).facts)["findings"][0]["id"] == "missing-library"
+
+
 @pytest.mark.parametrize(
     "text",
     [
