@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from crashguard.report import roles
 from crashguard.report.findings import (
+    ABI_MISMATCH,
     BY_ID,
     HEAP_CORRUPTION,
     REFCOUNT_ERROR,
@@ -21,6 +22,7 @@ from crashguard.share.installed import package_of
 MAX_NAMED = 6
 
 _LETS_GO = r"(?i)dealloc|resize|close"
+_SYSTEM_INSTALLERS = ("dpkg", "rpm", "apk")
 _SYSTEM_FOLDERS = ("/lib", "/usr/lib", "/usr/local/cuda")
 _CPYTHON_URLS = {"Issues": "https://github.com/python/cpython/issues"}
 _FIND_THE_CULPRIT = f"To find the culprit first: {WHY_COMMAND}"
@@ -51,6 +53,8 @@ def _by_cause(cause: Finding, frames: list[Frame], report: ReportData) -> Verdic
         return Verdict("The owner is probably no package: the cause lies outside their code. See its advice.")
     if kind and kind.blames == "threads":
         return _blame_threads(cause, frames, report)
+    if kind is ABI_MISMATCH:
+        return _blame_build(paths, report)
     if kind is REFCOUNT_ERROR:
         return _blame_extensions(paths, report)
     if kind is UNCHECKED_ERROR and paths:
@@ -64,7 +68,7 @@ def _by_cause(cause: Finding, frames: list[Frame], report: ReportData) -> Verdic
             "The heap was damaged earlier, and the stack shows only the code that noticed."
         )
     if len(paths) > 1:
-        return _blame_all(paths, report)
+        return _blame_all(paths, frames, report)
     if paths and not (roles.is_runtime(paths[0]) or roles.is_plumbing(paths[0], report)):
         return _blame_library(paths[0], frames, report)
     if kind is STACK_OVERFLOW and report["origin"] == "process":
@@ -90,6 +94,16 @@ def _blame_threads(cause: Finding, frames: list[Frame], report: ReportData) -> V
             f"Likely owner: {package_label(caller)}, whose code makes the calls on those threads.", (caller,)
         )
     return Verdict("The owner is unknown: no frame shows whose Python code uses it across threads.")
+
+
+def _blame_build(paths: list[str], report: ReportData) -> Verdict:
+    if not (package := next((_owner_of(path, report) for path in paths), None)):
+        return Verdict("The owner is unknown, but this is a matter of what is installed: see the advice.")
+    return Verdict(
+        f"{package_label(package)} was built for another release of what is installed, which the advice mends. "
+        "Tell its maintainers only if its newest release fails too, or its metadata allows this pair.",
+        (package,),
+    )
 
 
 def _blame_extensions(paths: list[str], report: ReportData) -> Verdict:
@@ -182,10 +196,17 @@ def _only_the_victim(why: str) -> Verdict:
     return Verdict(f"The owner is unknown. {why} {_FIND_THE_CULPRIT}")
 
 
-def _blame_all(paths: list[str], report: ReportData) -> Verdict:
+def _blame_all(paths: list[str], frames: list[Frame], report: ReportData) -> Verdict:
     owners = [(path, _owner_of(path, report)) for path in paths]
     names = [f"{package_label(package)} ({basename(path)})" if package else path for path, package in owners]
-    packages = {package["name"]: package for _, package in owners if package}
+    found = [package for _, package in owners if package]
+    if any(
+        package["installer"] in _SYSTEM_INSTALLERS for package in found
+    ):  # A wheel brought the two together.
+        found = [*filter(None, [_nearest_package(frames, "", report)]), *found]
+    packages = {
+        each["name"]: each for each in sorted(found, key=lambda each: each["installer"] in _SYSTEM_INSTALLERS)
+    }
     both = " and ".join(dict.fromkeys(names))
     return Verdict(
         f"The cause involves {both}. Tell either's maintainers, and name both.", (*packages.values(),)
@@ -206,7 +227,7 @@ def _blame_library(path: str, frames: list[Frame], report: ReportData) -> Verdic
             f"in {_place(caller)}. Check that call's arguments and types first: "
             "a bad call is not a third party's bug."
         )
-    if package and package["installer"] not in ("dpkg", "rpm", "apk"):
+    if package and package["installer"] not in _SYSTEM_INSTALLERS:
         return Verdict(
             f"Likely owner: {package_label(package)}, since the evidence points to its {name}.", (package,)
         )
