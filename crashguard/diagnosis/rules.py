@@ -19,7 +19,16 @@ Rule = Callable[[Facts], Finding | None]
 def rules_for(facts: Facts) -> Iterator[Rule]:
     yield from _by_signal(facts)
     yield from _by_state(facts)
+    yield from _by_objects(facts)
     yield from _by_loader(facts)
+
+
+def last_resorts(facts: Facts) -> Iterator[Rule]:
+    """For when no other rule has a cause: a race, a dead callback and more all leave freed memory about."""
+    if facts.freed:
+        from crashguard.diagnosis.freed_memory import freed_memory
+
+        yield freed_memory
 
 
 def _by_signal(facts: Facts) -> Iterator[Rule]:
@@ -88,6 +97,19 @@ def _by_state(facts: Facts) -> Iterator[Rule]:
         yield deadlock
 
 
+def _by_objects(facts: Facts) -> Iterator[Rule]:
+    thread = roles.crashed_thread(facts.report)
+    if facts.dead_object or "deallocating" in facts.message or (thread and "pending_exception" in thread):
+        from crashguard.diagnosis.c_api import refcount_error, unchecked_error
+
+        yield from (refcount_error, unchecked_error)
+    if symptoms.is_own_doing(facts) and (len(facts.report["threads"]) > 1 or facts.message):
+        from crashguard.diagnosis.concurrent_use import concurrent_use
+        from crashguard.diagnosis.wrong_thread import wrong_thread
+
+        yield from (concurrent_use, wrong_thread)
+
+
 def _by_loader(facts: Facts) -> Iterator[Rule]:
     loader = facts.loader
     if loader.failure or loader.cut_file or facts.report["kind"] == "loader-error":
@@ -98,6 +120,10 @@ def _by_loader(facts: Facts) -> Iterator[Rule]:
 
         yield from (missing_library, missing_symbol, version_too_old, static_tls)
         yield from (wrong_architecture, cut_while_loading, load_refused)
+    if loader.old_numpy_user or loader.other_python or facts.report["kind"] == "loader-error":
+        from crashguard.diagnosis.abi_mismatch import old_numpy_user, other_python, unfit_import
+
+        yield from (unfit_import, other_python, old_numpy_user)
     if loader.failed_load or facts.report["origin"] == "log":
         from crashguard.diagnosis.failed_load import failed_load
 
@@ -110,7 +136,7 @@ def _by_loader(facts: Facts) -> Iterator[Rule]:
         from crashguard.diagnosis.symbol_clash import symbol_clash
 
         yield symbol_clash
-    if facts.signal_name in ("SIGABRT", None) or _crosses_libraries(facts):
+    if facts.signal_name in ("SIGABRT", None) or loader.second_copy or _crosses_libraries(facts):
         from crashguard.diagnosis.duplicate_runtime import duplicate_runtime
 
         yield duplicate_runtime

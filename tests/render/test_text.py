@@ -35,10 +35,10 @@ def rows(text):
 
 
 def test_the_cause_leads_and_ends_and_the_users_line_is_marked():
-    text = summary(crash(findings=[finding("x", level="cause")]))
+    text = summary(crash())
     order = [
         "SIGSEGV",
-        "Cause: A null pointer",
+        "Symptom: A null pointer",
         "0x8.",
         "Check it.",
         "grid_sum",
@@ -52,8 +52,8 @@ def test_the_cause_leads_and_ends_and_the_users_line_is_marked():
 
 
 def test_a_hunch_is_not_called_the_cause():
-    text = summary(crash(findings=[finding("x", level="cause", confidence="low")]))
-    assert "Possible cause" in text
+    text = summary(crash(findings=[finding("bad-call", confidence="low")]))
+    assert "Possible symptom" in text
     assert "null pointer" not in text.splitlines()[-1]
 
 
