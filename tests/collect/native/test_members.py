@@ -10,7 +10,7 @@ struct Shape {
     int corners() { return sides; }
 };
 extern "C" int measure(int way) {
-    Shape *shape = nullptr;
+    Shape spare, *shape = nullptr;
     std::vector<short> sizes(5);
     std::string label = "north";
     if (way)
