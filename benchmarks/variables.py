@@ -19,6 +19,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 DEPTH = 8
@@ -63,7 +64,7 @@ INSTALL = "import crashguard; crashguard.install('reports')"
 
 def build(units: int, compiler: str) -> None:
     chain = [index * units // DEPTH for index in range(DEPTH)]
-    callees = {number: f"step{following}" for number, following in zip(chain, chain[1:], strict=False)}
+    callees = {number: f"step{following}" for number, following in pairwise(chain)}
     for number in range(units):
         Path(f"unit{number}.cc").write_text(UNIT.format(number=number, callee=callees.get(number, "last")))
     Path("last.cc").write_text(LAST)

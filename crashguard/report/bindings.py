@@ -144,8 +144,8 @@ def _wrapping(frame: NativeFrame) -> int:
 
 def authors_frame(frame: NativeFrame, frames: list[Frame]) -> NativeFrame:
     """If the frame is glue, the author's that was inlined there, or else the one that called it."""
-    glue = glue_in(frames)
-    if id(frame) not in glue:
+    is_plain = not (tool_of(frame) or written_name(frame) or is_standard(frame))
+    if is_plain or id(frame) not in (glue := glue_in(frames)):
         return frame
     own = [
         each for each in frames if each["kind"] == "native" and id(each) not in glue and not is_standard(each)
