@@ -11,13 +11,14 @@ from crashguard.report.roles import is_plumbing, is_runtime
 from crashguard.report.types import Builtin
 from crashguard.target.memory import UnreadableError
 from crashguard.target.objects.frames import MAX_SLOTS, slot_names
-from crashguard.target.objects.heap import Heap, heap_of
+from crashguard.target.objects.heap import Heap, Object, heap_of
 from crashguard.target.process import LiveFrame, Target
 
 MAX_STACK = 64  # Slots of a Python frame's value stack.
 
 # In CPython's Objects/methodobject.c and descrobject.c. Each needs its callable after the call.
 _CALLERS = ("cfunction_call", "cfunction_vectorcall_", "method_vectorcall_")
+_ITERATORS = ("map_next", "filter_next")  # An optimized build has those inlined into these.
 _ENDINGS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE")
 _JUMPS = ("JUMP_FORWARD", "JUMP_ABSOLUTE", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT")
 
@@ -36,11 +37,14 @@ class _Search:
     def __init__(self, facts: Facts, target: Target, heap: Heap) -> None:
         self._facts, self._target, self._heap = facts, target, heap
 
+    def _callable(self, address: int) -> Object | None:
+        found = self._heap.object_or_none(address)
+        return found if found and found.is_a("builtin_function_or_method", "method_descriptor") else None
+
     def _builtin(self, address: int) -> Builtin | None:
         """Only one of an extension."""
         layout, memory, report = self._heap.layout, self._heap.memory, self._facts.report
-        callable = self._heap.object_or_none(address)
-        if not callable or not callable.is_a("builtin_function_or_method", "method_descriptor"):
+        if not (callable := self._callable(address)):
             return None
         field = layout.descriptor_method if callable.is_a("method_descriptor") else layout.builtin_method
         name, function = memory.words(callable.integer(field), 2) if field else (0, 0)
@@ -54,14 +58,21 @@ class _Search:
         stack = self._target.threads.native_stacks.get(self._target.incident.thread)
         physical = [frame for frame in self._facts.native_run if not frame["inlined"]]
         index = next(
-            (at for at, frame in enumerate(physical) if (frame["function"] or "").startswith(_CALLERS)), 0
+            (
+                at
+                for at, frame in enumerate(physical)
+                if (frame["function"] or "").startswith(_CALLERS + _ITERATORS)
+            ),
+            0,
         )
         if not stack or not index or hex(stack.frames[index].address) != physical[index]["address"]:
             return None
+        held, callers = stack.registers.by_number(index), stack.registers.by_number(index + 1)
+        found = set(filter(self._callable, held.values()))
         # A register that has the same value in the caller may never have been this frame's.
-        own = stack.registers.by_number(index).items() - stack.registers.by_number(index + 1).items()
-        found = [each for value in {value for _, value in own} if (each := self._builtin(value))]
-        return found[0] if len(found) == 1 else None
+        if len(found) > 1 or (physical[index]["function"] or "").startswith(_ITERATORS):
+            found &= {value for _, value in held.items() - callers.items()}
+        return self._builtin(found.pop()) if len(found) == 1 else None
 
     def on_value_stack(self, live: LiveFrame) -> Builtin | None:
         """Slots below the call's hold calls that are yet to be made, and those above it are stale."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from crashguard.binaries.source import CorruptError, Cursor
 from crashguard.symbols.dwarf import forms
@@ -35,11 +35,10 @@ _FORTRAN = (0x07, 0x08, 0x0E, 0x22, 0x23, 0x2D)  # DW_LANG_*
 _OP_PLUS_UCONST = b"\x23"
 
 
-class Member(NamedTuple):
-    name: str
-    type: Type
-    offset: int  # In bits.
-    bits: int | None  # Of a bit field.
+class Member:
+    def __init__(self, name: str, type: Type, offset: int, bits: int | None) -> None:
+        """`offset` is in bits. `bits` is the width of a bit field."""
+        self.name, self.type, self.offset, self.bits = name, type, offset, bits
 
 
 def type_of(die: Die) -> Type:

@@ -97,6 +97,22 @@ def test_a_frame_that_was_guessed_has_no_values(crash, tmp_path, compile_in):
     assert "locals" not in top
 
 
+def test_another_thread_has_the_variables_of_its_innermost_frame(crash, tmp_path, compile_in):
+    source = """volatile int ready;
+        void spin(int turn) { for (ready = 1;;); }
+        void poke(int *at) { while (!ready); *at = 1; }"""
+    (tmp_path / "two.c").write_text(source)
+    compile_in(tmp_path, "two.c", "libtwo.so", "-g")
+    crashed = crash("""
+        import ctypes, threading
+        two = ctypes.CDLL("./libtwo.so")
+        threading.Thread(target=two.spin, args=[41]).start()
+        two.poke(0)
+    """)
+    [other] = [thread for thread in crashed.report["threads"] if not thread["crashed"]]
+    assert ("turn", "41") in [(each["name"], each["value"]) for each in other["frames"][0]["locals"]]
+
+
 def test_a_source_is_found_beside_a_library_that_has_moved_unless_it_has_changed(crash, tmp_path, compile_in):
     (tmp_path / "build").mkdir()
     (tmp_path / "build/poke.c").write_text("void poke(int *at) { *at = 1; }")
