@@ -15,7 +15,7 @@ const char *cg_signal_owner(int number);
 /* Keep a copy of the text for any later report. A null pointer empties the slot. */
 void cg_set_note(size_t slot, const char *text);
 
-enum cg_kind { CG_CRASH, CG_LOADER_ERROR, CG_SNAPSHOT, CG_HANG };
+enum cg_kind { CG_CRASH, CG_LOADER_ERROR, CG_SNAPSHOT, CG_HANG, CG_EXIT };
 
 #define CG_PATH_BYTES 4352
 

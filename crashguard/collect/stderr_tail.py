@@ -50,6 +50,13 @@ _SPEAKERS = (
     Speaker(last_words.LLVM, r"llvm|LLVM", more=r"Allocation failed|Buffer allocation failed"),
     Speaker(last_words.CHECK, r"Log|log|Fatal|fatal|Check|check"),
     Speaker(last_words.ASSERTION, r"[aA]ssert|__libc_fatal", trailer=r"Bail out! "),
+    Speaker(last_words.GLIB, r" _?g_log"),
+    Speaker(
+        last_words.FORTRAN,
+        r"gfortran",
+        more=r"Allocation would exceed|Memory allocation failed",
+        trailer=r"Error termination\. Backtrace:|Could not print backtrace",
+    ),
     Speaker(last_words.ALLOCATOR, r"alloc|free"),
     Speaker(last_words.FORTIFY, r"_chk|__fortify"),
 )
@@ -76,6 +83,8 @@ def last_statement(text: str) -> Statement | None:
         # These only say how an earlier statement came to end the process.
         if not re.search(rf"{_SECOND_PANIC}|^fatal runtime error: |^terminate called (?:wi|rec)", message):
             break
+    if found and found.text.startswith("Fortran runtime") and lines and lines[-1].startswith("At line "):
+        return found._replace(text=f"{lines[-1]}\n{found.text}")
     return found
 
 

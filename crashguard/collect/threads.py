@@ -10,7 +10,7 @@ from crashguard.collect.stacks import Stacks, frame_at
 from crashguard.facts import Facts
 from crashguard.report.blank import blank_thread
 from crashguard.report.types import Thread
-from crashguard.target.process import LiveFrame, Target
+from crashguard.target.process import LiveFrame, Target, is_sanitizer
 from crashguard.target.threads import (
     NativeStack,
     PythonStack,
@@ -37,8 +37,13 @@ def collect(facts: Facts, target: Target) -> None:
             continue
         own = pythons.get(raw.id, [])
         thread = _thread(raw, own, target)
-        thread["crashed"] = raw.id == incident.thread and report["kind"] in ("crash", "loader-error")
-        items = stacks.merged(threads.native_stacks.get(raw.id, _NO_FRAMES), own)
+        thread["crashed"] = raw.id == incident.thread and report["kind"] in ("crash", "loader-error", "exit")
+        native = threads.native_stacks.get(raw.id, _NO_FRAMES)
+        is_called_back = report["kind"] == "exit" or (target.sanitizer_text is not None and not target.signal)
+        if thread["crashed"] and is_called_back:
+            native = _beyond_callback(native, target)
+            thread["registers"] = facts.program_counter = None  # They are those of our own code.
+        items = stacks.merged(native, own)
         if items and raw.id > 0 and (first := first_with.setdefault(_key(items), raw.id)) != raw.id:
             thread["same_as"] = first
         elif thread["crashed"] and report["kind"] == "loader-error":
@@ -53,6 +58,15 @@ def collect(facts: Facts, target: Target) -> None:
                 if isinstance(item, RawPythonFrame) and frame["kind"] == "python" and item.code
             ]
         report["threads"].append(thread)
+
+
+def _beyond_callback(stack: NativeStack, target: Target) -> NativeStack:
+    """Without our own frames at the top, and those of the sanitizer that called them."""
+    names = (target.library_name(frame.address) for frame in stack.frames)
+    count = next(
+        (at for at, name in enumerate(names) if not ("crashguard_" in name or is_sanitizer(name))), 0
+    )
+    return NativeStack(stack.frames[count:], stack.omitted, stack.before - count)
 
 
 def _thread(raw: RawThread, pythons: list[PythonStack], target: Target) -> Thread:

@@ -17,6 +17,7 @@ _PANICS = r"rust_panic|rust_begin_unwind|(?:core|std)::panicking::"
 # All that lies inside one of these only carries the failure out.
 _REPORTS = (
     rf"{_TERMINATES}|QMessageLogger|^qt_assert|^g_(?:assert|log)|LogMessage|report_fatal_error|^__kmp_fatal"
+    r"|^Tcl_Panic|zmq_abort"
 )
 # The languages' own libraries, where they are built into another.
 _MACHINERY = (
@@ -28,20 +29,21 @@ class Check(NamedTuple):
     said: str  # A pattern for its message.
     frame: str  # A pattern for a function on its way to the abort.
     what: str
-    look_for: str = "a value that the check rules out"
     confidence: Confidence = "high"
 
 
-_OVERRUN = "a string or a count that is too large for a buffer"
 _CHECKS = (
-    Check("stack smashing detected", "^__stack_chk_fail", "overran a buffer on its stack", _OVERRUN),
-    Check(last_words.FORTIFY, "^__(?:chk|fortify)_fail", "failed a check of a buffer's size", _OVERRUN),
+    Check("stack smashing detected", "^__stack_chk_fail", "overran a buffer on its stack"),
+    Check(last_words.FORTIFY, "^__(?:chk|fortify)_fail", "failed a check of a buffer's size"),
     Check(
         last_words.ASSERTION, r"^__assert_\w*fail|__glibcxx_assert_fail|^g_assertion_", "failed an assertion"
     ),
     Check(last_words.CHECK, r"LogMessageFatal|LogMessage::(?:Fail|Die)", "failed a check"),
     Check(last_words.PYTHON, r"^_?Py_FatalError", "met a fatal error of the interpreter"),
     Check(last_words.QT, r"QMessageLogger::fatal|^qt_assert", "met a fatal error of Qt"),
+    Check("(?!)", r"^Tcl_Panic", "met a fatal error of Tcl"),
+    Check(last_words.GLIB, r"^_?g_log", "met a fatal error of GLib"),
+    Check("(?!)", r"zmq_abort", "failed an assertion"),
     Check(last_words.OPENMP, r"^__kmp_fatal", "met a fatal error of OpenMP"),
     Check(last_words.LLVM, r"llvm::report_fatal_error", "met a fatal error of LLVM"),
     Check(
@@ -49,6 +51,7 @@ _CHECKS = (
     ),
     Check(r"(?i)\b(?:assert(?:ion)?|check)\b.*\bfail|\bfatal\b", "(?!)", "gave up", confidence="medium"),
 )
+# Messages that say what to change. They make the finding a cause.
 _REMEDIES = (
     (
         "no Qt platform plugin",
@@ -64,9 +67,19 @@ _REMEDIES = (
         "Keep a reference to the QThread, and call its `wait()` before dropping it.",
     ),
     (
-        r"(?:none|bool)_dealloc|deallocating (?:None|True|False)",
-        "Native code gives away references that it does not own. Upgrade the library that is called most.",
+        "Cannot mix incompatible Qt library",
+        "Load one Qt only: install its packages from one source, and keep other copies off "
+        "`LD_LIBRARY_PATH` and `QT_PLUGIN_PATH`.",
     ),
+    ("^Too many open files", "Close what is no longer in use, or raise the limit with `ulimit -n`."),
+)
+# What is known of a message that does not say what to change.
+_MEANINGS = (
+    (
+        r"(?:none|bool)_dealloc|deallocating (?:None|True|False)",
+        "Native code that ran earlier gave away references that it did not own.",
+    ),
+    (last_words.FORTIFY, "A string or a count was too large for a buffer."),
 )
 
 
@@ -87,6 +100,8 @@ def assertion_failed(facts: Facts) -> Finding | None:
     check = next(
         (c for c in _CHECKS if last_words.says(c.said, message) or words.is_on_stack(c.frame, facts)), None
     )
+    remedy = _look_up(_REMEDIES, message)
+    check = check or (Check("", "(?!)", "gave up") if remedy else None)
     is_exception = facts.exception_type or re.search(f"{last_words.TERMINATE}|{last_words.PANIC}", message)
     if not check or (is_exception and not words.is_on_stack(check.frame, facts)):
         return None
@@ -96,22 +111,21 @@ def assertion_failed(facts: Facts) -> Finding | None:
     first_line = re.sub(r"^\*\*\* | \*\*\*.*|^Fatal Python error: ", "", message.partition("\n")[0])
     text = words.quote(condition[1] if condition else first_line)
     says_more = condition or "\n" in message
-    advice = next((remedy for pattern, remedy in _REMEDIES if re.search(pattern, message)), None)
-    advice = advice or (
-        f"{words.check_the_call(facts, check.look_for)} If they are sound, tell the library's maintainers."
-        if frame and words.python_place(facts.frames)
-        else f"Start from the message. If it makes no sense, memory may be damaged. {words.next_step(facts)}"
-    )
     return ASSERTION_FAILED.finding(
-        check.confidence,
+        "high" if remedy else check.confidence,
         words.sentence(f"{who} {check.what}{text and f': {text}'}"),
         [
             words.said(facts, 600) if says_more else None,
-            None if message else _UNSEEN,
+            _look_up(_MEANINGS, message) if message else _UNSEEN,
         ],
-        advice,
+        remedy or words.next_step(facts),
         [frame["library"] if frame else None],
+        "cause" if remedy else "symptom",
     )
+
+
+def _look_up(table: tuple[tuple[str, str], ...], message: str) -> str | None:
+    return next((text for pattern, text in table if re.search(pattern, message)), None)
 
 
 def uncaught_exception(facts: Facts) -> Finding | None:
@@ -120,15 +134,19 @@ def uncaught_exception(facts: Facts) -> Finding | None:
     frame = origin(facts)
     who = words.code(frame, facts, "native code", opens=False)
     blamed = [frame["library"] if frame else None]
-    check = words.check_the_call(facts, "what the message complains of")
+    step = words.next_step(facts)
     if last_words.says(last_words.PANIC, facts.message) or words.is_on_stack(_PANICS, facts):
         panic = re.search(r"panicked at (?:(\S+:\d+):\d+:\n(.*)|'(.*)', (\S+:\d+))", facts.message)
         text, place = (panic[2] or panic[3], panic[1] or panic[4]) if panic else ("", None)
         return UNCAUGHT_EXCEPTION.finding(
             "high" if facts.signal_name else "medium",
             words.sentence(f"A Rust panic in {who} ended the process{text and f': {words.quote(text)}'}"),
-            [place and f"It panicked at {place}.", None if facts.message else _UNSEEN],
-            f"{check} The library must catch panics at its boundary, with `catch_unwind`.",
+            [
+                place and f"It panicked at {place}.",
+                "Nothing caught it at the library's boundary, as `catch_unwind` would.",
+                None if facts.message else _UNSEEN,
+            ],
+            step,
             blamed,
         )
     kind, text = _exception(facts)
@@ -141,19 +159,24 @@ def uncaught_exception(facts: Facts) -> Finding | None:
             "high" if is_terminating else "medium" if _may_hide_terminate(facts) else "low",
             words.sentence(f"Nothing caught a C++ {kind}{text and f': {words.quote(text)}'}"),
             [f"It came from {who}." if frame else None],
-            f"{check} The library must catch it before it reaches Python, a destructor or a thread's start.",
+            step,
             blamed,
         )
     if not is_terminating:
         return None
     is_known = "without an active exception" in facts.message
+    drops_thread = words.is_on_stack(r"~thread\b", facts)
     return UNCAUGHT_EXCEPTION.finding(
         "medium",
         f"{words.code(frame, facts, 'native code')} called std::terminate"
         f"{', with no exception in flight' if is_known else ''}.",
-        [words.said(facts) or _UNSEEN],
-        "Mostly a std::thread was destroyed while it ran: close or join the library's objects first.",
+        [
+            words.said(facts) or _UNSEEN,
+            f"{'A' if drops_thread else 'Mostly a'} std::thread was destroyed before it was joined.",
+        ],
+        "Close or join the library's objects before they are dropped." if drops_thread else step,
         blamed,
+        "cause" if drops_thread else "symptom",
     )
 
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from crashguard.facts.guard import GuardFacts
     from crashguard.facts.lifetimes import DeadObject, FreedMemory
     from crashguard.facts.sharing import Touch
+    from crashguard.facts.sanitizer import Verdict
 
 SIGNAL_FRAME = "<signal handler called>"  # The function of the kernel's sigframe, as gdb has it.
 
@@ -66,6 +67,8 @@ class Facts:
         self.waits: list[Wait] = []
         self.fork: Fork | None = None
         self.kill = kill
+        self.exit_call: str | None = None  # "exit", "quick_exit" or "_exit".
+        self.sanitizer: Verdict | None = None
         self.loader: LoaderFacts = LoaderFacts()
         self.guard: GuardFacts | None = None
 

@@ -37,6 +37,11 @@ RUST = (
 )
 QT = r"This application failed to start because|Cannot mix incompatible Qt library|^ASSERT(?::| failure in) "
 LLVM = r"LLVM ERROR: "
+GLIB = r"\bERROR \*\*: "
+FORTRAN = (
+    r"^(?:ERROR )?STOP\b|^In file '.*', around line \d+|^Fortran runtime error: "
+    r"|^Operating system error: "
+)
 
 ANY = "|".join(
     (ALLOCATOR, FORTIFY, ASSERTION, CHECK, TERMINATE, PYTHON, OPENMP, PANIC, RUST, QT, LLVM, r"<jemalloc>: ")

@@ -48,12 +48,13 @@ def is_own_doing(facts: Facts) -> bool:
 
 def gave_up(facts: Facts) -> bool:
     """Whether it may have ended on purpose, by `abort` or a trap instruction. A log may name no signal."""
-    return is_own_doing(facts) and facts.signal_name in ("SIGABRT", "SIGILL", "SIGTRAP", None)
+    is_by_choice = facts.signal_name in ("SIGABRT", "SIGILL", "SIGTRAP", None) and not facts.sanitizer
+    return is_own_doing(facts) and is_by_choice
 
 
 def may_be_stuck(facts: Facts) -> bool:
     """A living process, or one that a signal ended with no fault, as a watchdog's does."""
-    return not is_own_doing(facts) or facts.signal_code == "SI_TKILL"
+    return facts.report["kind"] != "exit" and (not is_own_doing(facts) or facts.signal_code == "SI_TKILL")
 
 
 def is_bad_jump(facts: Facts) -> bool:

@@ -54,7 +54,8 @@ def _show_last_crash(key: str, place: str) -> None:
     if news := [(path, report) for path, report in ours if claim(path)]:
         path, report = news[0]
         whose = "kernel of this notebook" if key == _NOTEBOOK else "session that started in this folder"
-        print(f"An earlier {whose} crashed. Its report is {path.name}:")
+        fate = "was ended by native code" if report["kind"] == "exit" else "crashed"
+        print(f"An earlier {whose} {fate}. Its report is {path.name}:")
         display(Report(report, str(path)))  # type: ignore[no-untyped-call, unused-ignore]
 
 

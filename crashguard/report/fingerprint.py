@@ -74,6 +74,8 @@ def identify(report: ReportData, name_of: NameOf | None = None) -> None:
         what, link, parts = LOADER_ERROR, QUOTING, _loader_error(report["message"] or "")
     elif report["kind"] == "killed":
         link, parts = OF, _program(report)
+    elif report["kind"] == "exit":
+        what, parts = "exit()", stack.exit()
     elif report["kind"] != "crash":
         what, parts = report["kind"], _standstill(report, thread, name_of)
     elif _is_overflow(report):
@@ -105,7 +107,7 @@ def _is_partial(report: ReportData, parts: list[_Part]) -> bool:
     """Whether lost evidence might have changed what is hashed."""
     if report["kind"] == "loader-error":
         return not parts
-    if report["kind"] != "crash":
+    if report["kind"] not in ("crash", "exit"):
         return bool(report.get("lost"))
     signal = report["signal"]
     address = int(signal["address"] or "0", 16) if signal and signal["name"] == "SIGSEGV" else 0
@@ -163,6 +165,14 @@ class _Stack:
                 parts.append(self._native(frame))
                 room -= bool(name) or not aborted
         return parts or self._entry_and_caller() or self._interpreter()
+
+    def exit(self) -> list[_Part]:
+        """The innermost frames that asked for it; failing that, the Python lines."""
+        from crashguard.report.exiting import only_carries_exit_out
+
+        sure = (frame for frame in self._run if frame["trust"] != "scan" and self._is_significant(frame))
+        askers = [f for f in sure if not only_carries_exit_out(f | {"function": self._name_of(f)})]
+        return list(map(self._native, askers[:NATIVE_FRAMES])) or self._python_lines()
 
     def standstill(self) -> list[_Part]:
         """Where a living thread is. A loop moves on, so only the line of a call that is under way counts."""

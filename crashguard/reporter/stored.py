@@ -41,5 +41,5 @@ def recent_crashes(since: float) -> Iterator[tuple[Path, ReportData]]:
         for path in reversed(stored(folder)[-MAX_RECENT:]):
             if path.name >= earliest and not is_claimed(path):
                 with contextlib.suppress(InputError, OSError):
-                    if (report := read_report(path))["kind"] == "crash":
+                    if (report := read_report(path))["kind"] in ("crash", "exit"):
                         yield path, report

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 # The variables that bear on native code or name the job. No other reaches a record or a report.
 # A name that ends in "=" is whole.
 PREFIXES = """
-LD_ GLIBC_TUNABLES= MALLOC_ MIMALLOC_ TCMALLOC_ ASAN_OPTIONS= RUST_BACKTRACE= RUST_MIN_STACK=
+LD_ GLIBC_TUNABLES= MALLOC_ MIMALLOC_ TCMALLOC_ RUST_BACKTRACE= RUST_MIN_STACK=
+ASAN_OPTIONS= UBSAN_OPTIONS= TSAN_OPTIONS=
 OMP_ GOMP_ KMP_ MKL_ OPENBLAS_ GOTO_NUM_THREADS= BLIS_ NUMEXPR_ NUMBA_ NPY_ RAYON_NUM_THREADS= ARROW_
 CUDA_ CUDNN_ CUBLAS_ NCCL_ NVIDIA_ ROCM_ ROCR_ HIP_ HSA_ ONEDNN_ DNNL_ ATEN_ PYTORCH_ TORCH_ MXNET_ XLA_ JAX_
 TF_CPP_ TF_ENABLE_ TF_FORCE_ TF_NUM_ TF_XLA_ GRPC_ENABLE_FORK_SUPPORT= PROTOCOL_BUFFERS_PYTHON_
@@ -54,6 +55,8 @@ def install() -> None:
         native.install()
         if not _is_hooked:
             atexit.register(native.look_for_loader_error)
+            os.register_at_fork(after_in_child=native.note_fork)
+            native.note_fork()
         mode, _is_hooked = "native", True
     else:
         from crashguard.runtime import fallback

@@ -13,6 +13,11 @@ from crashguard.target.procfs import LiveProcess, Stat
 from crashguard.target.threads import Place, Threads
 
 
+def is_sanitizer(path: str) -> bool:
+    """Whether the library is a sanitizer's runtime, of GCC or of LLVM."""
+    return basename(path).startswith(("libasan.", "libhwasan.", "libtsan.", "libubsan.", "libclang_rt."))
+
+
 class Incident(NamedTuple):
     kind: Kind = "snapshot"
     pid: int = 0
@@ -71,6 +76,8 @@ class Target:
         self.signal: SignalInfo | None = None
         self.dlerror: DlError | None = None
         self.abort_message = self.stderr = ""  # glibc's __abort_msg, and the end of the stream.
+        self.stdout = ""  # Its end, at an exit.
+        self.sanitizer_text: str | None = None  # If one ended the process. Only AddressSanitizer has any.
         self.exception_type = self.exception_text = ""  # Of the C++ exception in flight. The type is mangled.
         # The crashed thread's come first, and each thread's innermost first.
         self.python_frames: list[LiveFrame] = []

@@ -52,6 +52,10 @@ static void record_incident(void)
         CG_RECORD(CG_TAG_SIGNAL, NULL, 0, signal->si_signo, (int64_t)signal->si_code,
                   (uintptr_t)signal->si_addr, incident->access, signal->si_pid, signal->si_uid,
                   signal->si_syscall);
+    if (incident->kind == CG_EXIT) {
+        const int32_t ending[] = {incident->exit_call, incident->exit_status};
+        cg_record_blob("exit", ending, sizeof ending);
+    }
     cg_record_blob("registers", CG_REGISTER_NAMES, sizeof CG_REGISTER_NAMES - 1);
     cg_record_blob("facts", cg_settings()->facts.start, cg_settings()->facts.size);
 }

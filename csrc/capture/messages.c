@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,7 +11,7 @@
 #include "record/record.h"
 #include "target/safe_read.h"
 
-enum { MAX_TEXT = 4096, STDERR_TAIL = 8192 };
+enum { MAX_TEXT = 4096, STDERR_TAIL = 8192, STDOUT_TAIL = 1024, MAX_SANITIZER_TEXT = 64 << 10 };
 
 /* glibc's struct dl_action_result, from 2.34 on. */
 struct loader_result {
@@ -20,6 +21,7 @@ struct loader_result {
 };
 
 static char text[2 * MAX_TEXT + STDERR_TAIL];
+static uintptr_t sanitizer_text;
 
 /* Both are 0 on another C library. The second is in static TLS, at one offset from any pthread_t.
  */
@@ -51,26 +53,55 @@ static void capture_loader_error(void)
     CG_RECORD(CG_TAG_DLERROR, text, size, result.error_number);
 }
 
-/* Qt, Rust, OpenMP and Py_FatalError only print why they abort. */
-static void capture_stderr_tail(void)
+static void capture_tail(int stream, const char *path, off_t most, const char *name)
 {
     struct stat status;
-    if (cg_incident.signal.si_signo == 0 || fstat(STDERR_FILENO, &status) < 0 ||
-        !S_ISREG(status.st_mode) || fcntl(STDERR_FILENO, F_GETFD) != 0)
+    if (fstat(stream, &status) < 0 || !S_ISREG(status.st_mode) || fcntl(stream, F_GETFD) != 0)
         return;
-    off_t end = lseek(STDERR_FILENO, 0, SEEK_CUR);
-    off_t start = end > STDERR_TAIL ? end - STDERR_TAIL : 0;
-    int file = open("/proc/self/fd/2", O_RDONLY | O_CLOEXEC); /* Ours may be open only to write. */
-    ssize_t size = end > 0 ? pread(file < 0 ? STDERR_FILENO : file, text, end - start, start) : 0;
+    off_t end = lseek(stream, 0, SEEK_CUR);
+    off_t start = end > most ? end - most : 0;
+    int file = open(path, O_RDONLY | O_CLOEXEC); /* Ours may be open only to write. */
+    ssize_t size = end > 0 ? pread(file < 0 ? stream : file, text, end - start, start) : 0;
     if (size > 0)
-        cg_record_blob("stderr", text, size);
+        cg_record_blob(name, text, size);
     if (file >= 0)
         close(file);
+}
+
+/* What exit() is about to flush. The places of these two pointers are part of each library's ABI.
+ */
+static void capture_unflushed_stdout(void)
+{
+#ifdef __GLIBC__
+    enum { START_WORD = 4, END_WORD = 5 }; /* _IO_write_base, _IO_write_ptr */
+#else
+    enum { START_WORD = 7, END_WORD = 5 }; /* wbase, wpos */
+#endif
+    uintptr_t start = cg_word_at((uintptr_t)stdout + START_WORD * sizeof start);
+    uintptr_t end = cg_word_at((uintptr_t)stdout + END_WORD * sizeof end);
+    size_t size = end - start < STDOUT_TAIL ? end - start : STDOUT_TAIL;
+    if (start < end && cg_read(text, end - size, size))
+        cg_record_blob("stdout", text, size);
+}
+
+void cg_set_sanitizer_text(const char *report)
+{
+    sanitizer_text = (uintptr_t)report;
 }
 
 void cg_capture_messages(void)
 {
     capture_abort_text();
     capture_loader_error();
-    capture_stderr_tail();
+    for (size_t size, done = 0; done < MAX_SANITIZER_TEXT && sanitizer_text &&
+                                (size = cg_read_string(text, sizeof text, sanitizer_text + done));
+         done += size)
+        cg_record_blob("sanitizer", text, size);
+    /* Qt, Rust, OpenMP and Py_FatalError only print why they abort. */
+    if (cg_incident.signal.si_signo || cg_incident.is_fatal)
+        capture_tail(STDERR_FILENO, "/proc/self/fd/2", STDERR_TAIL, "stderr");
+    if (cg_incident.kind == CG_EXIT) {
+        capture_tail(STDOUT_FILENO, "/proc/self/fd/1", STDOUT_TAIL, "stdout");
+        capture_unflushed_stdout();
+    }
 }

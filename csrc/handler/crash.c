@@ -91,8 +91,9 @@ static void trace_and_report(void)
 {
     if (must_search)
         search_stack();
+    origin.is_aborting |= condition == CG_AS_AN_ABORT;
     condition_held = condition == CG_ALWAYS ||
-                     (condition == CG_IF_ABORTING ? origin.is_aborting : origin.is_nested);
+                     (condition == CG_IF_NESTED ? origin.is_nested : origin.is_aborting);
     if (!condition_held || was_reported())
         return;
     if (origin.is_aborting && origin.signal.si_code == CG_UNKNOWN_SOURCE)

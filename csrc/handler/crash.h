@@ -3,7 +3,8 @@
 
 #include "handler/delivery.h"
 
-enum cg_condition { CG_ALWAYS, CG_IF_ABORTING, CG_IF_NESTED };
+/* CG_AS_AN_ABORT always holds too, and an abort() that follows belongs to the same crash. */
+enum cg_condition { CG_ALWAYS, CG_AS_AN_ABORT, CG_IF_ABORTING, CG_IF_NESTED };
 
 /* Returns whether the condition held. Other threads then stand still for `linger` more. */
 bool cg_report_crash(const struct cg_delivery *delivery, enum cg_condition condition,

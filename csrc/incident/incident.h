@@ -3,6 +3,7 @@
 
 #include "arch/arch.h"
 #include "crashguard.h"
+#include "exit_calls.h"
 
 struct cg_incident {
     enum cg_kind kind;
@@ -13,6 +14,8 @@ struct cg_incident {
     enum cg_access access;
     struct cg_registers registers;
     int error_number;
+    enum cg_exit_call exit_call; /* These two for CG_EXIT. */
+    int exit_status;
     const char *details;
     int64_t deadline;
     char proc[32]; /* The process's folder in /proc. */

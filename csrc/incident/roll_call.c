@@ -28,6 +28,8 @@ static atomic_int answers, signals_sent;
 static atomic_bool is_calling;
 static int stop_signal;
 static bool was_listed;
+static bool (*_Atomic is_kept_still)(void);
+static _Atomic int64_t kept_until;
 
 static uint16_t *place_of(pid_t id)
 {
@@ -61,8 +63,12 @@ static void stand_still(int number, siginfo_t *info, void *context)
     (void)number, (void)info;
     struct cg_tcb_damage damage = cg_arch_mend_tcb();
     int saved_errno = errno;
-    if (cg_answer_roll_call((uintptr_t)context, 0))
+    if (cg_answer_roll_call((uintptr_t)context, 0)) {
         cg_wait_out_turn();
+        int64_t left = kept_until - cg_now();
+        if (left > 0 && is_kept_still())
+            cg_sleep(left);
+    }
     errno = saved_errno;
     cg_arch_unmend_tcb(&damage);
 }
@@ -190,6 +196,12 @@ void cg_end_roll_call(void)
         cg_set_disposition(stop_signal, SIG_IGN); /* Discards it wherever it is still pending. */
         cg_set_disposition(stop_signal, SIG_DFL);
     }
+}
+
+void cg_keep_threads_still(bool (*is_meant)(void), int64_t until)
+{
+    is_kept_still = is_meant;
+    kept_until = until;
 }
 
 const struct cg_thread *cg_other_threads(size_t *count)

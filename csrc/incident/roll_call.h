@@ -29,3 +29,6 @@ bool cg_answer_roll_call(uintptr_t context, int fault);
 
 /* A null pointer if /proc does not list them. */
 const struct cg_thread *cg_other_threads(size_t *count);
+
+/* Before the turn ends. Each stopped thread for which `is_meant` holds then stays so for longer. */
+void cg_keep_threads_still(bool (*is_meant)(void), int64_t until);

@@ -7,8 +7,10 @@
 #include "crashguard.h"
 #include "handler/alt_stacks.h"
 #include "handler/arming.h"
+#include "handler/exits.h"
 #include "handler/handler.h"
 #include "handler/jvm.h"
+#include "handler/sanitizers.h"
 #include "hooks/got.h"
 #include "incident/helper.h"
 #include "incident/task.h"
@@ -27,6 +29,9 @@ static void prepare(void)
         const struct cg_shim_calls *real = connect_shim(NULL);
         cg_real_sigaction = real->sigaction;
         cg_real_pthread_create = real->pthread_create;
+        cg_exit_connector *connect_exits = dlsym(RTLD_DEFAULT, CG_SHIM_EXITS_SYMBOL);
+        if (connect_exits)
+            connect_exits(cg_on_exit_call);
     }
     cg_modules_prepare();
     cg_messages_prepare();
@@ -35,6 +40,8 @@ static void prepare(void)
     cg_helper_prepare();
     cg_alt_stacks_prepare();
     atexit(cg_before_exit);
+    cg_exits_prepare();
+    cg_sanitizers_prepare();
 }
 
 void cg_prepare(void)

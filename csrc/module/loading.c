@@ -6,6 +6,8 @@
 #include "python/layout.h"
 
 #include "handler/arming.h"
+#include "handler/exits.h"
+#include "handler/sanitizers.h"
 #include "module/install.h"
 
 /* Wide enough for every calling convention of a module's function. */
@@ -17,11 +19,18 @@ static void after_loading(void *argument)
 {
     (void)argument;
     cg_reclaim_signals(false);
+    cg_watch_exit_again();
+    if (cg_expects_ubsan() && !PyErr_Occurred()) {
+        PyThreadState *thread = PyEval_SaveThread();
+        cg_look_for_ubsan();
+        PyEval_RestoreThread(thread);
+    }
 }
 
 static void after_executing(void *module)
 {
     cg_reclaim_signals(false);
+    cg_watch_exit_again();
     watch(module);
 }
 

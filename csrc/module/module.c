@@ -4,6 +4,8 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include "handler/exits.h"
+#include "handler/sanitizers.h"
 #include "incident/settings.h"
 #include "module/install.h"
 #include "support/system.h"
@@ -35,6 +37,7 @@ static PyObject *install(PyObject *module, PyObject *unused)
     (void)module, (void)unused;
     PyThreadState *thread = PyEval_SaveThread();
     cg_install();
+    cg_look_for_ubsan();
     PyEval_RestoreThread(thread);
     cg_watch_loading();
     Py_RETURN_NONE;
@@ -54,12 +57,20 @@ static PyObject *look_for_loader_error(PyObject *module, PyObject *unused)
     Py_RETURN_NONE;
 }
 
+static PyObject *note_fork(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+    cg_note_python_fork();
+    Py_RETURN_NONE;
+}
+
 PyMODINIT_FUNC PyInit__crashguard_native(void)
 {
     static PyMethodDef methods[] = {
         {"configure", configure, METH_VARARGS, NULL},
         {"install", install, METH_NOARGS, NULL},
         {"look_for_loader_error", look_for_loader_error, METH_NOARGS, NULL},
+        {"note_fork", note_fork, METH_NOARGS, NULL},
         {"uninstall", uninstall, METH_NOARGS, NULL},
         {0},
     };

@@ -34,7 +34,8 @@ static void add_printable(const char *string)
 
 static void add_heading(void)
 {
-    static const char *const kinds[] = {"crash", "loader error", "snapshot", "hang"};
+    static const char *const kinds[] = {"crash", "loader error", "snapshot", "hang",
+                                        "exit() in native code"};
     static const char *const signals[] = {
         [SIGSEGV] = "SIGSEGV", [SIGBUS] = "SIGBUS",   [SIGABRT] = "SIGABRT", [SIGILL] = "SIGILL",
         [SIGFPE] = "SIGFPE",   [SIGTRAP] = "SIGTRAP", [SIGSYS] = "SIGSYS",

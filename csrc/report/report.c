@@ -167,8 +167,8 @@ void cg_report_incident(void)
 {
     struct sigaction ours = {.sa_sigaction = refuse_trapped_call, .sa_flags = SA_SIGINFO},
                      displaced;
-    bool is_taken =
-        cg_incident.kind == CG_CRASH && cg_real_sigaction(SIGSYS, &ours, &displaced) == 0;
+    bool is_taken = (cg_incident.kind == CG_CRASH || cg_incident.kind == CG_EXIT) &&
+                    cg_real_sigaction(SIGSYS, &ours, &displaced) == 0;
     cg_set_signal_mask(is_taken ? ~CG_SIGNAL_BIT(SIGSYS) : UINT64_MAX);
     report_incident();
     cg_set_signal_mask(-1);

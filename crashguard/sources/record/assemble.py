@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import struct
 from typing import Literal
 
 from crashguard.collect.environment import parse_variables
@@ -23,6 +24,10 @@ NEAR_MAPPINGS = 20
 
 _ACCESSES: dict[int, Literal["read", "write", "execute"]] = {1: "read", 2: "write", 3: "execute"}
 
+_EXIT = struct.Struct("<Ii")  # The call, and the status or -1.
+_EXIT_CALLS = {0: "exit", 1: "quick_exit", 2: "_exit"}  # csrc/exit_calls.h
+_STDOUT_BYTES = 1_024  # A longer text has lost the start of its first line.
+
 _DAMAGE: Problem = {"step": "notes", "reason": "a damaged one was left out"}
 
 
@@ -36,6 +41,10 @@ def facts_of(record: Record) -> Facts:
     facts = Facts(report, errno=incident.errno, instruction=record.blob("instruction"))
     if record.signal:
         report["signal"], facts.access = describe_signal(record.signal), _ACCESSES.get(record.signal.access)
+    if incident.kind == "exit":
+        ending = record.blob("exit")
+        call, status = _EXIT.unpack(ending) if len(ending) == _EXIT.size else (-1, -1)
+        facts.exit_call, report["exit_status"] = _EXIT_CALLS.get(call), status if 0 <= status < 256 else None
     if (stack := record.threads.native_stacks.get(incident.thread)) and stack.frames:
         facts.program_counter, facts.stack_pointer = stack.frames[0][:2]
     return facts
@@ -51,6 +60,10 @@ def target_of(record: Record, memory: ProcessMemory | None) -> Target:
     target.incident, target.threads = record.incident, record.threads
     target.signal, target.dlerror = record.signal, record.dlerror
     target.abort_message, target.stderr = record.text("abort"), record.text("stderr")
+    stdout = record.text("stdout")
+    target.stdout = stdout if len(record.blob("stdout")) < _STDOUT_BYTES else stdout.partition("\n")[2]
+    if sanitizer := record.text("sanitizer"):
+        target.sanitizer_text = sanitizer.lstrip("\n")
     target.exception_type = record.text("exception type")
     target.exception_text = record.text("exception text")
     target.command = path_of(record.blob("cmdline")).split("\0")

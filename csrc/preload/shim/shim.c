@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "exit_calls.h"
+
 #define EXPORTED __attribute__((visibility("default")))
 
 typedef void (*handler)(int);
@@ -19,6 +21,7 @@ static const struct cg_shim_calls *_Atomic connected;
 static struct cg_shim_calls real;
 static handler_setter *real_signal, *real_sysv_signal;
 static mask_setter *real_pthread_sigmask, *real_sigprocmask;
+static cg_exit_watcher *_Atomic exit_watcher;
 static void (*real_exit)(int);
 static void (*_Atomic real_immediate_exit)(int);
 
@@ -49,6 +52,11 @@ EXPORTED const struct cg_shim_calls *crashguard_shim_1(const struct cg_shim_call
     find_real_functions();
     connected = ours;
     return &real;
+}
+
+EXPORTED void crashguard_shim_exits_1(cg_exit_watcher *watcher)
+{
+    exit_watcher = watcher;
 }
 
 EXPORTED int sigaction(int number, const struct sigaction *action, struct sigaction *old)
@@ -116,23 +124,25 @@ EXPORTED int sigprocmask(int how, const sigset_t *set, sigset_t *old)
     return real_sigprocmask(how, set, old);
 }
 
-static void before_exit(void)
+static void before_exit(enum cg_exit_call call, int status)
 {
     const struct cg_shim_calls *ours = calls();
     if (ours->before_exit)
         ours->before_exit();
+    if (exit_watcher)
+        exit_watcher(call, status & 0xff);
 }
 
 EXPORTED void exit(int status)
 {
-    before_exit();
+    before_exit(CG_BY_EXIT, status);
     real_exit(status);
     __builtin_unreachable();
 }
 
 EXPORTED void _exit(int status)
 {
-    before_exit();
+    before_exit(CG_BY_IMMEDIATE_EXIT, status);
     real_immediate_exit(status);
     __builtin_unreachable();
 }
