@@ -5,7 +5,7 @@ from __future__ import annotations
 from crashguard.collect.watched_stderr import TAIL_BYTES, kept_for
 from crashguard.facts import Facts
 from crashguard.report.roles import is_significant
-from crashguard.target.process import Target, is_sanitizer
+from crashguard.target.process import Target
 
 
 def fatal_line(text: str) -> str | None:
@@ -19,7 +19,7 @@ def fatal_line(text: str) -> str | None:
 def collect(facts: Facts, target: Target) -> None:
     if target.request.message is not None:
         facts.report["message"] = target.request.message
-    if target.sanitizer_text is not None or _is_sanitizers_abort(facts, target):
+    if target.sanitizer_text is not None:
         from crashguard.collect import sanitizer
 
         sanitizer.examine(facts, target, target.sanitizer_text or _stderr(target))
@@ -32,13 +32,6 @@ def collect(facts: Facts, target: Target) -> None:
         and (target.signal.code > 0 or target.signal.sender_pid == target.incident.pid)
     ):
         facts.report["message"] = _reason_to_abort(facts, target) or facts.report["message"]
-
-
-def _is_sanitizers_abort(facts: Facts, target: Target) -> bool:
-    """By one that was not known to be loaded, and so did not call back."""
-    caller = facts.responsible if facts.signal_name == "SIGABRT" and not target.abort_message else None
-    is_interceptor = caller and "abort" in (caller["function"] or "")
-    return bool(caller and is_sanitizer(caller["library"] or "") and not is_interceptor)
 
 
 def _reason_to_abort(facts: Facts, target: Target) -> str | None:

@@ -21,18 +21,21 @@ MAX_POINTERS = 1_024
 _TEXT = rb"[^\0-\x08\x0b-\x1f\x7f]"
 # Before 2.37, glibc prints to an unbuffered stream through a FILE on the stack (buffered_vfprintf).
 _HELPER_FLAGS = struct.pack("<I", 0xFBAD8004)
-# Functions that print the text that they are given, and what they put before it.
-_PRINTERS = {
-    r"_?Py_FatalError(?:Func)?$": "Fatal Python error: ",
-    r"_gfortran_runtime_error(?:_at)?$": "Fortran runtime error: ",
-    r"Tcl_Panic$|QMessageLogger::fatal": "",
+# Functions that print the text that they are given, and what some put before it.
+_PRINTERS = r"_?Py_FatalError(?:Func)?$|_gfortran_runtime_error(?:_at)?$|Tcl_Panic$|QMessageLogger::fatal"
+_OPENINGS = {
+    "_?Py_FatalError": "Fatal Python error: ",
+    "_gfortran_runtime_error": "Fortran runtime error: ",
+    "_gfortran_stop_string": "STOP ",
+    "_gfortran_error_stop_string": "ERROR STOP ",
 }
+_STOPS = r"_gfortran_(?:error_)?stop_string"
 _UNIX_STREAM = struct.Struct("<40xQqiii")  # libgfortran 5: buffer, its size, fd, active, ndirty.
 
 
 class StackWords:
     def __init__(self, facts: Facts, target: Target, memory: ProcessMemory, constants: Constants) -> None:
-        self._facts, self._memory, self._constants = facts, memory, constants
+        self._facts, self._target, self._memory, self._constants = facts, target, memory, constants
         stack = target.threads.native_stacks.get(target.incident.thread)
         raws = stack.frames if stack and constants.frames else []
         outermost = constants.frames[-1]["address"] if raws else None
@@ -46,10 +49,15 @@ class StackWords:
 
     def message(self) -> str | None:
         """None if there are two candidates, since one of them is then left from earlier."""
-        for source in (self._fortran_stop, self._printed, self._formatted, self._held, self._passed):
+        for source in (
+            *(self._fortran_stop, self._older_fortran_stop, self._glib_assertion),
+            *(self._printed, self._formatted, self._held, self._passed),
+        ):
             if found := {text.strip() for text in source()}:
                 longest = max(found, key=len)
-                return longest if all(text in longest for text in found) else None
+                opening = next((text for name, text in _OPENINGS.items() if self._is_in(name)), "")
+                is_alone = all(text in longest for text in found)
+                return opening + longest.removeprefix(opening) if is_alone else None
         return None
 
     def unflushed_fortran_output(self) -> str:
@@ -74,16 +82,32 @@ class StackWords:
         return content.decode(errors="replace") if re.fullmatch(_TEXT + b"+", content) else ""
 
     def _is_vouched_for(self, text: str) -> bool:
-        return any(map(self._constants.give, text.splitlines()))
+        is_qts = self._is_in("QMessageLogger::fatal") and last_words.says(last_words.QT, text)
+        return is_qts or any(map(self._constants.give, text.splitlines()))
 
     def _fortran_stop(self) -> Iterator[str]:
         """The iovecs that it gave to writev are still in the frame of _gfortran_stop_string."""
-        words = self._live if re.search(r"_gfortran_(?:error_)?stop_string", self._names()) else ()
+        words = self._live if self._is_in(_STOPS) else ()
         for index in range(len(words) - 5):
             if words[index + 1] in (5, 11) and words[index + 5] == 1:
                 opening, text, end = (self._text_at(*words[at : at + 2]) for at in range(index, index + 6, 2))
                 if opening in ("STOP ", "ERROR STOP ") and text and end == "\n":
-                    yield opening + text
+                    yield text
+
+    def _older_fortran_stop(self) -> Iterator[str]:
+        """Before GCC 9 it held the pointer and the length in two registers, which exit() has saved."""
+        given = {constant.address: constant.text for constant in self._given_to(_STOPS)}
+        for pair in pairwise(self._live):
+            for address, length in (pair, pair[::-1]):
+                if address in given and len(given[address].partition("\n")[0]) >= length > 3:
+                    yield given[address][:length]
+
+    def _glib_assertion(self) -> Iterator[str]:
+        """It keeps the text in __glib_assert_msg, among its few variables."""
+        frames = (each for each in self._constants.frames[:1] if "/libglib-2" in (each["library"] or ""))
+        for module in filter(None, (self._target.module_at(int(f["address"] or "0", 16)) for f in frames)):
+            texts = self._strings(self._memory.words_between(module.dynamic, module.end, LIVE_BYTES))
+            yield from (text for text in texts if last_words.says(last_words.ASSERTION, text))
 
     def _printed(self) -> Iterator[str]:
         word = self._memory.word
@@ -109,28 +133,32 @@ class StackWords:
                         yield found[0][:end].decode(errors="replace")
 
     def _held(self) -> Iterator[str]:
-        """A string that was formatted on the heap, as GLib's are."""
-        is_glibs = "g_assertion_message" in self._names()
-        for address in self._writable(self._pointers):
-            found = re.match(b"(%b+)\0" % _TEXT, self._memory.read_up_to(address, MAX_TEXT))
-            text = found[1].decode(errors="replace") if found else ""
-            is_assertion = is_glibs and last_words.says(last_words.ASSERTION, text)
-            if is_assertion or (text and any(_is_format_of(text, each) for each in self._constants.at_hand)):
+        """A string that was formatted on the heap, as GLib's errors are."""
+        for text in self._strings(self._pointers):
+            if any(_is_format_of(text, constant) for constant in self._constants.at_hand):
                 yield text
 
     def _passed(self) -> Iterator[str]:
         """A constant that was given to such a function, which still holds the pointer."""
-        for callee, caller in pairwise(self._constants.frames):
-            openings = [text for name, text in _PRINTERS.items() if re.match(name, callee["function"] or "")]
-            for constant in self._constants.at_hand if openings else ():
-                is_sentence = " " in constant.text and len(constant.literals) == 1
-                is_place = constant.text.startswith(("At line ", "In file "))  # Fortran's other argument.
-                is_held = constant.frame is caller and constant.address in self._pointers
-                if is_held and is_sentence and not is_place:
-                    yield openings[0] + constant.text
+        for constant in self._given_to(_PRINTERS):
+            is_sentence = " " in constant.text and len(constant.literals) == 1
+            is_place = constant.text.startswith(("At line ", "In file "))  # Fortran's other argument.
+            if is_sentence and not is_place and constant.address in self._pointers:
+                yield constant.text
 
-    def _names(self) -> str:
-        return " ".join(frame["function"] or "" for frame in self._constants.frames)
+    def _strings(self, pointers: Iterable[int]) -> Iterator[str]:
+        for address in self._writable(pointers):
+            if found := re.match(b"(%b+)\0" % _TEXT, self._memory.read_up_to(address, MAX_TEXT)):
+                yield found[1].decode(errors="replace")
+
+    def _given_to(self, pattern: str) -> Iterator[Constant]:
+        """Those that were at hand where a function of that name was called."""
+        for callee, caller in pairwise(self._constants.frames):
+            if re.match(pattern, callee["function"] or ""):
+                yield from (constant for constant in self._constants.at_hand if constant.frame is caller)
+
+    def _is_in(self, pattern: str) -> bool:
+        return any(re.match(pattern, frame["function"] or "") for frame in self._constants.frames)
 
 
 def _is_format_of(text: str, constant: Constant) -> bool:

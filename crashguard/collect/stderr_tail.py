@@ -73,7 +73,7 @@ def last_statement(text: str) -> Statement | None:
     for index in reversed(range(len(lines))):
         speaker = next((each for each in _SPEAKERS if re.search(each.opening, lines[index])), None)
         if speaker is None or lines[index].startswith(
-            ("crashguard: ", "Cause: ", "Symptom: ", "Message: ", "  - ")
+            ("crashguard: ", "Cause: ", "Symptom: ", "Message: ", "  - ", "Bail out! ")
         ):
             continue
         message = _message(speaker, lines[index:])

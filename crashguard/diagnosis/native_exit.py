@@ -20,7 +20,7 @@ _STATEMENTS = (
 )
 _CONTAIN = (
     "No `except` can catch an exit: to outlive it, make the call in a `ProcessPoolExecutor`. "
-    "The library's own fix is to return an error."
+    "Only the library's maintainers can make it return an error."
 )
 
 
@@ -43,7 +43,7 @@ def native_exit(facts: Facts) -> Finding | None:
             ],
             "To end the program from Python, call `sys.exit`, or `os._exit` to skip its shutdown.",
         )
-    said = words.quote(facts.message)
+    said = words.quote(re.sub(r"(?m)^(?:ERROR )?STOP +(?:\d+$)?", "", facts.message))
     how = f"{statement or call}{said and f': {said}'}"
     is_xerbla = words.is_on_stack("xerbla_", facts)
     caller = _caller_of(frame, frames, facts) if is_xerbla else None
@@ -56,7 +56,7 @@ def native_exit(facts: Facts) -> Finding | None:
             _interrupted(line, facts),
             seems_fine,
         ],
-        f"{_mend(frame, line, is_xerbla, facts)} {_CONTAIN}",
+        f"{_mend(frame, line, is_xerbla, said)} {_CONTAIN}",
         [each["library"] for each in filter(None, [caller or frame])],
     )
 
@@ -75,7 +75,7 @@ def _caller_of(frame: NativeFrame | None, frames: list[Frame], facts: Facts) -> 
 
 
 def _interrupted(line: str | None, facts: Facts) -> str:
-    lost = "Python's `finally` blocks and atexit callbacks did not run."
+    lost = "No `finally` block or atexit callback ran."
     if line and words.is_importing(facts):
         return f"It came as a library was being loaded, at {line}. {lost}"
     if line:
@@ -86,11 +86,11 @@ def _interrupted(line: str | None, facts: Facts) -> str:
     return lost
 
 
-def _mend(frame: NativeFrame | None, line: str | None, is_xerbla: bool, facts: Facts) -> str:
+def _mend(frame: NativeFrame | None, line: str | None, is_xerbla: bool, said: str) -> str:
     source = f"{basename(frame['file'])}:{frame['line']}" if frame and frame["file"] and frame["line"] else ""
     if is_xerbla:
         return "Look for NaN, an empty array or a wrong dimension in what the routine is given."
-    if re.search(r"[A-Za-z]{3}", re.sub(r"(?:ERROR )?STOP", "", facts.message)):
+    if said:
         return f"Mend what the message complains of{f', for the call at {line}' if line else ''}."
     if source:
         return f"The test before {source} shows what it refused."

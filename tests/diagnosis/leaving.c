@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -46,6 +47,13 @@ void refuse_file(void)
     errno = ENOENT;
     perror("mesh.off");
     exit(1);
+}
+
+/* As libzmq's errno_assert does. */
+void run_out_of_files(void)
+{
+    fprintf(stderr, "%s (%s:%d)\n", strerror(EMFILE), "poller.c", __LINE__);
+    abort();
 }
 
 void tell_progress(int size)

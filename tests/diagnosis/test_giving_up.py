@@ -8,6 +8,14 @@ from pathlib import Path
 import harness
 import pytest
 
+GLIB = "ctypes.CDLL('libglib-2.0.so.0')"
+TCL_PANIC = """
+    tcl = ctypes.CDLL("libtcl8.6.so")
+    tcl.Tcl_FindExecutable(None)
+    shared = (ctypes.c_int * 16)(2)
+    tcl.Tcl_SetStringObj(shared, b"", 0)
+"""
+
 on_x86 = pytest.mark.not_for(platform.machine() != "x86_64", reason="it rests on x86-64")
 
 
@@ -97,12 +105,40 @@ def test_qt_without_a_display_and_its_cure(diagnose, script):
     assert script(text, f"export {found.quoted('QT_QPA_PLATFORM')}").returncode == 0
 
 
-def test_printed_message_needs_a_file_or_a_watcher(diagnose, tmp_path):
-    unseen = diagnose("c.fatal_error()", "exec 2>/dev/null")
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("c.fatal_error()", "Fatal Python error: the table is in disorder"),
+        (TCL_PANIC, "Tcl_SetStringObj called with shared object"),
+        (f"{GLIB}.g_malloc(c_size_t(sys.maxsize))", "failed to allocate"),
+        (f"{GLIB}.g_assertion_message_expr(b'Gtk', b'a.c', 3, b'f', b'x > 0')", "assertion failed: (x > 0)"),
+    ],
+    ids=["python", "tcl", "glib-error", "glib-assertion"],
+)
+@pytest.mark.parametrize("shell", [":", "exec 2>/dev/null"], ids=["file", "device"])
+def test_last_words_of_known_libraries(diagnose, shell, text, words):
+    found = diagnose(text, shell)
+
+    assert words in found.message
+    assert "assertion-failed" in found.ids
+
+
+def test_only_a_message_that_says_what_to_change_is_a_cause(diagnose, libraries):
+    harness.compile_library(Path(__file__).with_name("leaving.c"), libraries / "libleaving.so")
+    [symptom] = diagnose("c.check(0)").report["findings"]
+    [cause] = diagnose("load('leaving').run_out_of_files()").report["findings"]
+
+    assert (symptom["level"], "arguments" in symptom["advice"]) == ("symptom", False)
+    assert (cause["level"], "ulimit -n" in cause["advice"]) == ("cause", True)
+
+
+def test_a_message_made_at_run_time_needs_a_file_or_a_watcher(diagnose, tmp_path):
+    call = "ctypes.pythonapi.Py_FatalError(b'the table is in disorder')"
+    unseen = diagnose(call, "exec 2>/dev/null")
     assert (unseen.id, unseen.message) == ("assertion-failed", None)
 
     redirection, command = unseen.text.split("`")[1::2]
-    assert "the table is in disorder" in diagnose("c.fatal_error()", f"exec {redirection}").message
+    assert "the table is in disorder" in diagnose(call, f"exec {redirection}").message
     piped = ["sh", "-c", '"$@" 2>&1 | cat', "sh", *harness.COMMAND, *command.split()[1:], "app.py"]
     assert "the table is in disorder" in harness.run(piped, tmp_path).reports[-1]["message"]
 

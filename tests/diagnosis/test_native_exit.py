@@ -210,8 +210,14 @@ def test_pytest_does_not_end_in_silence(libraries, tmp_path):
     (tmp_path / "test_mesh.py").write_text(
         f"import ctypes\ndef test_count(): ctypes.CDLL('{libraries}/libleaving.so').refuse_on_stdout(2)"
     )
+    command = [sys.executable, "-m", "pytest", "--crashguard"]
 
-    outcome = harness.run([sys.executable, "-m", "pytest", "--crashguard"], tmp_path)
+    outcome = harness.run(command, tmp_path)
 
     assert (outcome.returncode, outcome.report["annotations"]) == (0, {"test": "test_mesh.py::test_count"})
     assert "with exit(0): mesh: only 2 vertices were given" in outcome.stderr
+
+    in_worker = harness.run([*command, "-n", "1"], tmp_path)
+
+    assert in_worker.returncode == 1
+    assert "exit() in refuse_on_stdout" in in_worker.stdout

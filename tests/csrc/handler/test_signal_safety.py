@@ -23,13 +23,19 @@ sigsetjmp pthread_getcpuclockid __stack_chk_fail getauxval mmap munmap mprotect 
 # Each reads one field. faulthandler's own handler calls the first four.
 INTERPRETER = """
 PyInterpreterState_Head PyInterpreterState_Next PyInterpreterState_ThreadHead _PyThreadState_UncheckedGet
-Py_IsFinalizing _Py_IsFinalizing
+Py_IsFinalizing _Py_IsFinalizing Py_IsInitialized PyGILState_GetThisThreadState
 """
-# Data; `abort`, whose address is compared with those on the stack; and `exit`, which only goes on with a
-# call that another handler made.
-NOT_CALLED = "environ __environ abort exit"
+# Data; `abort` and `Py_FinalizeEx`, whose addresses are compared with those on the stack; and `exit`, which
+# only goes on with a call that another handler made.
+NOT_CALLED = "environ __environ stdout abort Py_FinalizeEx exit"
 
-ENTRY_POINTS = ("cg_handle_signal", "cg_before_exit", "cg_sigaction", "cg_sigaction_behind_us")
+ENTRY_POINTS = (
+    "cg_handle_signal",
+    "cg_before_exit",
+    "cg_on_exit_call",
+    "cg_sigaction",
+    "cg_sigaction_behind_us",
+)
 
 
 def reachable_imports(folder):
