@@ -18,7 +18,7 @@ START_UP_FILE = "crashguard.pth"
 ARCHITECTURES = {"x86_64-linux": "x86_64", "aarch64-linux": "aarch64", "arm-linux": "arm"}
 
 COMPILE_FLAGS = [
-    *("-std=gnu11", "-O2", "-D_GNU_SOURCE", "-DNDEBUG", "-D_CFFI_NO_LIMITED_API", "-fvisibility=hidden"),
+    *("-std=gnu11", "-O2", "-D_GNU_SOURCE", "-DNDEBUG", "-D_CFFI_NO_LIMITED_API=", "-fvisibility=hidden"),
     *("-ffunction-sections", "-fdata-sections", "-fasynchronous-unwind-tables"),
     "-U_FORTIFY_SOURCE",  # Its checks abort, which a crash handler must not.
 ]

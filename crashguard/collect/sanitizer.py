@@ -16,9 +16,9 @@ MAX_LINE = 400
 _OPENING = r"(?m)^(?:==\d+==)?(?:ERROR|WARNING): (\w+Sanitizer): (.*)"
 _UNDEFINED = r"(?m)^(\S.*?): runtime error: (.*)"
 _PLACES = (
-    r"(?m)^0x\w+ is located (.*)"
+    r"(?m)^0x\w+ is located (.+)"
     r"|^ *\[\d+, \d+\) ('.*?) <== Memory access at offset \d+ (.*) this variable"
-    r"|^ *Location is (.*)"
+    r"|^ *Location is (.+)"
 )
 _TITLES = {
     r"^freed by thread.* here:$": "Freed by",

@@ -22,9 +22,12 @@ _TEXT = rb"[^\0-\x08\x0b-\x1f\x7f]"
 # Before 2.37, glibc prints to an unbuffered stream through a FILE on the stack (buffered_vfprintf).
 _HELPER_FLAGS = struct.pack("<I", 0xFBAD8004)
 # Functions that print the text that they are given, and what some put before it.
-_PRINTERS = r"_?Py_FatalError(?:Func)?$|_gfortran_runtime_error(?:_at)?$|Tcl_Panic$|QMessageLogger::fatal"
+_PRINTERS = (
+    r"_?Py_Fatal(?:Refcount)?Error(?:Func)?$|_gfortran_runtime_error(?:_at)?$"
+    r"|Tcl_Panic$|QMessageLogger::fatal"
+)
 _OPENINGS = {
-    "_?Py_FatalError": "Fatal Python error: ",
+    "_?Py_Fatal": "Fatal Python error: ",
     "_gfortran_runtime_error": "Fortran runtime error: ",
     "_gfortran_stop_string": "STOP ",
     "_gfortran_error_stop_string": "ERROR STOP ",
@@ -45,13 +48,14 @@ class StackWords:
         self._start = max(pointer - DEAD_BYTES, region.start) if region else pointer
         self._bytes = memory.read_up_to(self._start, min(max(end - self._start, 0), DEAD_BYTES + LIVE_BYTES))
         self._live = memory.words_between(pointer, end, LIVE_BYTES)
-        self._pointers = list(dict.fromkeys([*facts.registers.values(), *self._live]))
+        self._dead = memory.words_between(self._start, pointer, DEAD_BYTES)[::-1]
+        self._pointers = [*facts.registers.values(), *self._live]
 
     def message(self) -> str | None:
         """None if there are two candidates, since one of them is then left from earlier."""
         for source in (
             *(self._fortran_stop, self._older_fortran_stop, self._glib_assertion),
-            *(self._printed, self._formatted, self._held, self._passed),
+            *(self._printed, self._formatted, self._held, self._qt_string, self._passed),
         ):
             if found := {text.strip() for text in source()}:
                 longest = max(found, key=len)
@@ -138,12 +142,20 @@ class StackWords:
             if any(_is_format_of(text, constant) for constant in self._constants.at_hand):
                 yield text
 
+    def _qt_string(self) -> Iterator[str]:
+        """The QString that qFatal made. Later releases free it, which spoils only its header."""
+        pointers = [*self._pointers, *self._dead] if self._is_in("QMessageLogger::fatal") else []
+        for address in self._writable(pointers):
+            found = re.match(rb"((?:[\n -~]\0){12,})\0\0", self._memory.read_up_to(address, 2 * MAX_TEXT))
+            if found and self._is_vouched_for(text := found[1].decode("utf-16-le")):
+                yield text
+
     def _passed(self) -> Iterator[str]:
-        """A constant that was given to such a function, which still holds the pointer."""
+        """A constant that was given to such a function, whose pointer has then reached the stack."""
         for constant in self._given_to(_PRINTERS):
             is_sentence = " " in constant.text and len(constant.literals) == 1
             is_place = constant.text.startswith(("At line ", "In file "))  # Fortran's other argument.
-            if is_sentence and not is_place and constant.address in self._pointers:
+            if is_sentence and not is_place and constant.address in (*self._pointers, *self._dead):
                 yield constant.text
 
     def _strings(self, pointers: Iterable[int]) -> Iterator[str]:

@@ -43,7 +43,7 @@ _CHECKS = (
     Check(last_words.QT, r"QMessageLogger::fatal|^qt_assert", "met a fatal error of Qt"),
     Check("(?!)", r"^Tcl_Panic", "met a fatal error of Tcl"),
     Check(last_words.GLIB, r"^_?g_log", "met a fatal error of GLib"),
-    Check("(?!)", r"zmq_abort", "failed an assertion"),
+    Check(last_words.ZEROMQ, "zmq_abort", "failed an assertion"),
     Check(last_words.OPENMP, r"^__kmp_fatal", "met a fatal error of OpenMP"),
     Check(last_words.LLVM, r"llvm::report_fatal_error", "met a fatal error of LLVM"),
     Check(

@@ -37,6 +37,7 @@ RUST = (
 )
 QT = r"This application failed to start because|Cannot mix incompatible Qt library|^ASSERT(?::| failure in) "
 LLVM = r"LLVM ERROR: "
+ZEROMQ = r" \(\S{1,300}\.[ch]pp:\d+\)$"
 GLIB = r"\bERROR \*\*: "
 FORTRAN = (
     r"^(?:ERROR )?STOP\b|^In file '.*', around line \d+|^Fortran runtime error: "

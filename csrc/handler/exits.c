@@ -14,7 +14,7 @@
 #include "target/modules.h"
 #include "target/safe_read.h"
 
-enum { MAX_SEARCHED_FRAMES = 1 << 16, MAX_HANDLERS = 1024 };
+enum { MAX_SEARCHED_FRAMES = 1 << 16, MAX_HANDLERS = 1024, THREADS_AT_ONCE = 64 };
 
 /* Exit handlers may join a library's threads, so those stand still only briefly after the report.
  * Python's stay for longer: one that ran on could end the program in another way. */
@@ -22,7 +22,10 @@ enum { MAX_SEARCHED_FRAMES = 1 << 16, MAX_HANDLERS = 1024 };
 
 static pid_t first_process;
 static _Atomic pid_t python_process, judged_process;
+
+/* These belong to the thread whose turn it is. */
 static char path[PATH_MAX];
+static int64_t linger;
 
 static const char *base_name(void)
 {
@@ -81,11 +84,10 @@ static bool cuts_python_short(void)
     return (calls.on_this_thread || is_for_python) && !calls.is_finishing && !stack_explains_it();
 }
 
-static bool was_reported;
-
 static void judge_and_report(void)
 {
-    if ((was_reported = cuts_python_short())) {
+    if (cuts_python_short()) {
+        linger = FOR_EXIT_HANDLERS;
         cg_report_incident();
         cg_keep_threads_still(cg_is_python_thread, cg_now() + CG_UNTIL_DEATH);
     }
@@ -109,12 +111,10 @@ void cg_on_exit_call(enum cg_exit_call call, int status)
         return;
     struct cg_entry entry = cg_enter();
     enum cg_turn turn = cg_take_turn(0, 0);
-    if (turn == CG_TURN_RESUMED) { /* This thread has just reported a crash. */
-        judged_process = getpid();
-        cg_end_turn(CG_FOR_NEXT_HANDLER);
-    } else if (turn == CG_TURN_TAKEN) {
-        was_reported = false;
-        if (atomic_exchange(&judged_process, getpid()) != getpid()) {
+    if (turn != CG_TURN_MISSED) {
+        /* A turn that is resumed has just reported the crash that led here. */
+        linger = turn == CG_TURN_RESUMED ? CG_FOR_NEXT_HANDLER : 0;
+        if (!linger && !cg_has_begun_to_exit()) {
             cg_incident = (struct cg_incident){.kind = CG_EXIT,
                                                .is_fatal = true,
                                                .exit_call = call,
@@ -123,7 +123,8 @@ void cg_on_exit_call(enum cg_exit_call call, int status)
             cg_arch_own_registers(&cg_incident.registers);
             cg_call_on_spare_stack(judge_and_report);
         }
-        cg_end_turn(was_reported ? FOR_EXIT_HANDLERS : 0);
+        judged_process = getpid(); /* Until now, any other thread that exits has had to wait. */
+        cg_end_turn(linger);
     }
     cg_leave(&entry);
 }
@@ -132,8 +133,7 @@ static void add_exit_handler(void);
 
 static void handle_exit(int status)
 {
-    /* Threads that exit together share the list, and the first to empty it ends the process. */
-    if (is_in_question(CG_BY_EXIT))
+    if (is_in_question(CG_BY_EXIT)) /* For the next thread. */
         add_exit_handler();
     cg_on_exit_call(CG_BY_EXIT, status);
 }
@@ -190,6 +190,8 @@ void cg_note_python_fork(void)
 void cg_exits_prepare(void)
 {
     python_process = first_process = getpid();
-    add_exit_handler();
+    /* Threads that exit together share the list, and the first to empty it ends the process. */
+    for (unsigned count = 0; count < THREADS_AT_ONCE; count++)
+        add_exit_handler();
     at_quick_exit((void (*)(void))handle_quick_exit);
 }

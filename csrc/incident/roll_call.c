@@ -175,7 +175,9 @@ void cg_stop_threads(void)
     is_calling = false;
     if (thread_count)
         memset(places, 0, sizeof places);
-    thread_count = answers = signals_sent = 0;
+    thread_count = 0;
+    answers = 0;
+    signals_sent = 0;
     was_listed = false;
     stop_signal = take_free_signal();
     is_calling = true;

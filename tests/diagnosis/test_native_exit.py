@@ -10,6 +10,7 @@ import harness
 import pytest
 
 HERE = Path(__file__).parent
+LIBPYTHON = Path("{}/libpython{}.so".format(*sysconfig.get_config_vars("LIBDIR", "LDVERSION")))
 both_ways = pytest.mark.parametrize("wrapped", [False, True], ids=["install", "run"])
 
 
@@ -119,20 +120,14 @@ def test_an_exit_that_is_in_order(script, text, status, wrapped):
     assert (outcome.returncode, outcome.stderr, outcome.reports) == (status, "", [])
 
 
-@pytest.mark.not_for(not sysconfig.get_config_var("Py_ENABLE_SHARED"), reason="it links to libpython")
+@pytest.mark.not_for(not LIBPYTHON.exists(), reason="it links to libpython")
 def test_an_application_that_embeds_python_may_exit(libraries, tmp_path):
     (tmp_path / "host.c").write_text("""
         #include <Python.h>
         void quit(int status) { exit(status); }
         int main(int count, char **words) { Py_Initialize(); PyRun_SimpleString(words[1]); exit(2); }
     """)
-    folder, version = sysconfig.get_config_vars("LIBDIR", "LDVERSION")
-    flags = [
-        f"-I{sysconfig.get_path('include')}",
-        f"-L{folder}",
-        f"-Wl,-rpath,{folder}",
-        f"-lpython{version}",
-    ]
+    flags = [f"-I{sysconfig.get_path('include')}", f"-Wl,-rpath,{LIBPYTHON.parent}", LIBPYTHON]
     subprocess.run(["cc", "-rdynamic", "-o", "host", "host.c", *flags], cwd=tmp_path, check=True)
     env = {"PYTHONHOME": sys.base_prefix, "PYTHONPATH": f"{harness.ROOT}:{sysconfig.get_path('purelib')}"}
 
