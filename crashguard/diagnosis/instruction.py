@@ -38,6 +38,8 @@ def illegal_instruction(facts: Facts) -> Finding | None:
         if facts.signal_code not in ("SI_KERNEL", "TRAP_BRKPT"):
             return None
         feature, shown = TRAP, "It is a breakpoint, and no debugger is attached."
+    if feature == TRAP and facts.message:
+        return None  # It has said why, as GLib does before it traps.
     if feature == TRAP:
         return ILLEGAL_INSTRUCTION.finding(
             "high",

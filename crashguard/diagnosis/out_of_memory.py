@@ -30,7 +30,7 @@ _LIMITS = {"RLIMIT_AS": ("the address space", "-v"), "RLIMIT_DATA": ("private me
 def failed_allocation(facts: Facts) -> Finding | None:
     if not is_own_doing(facts):
         return None
-    if facts.signal_name in ("SIGABRT", "SIGILL", None):
+    if facts.signal_name in ("SIGABRT", "SIGILL", "SIGTRAP", None):
         in_handler = words.is_on_stack(_FRAMES, facts)
         if not in_handler and not (facts.message and re.search(_SAYS, facts.message)):
             return _after_enomem(facts, "aborted") if not facts.message and facts.allocated_with else None

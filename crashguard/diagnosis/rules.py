@@ -59,6 +59,14 @@ def _by_signal(facts: Facts) -> Iterator[Rule]:
         from crashguard.diagnosis.giving_up import assertion_failed, uncaught_exception
 
         yield from (assertion_failed, uncaught_exception)
+    if facts.report["kind"] == "exit":
+        from crashguard.diagnosis.native_exit import native_exit
+
+        yield native_exit
+    if facts.sanitizer:
+        from crashguard.diagnosis.sanitizer import sanitizer_verdict
+
+        yield sanitizer_verdict
     if facts.sender:
         from crashguard.diagnosis.sent_signal import sent_by_process
 

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from crashguard.facts.fault import DeadCallback, Fork, MappedFile, Sender, Smash, ThreadStack, Wait
     from crashguard.facts.guard import GuardFacts
     from crashguard.facts.lifetimes import DeadObject, FreedMemory
-    from crashguard.facts.sharing import Touch
     from crashguard.facts.sanitizer import Verdict
+    from crashguard.facts.sharing import Touch
 
 SIGNAL_FRAME = "<signal handler called>"  # The function of the kernel's sigframe, as gdb has it.
 

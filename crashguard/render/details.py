@@ -15,7 +15,7 @@ MAX_PROGRAM = 300
 
 # In the command line of a process that another one starts and feeds.
 _WORKER_WORDS = ("from multiprocessing.", "import sys;exec(eval(", "ipykernel_launcher", "joblib.externals.")
-_KINDS = {"loader-error": "a library failed to load", "hang": "hang", "snapshot": "snapshot"}
+_KINDS = {"loader-error": "a library failed to load", "exit": "native code called exit()"}
 
 
 def when(time: str | None) -> str | None:

@@ -283,7 +283,7 @@ class _View:
         if others and self._room is not _EVERYTHING:
             first, more = others[0], f" (and {len(others) - 1} more)" if others[1:] else ""
             yield self._line((f"Incomplete{more}: ", WARNING), (f"{first['step']}: {first['reason']}", PLAIN))
-        if report["process"].get("stdout_buffered") and report["kind"] in ("crash", "killed"):
+        if report["process"].get("stdout_buffered") and report["kind"] in ("crash", "killed", "exit"):
             warning = (
                 "Standard output was buffered, so its last lines may be lost. PYTHONUNBUFFERED=1 keeps them."
             )

@@ -100,7 +100,7 @@ def _blame_build(paths: list[str], report: ReportData) -> Verdict:
     if not (package := next((_owner_of(path, report) for path in paths), None)):
         return Verdict("The owner is unknown, but this is a matter of what is installed: see the advice.")
     return Verdict(
-        f"{package_label(package)} was built for another release of what is installed, which the advice mends. "
+        f"{package_label(package)} was built for another release of what is installed: see the advice. "
         "Tell its maintainers only if its newest release fails too, or its metadata allows this pair.",
         (package,),
     )
