@@ -8,7 +8,7 @@ from crashguard.facts import Facts
 from crashguard.report.code import is_main
 from crashguard.report.exiting import only_carries_exit_out
 from crashguard.report.findings import NATIVE_EXIT
-from crashguard.report.roles import frames_of
+from crashguard.report.roles import frames_of, short_python_path
 from crashguard.report.types import Finding, Frame, NativeFrame
 
 # A pattern for a function on the way to the exit, and what that function stands for.
@@ -76,7 +76,7 @@ def _caller_of(frame: NativeFrame | None, frames: list[Frame], facts: Facts) -> 
 
 def _interrupted(line: str | None, facts: Facts) -> str:
     lost = "No `finally` block or atexit callback ran."
-    if line and words.is_importing(facts):
+    if line and _is_importing(facts):
         return f"It came as a library was being loaded, at {line}. {lost}"
     if line:
         return f"The call at {line} never returned. {lost}"
@@ -95,3 +95,10 @@ def _mend(frame: NativeFrame | None, line: str | None, is_xerbla: bool, said: st
     if source:
         return f"The test before {source} shows what it refused."
     return "What it printed last, or its source at that function, shows what it refused."
+
+
+def _is_importing(facts: Facts) -> bool:
+    """Whether it came in the loading of a library or of an extension module."""
+    file = next((frame["file"] for frame in facts.frames if frame["kind"] == "python"), None)
+    is_importlib = short_python_path(file or "").startswith(("<frozen importlib.", "importlib/"))
+    return is_importlib or any(frame["function"] == "dlopen" for frame in facts.native_run)
