@@ -35,7 +35,9 @@ def refcount_error(facts: Facts) -> Finding | None:
     names = [words.library(path, facts) for path in suspects]
     if dead.sign == "singleton":
         summary = f"The reference count of {dead.type} ran out: native code gives away references to it."
-        advice = "It needs a Py_INCREF wherever it is returned or stored. From Python 3.12 on, it cannot die."
+        advice = (
+            f"It must Py_INCREF {dead.type} wherever it returns or stores it. Or use Python 3.12 or later."
+        )
     else:
         holder = f"`{dead.variable}`" if dead.variable else "something"
         summary = f"A {dead.type} object was freed while {holder} still referred to it."
@@ -48,6 +50,7 @@ def refcount_error(facts: Facts) -> Finding | None:
         advice = f"Upgrade or fix {names[0]}. {advice}"
     elif facts.report["origin"] == "process" and roles.outside_code(facts.report) == []:
         why = "No third-party native code is loaded, which leaves ctypes and CPython itself."
+        advice = "Look for a call of `ctypes.pythonapi`. If there is none, upgrade Python."
     else:
         advice = f"To find the faulty extension: {words.WHY} {advice}"
     return REFCOUNT_ERROR.finding(

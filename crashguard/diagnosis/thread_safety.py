@@ -43,7 +43,7 @@ PROMISES = (
 TOOLKITS = (
     Toolkit(
         "Qt",
-        r"libQt\d|Qt(Core|Gui|Widgets)\.",
+        r"libQt\d|Qt(Core|Gui|Widgets)\.|libshiboken|libpyside",
         r"libQt\dWidgets|QtWidgets\.",
         ("QWidget", "QLayout", "QGraphicsScene", "QGraphicsItem", "QTableWidgetItem", "QTextDocument"),
         r"Q(Core|Gui)?Application::(exec|processEvents)",

@@ -34,7 +34,7 @@ def wrong_thread(facts: Facts) -> Finding | None:
         return None
     toolkit = next((each for each in TOOLKITS if _is_inside(facts.frames, each.files)), None)
     owner = _owner(toolkit, facts)
-    is_collecting = any(re.match(_COLLECTS, frame["function"] or "") for frame in facts.native_run)
+    is_collecting = _is_collecting(facts.frames)
     is_refused = toolkit and gave_up(facts) and words.is_on_stack(toolkit.refusal, facts)
     if is_refused or re.search(_SAYS, facts.message):
         return _finding("high", crashed, owner, toolkit, facts, is_collecting, words.said(facts))
@@ -45,20 +45,25 @@ def wrong_thread(facts: Facts) -> Finding | None:
         frames = roles.frames_of(thread, facts.report)
         if not toolkit or not owner or thread is owner or not words.python_place(frames):
             continue
-        touch = _touch(thread, toolkit, facts)
-        is_inside = _is_inside(frames, toolkit.bound_files)
+        touch, is_garbage = _touch(thread, toolkit, facts), _is_collecting(frames)
+        is_inside = _is_inside(frames, toolkit.files if is_garbage else toolkit.bound_files)
         if is_inside or touch:
             # With no event loop, the main thread is only the usual owner.
-            is_sure = warning or (is_inside and _runs_loop(owner, toolkit, facts))
-            call = touch and f"It calls `{touch.name}.{touch.call}` at {touch.place}, on a {touch.types[0]}."
-            is_garbage = is_collecting and thread is crashed
-            return _finding(
-                "high" if is_sure else "medium", thread, owner, toolkit, facts, is_garbage, call, warning
+            is_sure = warning or (
+                _is_inside(frames, toolkit.bound_files) and _runs_loop(owner, toolkit, facts)
             )
-    is_stray_collection = is_collecting and owner and owner is not crashed and words.culprit(facts)
-    if is_stray_collection and (toolkit or (gave_up(facts) and not facts.message)):
-        return _finding("high" if warning else "medium", crashed, owner, toolkit, facts, True, warning)
+            call = touch and f"It calls `{touch.call}` on a {touch.types[0]}, at {touch.place}."
+            confidence: Confidence = "high" if is_sure else "medium"
+            return _finding(
+                confidence, thread, owner, toolkit, facts, is_garbage and is_inside, call, warning
+            )
+    if is_collecting and owner not in (None, crashed) and words.culprit(facts) and gave_up(facts):
+        return None if facts.message else _finding("medium", crashed, owner, toolkit, facts, True)
     return _finding("medium", None, owner, toolkit, facts, False, warning) if toolkit and warning else None
+
+
+def _is_collecting(frames: list[Frame]) -> bool:
+    return any(re.match(_COLLECTS, frame["function"] or "") for frame in roles.innermost_native_run(frames))
 
 
 def _is_inside(frames: list[Frame], files: str) -> bool:

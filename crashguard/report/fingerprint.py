@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from crashguard.report import roles
 from crashguard.report.code import layer_of, leading_thread, library_stem, plain_name
-from crashguard.report.findings import STACK_OVERFLOW
+from crashguard.report.findings import ABI_MISMATCH, STACK_OVERFLOW
 from crashguard.report.lost import STACK, lacks
 from crashguard.report.types import NativeFrame, PythonFrame, ReportData, Signal, Thread
 
@@ -72,6 +72,7 @@ def identify(report: ReportData, name_of: NameOf | None = None) -> None:
     link = IN
     if report["kind"] == "loader-error":
         what, link, parts = LOADER_ERROR, QUOTING, _loader_error(report["message"] or "")
+        parts += _unfit_extensions(report) if parts else []
     elif report["kind"] == "killed":
         link, parts = OF, _program(report)
     elif report["kind"] == "exit":
@@ -291,6 +292,13 @@ def _python_label(frame: PythonFrame) -> str:
 def _loader_error(message: str) -> list[_Part]:
     text = re.sub(r"^[\w.]*Error: ", "", _without_folders(message))
     return [_Part(re.sub(r"\S+\.so\b[\w.]*", lambda name: library_stem(name[0]), text), text)] if text else []
+
+
+def _unfit_extensions(report: ReportData) -> list[_Part]:
+    """NumPy refuses every one of them in the same words."""
+    found = (each for each in report["findings"] if each["id"] == ABI_MISMATCH.id)
+    stems = (library_stem(path) for each in found for path in each.get("libraries", ()))
+    return [_Part(stem, stem) for stem in stems]
 
 
 def _message(message: str) -> list[_Part]:

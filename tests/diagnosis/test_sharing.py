@@ -89,7 +89,9 @@ def test_tk_collected_on_a_thread(diagnose):
     assert "(MainThread) was inside <module> (app.py:11)" in found.text
 
 
-@pytest.mark.parametrize(("call", "is_wrong"), [("label.setText('x')", True), ("label.describe()", False)])
+@pytest.mark.parametrize(
+    ("call", "is_wrong"), [("label.setText('x')", True), ("report('x')", True), ("label.describe()", False)]
+)
 def test_a_worker_that_calls_a_widget(diagnose, call, is_wrong):
     if not importlib.util.find_spec("PySide6"):
         pytest.skip("it needs PySide6")
@@ -102,11 +104,11 @@ def test_a_worker_that_calls_a_widget(diagnose, call, is_wrong):
             done.set(); time.sleep(9)
         application = QtWidgets.QApplication(["", "-platform", "offscreen"])
         label, done = Label(), threading.Event()
-        start(update); done.wait()
+        report = label.setText; start(update); done.wait()
         address = __import__("shiboken6").getCppPointer(label)[0]
         c_size_t.from_address(address + ctypes.sizeof(c_size_t)).value = 8  # Its d_ptr.
         label.show()
     """)
 
     assert ("wrong-thread" in found.ids) == is_wrong
-    assert ("`label.setText` at app.py:13" in found.text) == is_wrong
+    assert ("`setText` on a Label, at app.py:13" in found.text) == is_wrong

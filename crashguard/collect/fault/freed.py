@@ -74,7 +74,8 @@ class _Search:
 
     def by_registers(self) -> Iterator[FreedMemory]:
         for source in self._sources:
-            if where := self._allocators.free_list_of(source):
+            block = self._allocators.free_pool_block(source)
+            if where := self._allocators.free_list_of(block[0] if block else source):
                 yield FreedMemory("listed", True, source, where)
         for value in self._bad:
             if self._allocators.is_tcache_key(value):

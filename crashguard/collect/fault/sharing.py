@@ -50,7 +50,7 @@ def _touches(thread: Thread, facts: Facts, target: Target, heap: Heap) -> Iterat
     for index, use in enumerate([*current, *earlier]):
         value = heap.object_or_none(use.address)
         if value and (use.address not in seen or (use.call and index < len(current))) and _is_native(value):
-            seen.update([use.address] if use.name else [])
+            seen.update([use.address] if use.name or use.call else [])
             types = tuple(each.name for each in value.type.lineage())
             is_method = use.is_receiver and not _is_python_method(value, use.call or "")
             # Images and widgets have a `resize` that moves nothing.

@@ -116,11 +116,24 @@ class _Names:
             found = list(self._follow(parts)) if sign != "=" else []
             if sign == "(":
                 call, callee = parts[-1], found[-1] if len(found) == len(parts) else 0
+                if receiver := self._receiver_of(callee):
+                    yield Use(None, receiver[0], place, receiver[1], callee, True)
             for count, address in enumerate(found, 1):
                 is_receiver = sign == "(" and count == len(parts) - 1
                 is_applied = is_receiver or (sign != "(" and count == len(parts))
                 name = ".".join(parts[:count])
                 yield Use(name, address, place, *((call, callee, is_receiver) if is_applied else ()))
+
+    def _receiver_of(self, callee: int) -> tuple[int, str] | None:
+        """The object and name of a native method that was bound earlier, as a callback is."""
+        with contextlib.suppress(UnreadableError):
+            layout = (method := self._heap.object_at(callee)).expect("builtin_function_or_method")
+            name = self._heap.memory.c_string(
+                self._heap.memory.integer(method.integer(layout.builtin_method))
+            )
+            if not (receiver := method.field(layout.builtin_self)).is_a("module"):
+                return receiver.address, name
+        return None
 
     def _follow(self, parts: list[str]) -> Iterator[int]:
         address = self._variables.get(parts[0]) or containers.find(self._heap, self._globals, parts[0])
