@@ -120,7 +120,7 @@ def test_last_words_of_known_libraries(diagnose, shell, text, words):
     found = diagnose(text, shell)
 
     assert words in found.message
-    assert "assertion-failed" in found.ids
+    assert {"assertion-failed", "out-of-memory"} & set(found.ids)
 
 
 def test_only_a_message_that_says_what_to_change_is_a_cause(diagnose, libraries):

@@ -70,7 +70,9 @@ class _Search:
                         )
                     elif self._shares_hole_with_fault(pointer):
                         holder = self._holder(use, value, owner)
-                        yield FreedMemory("unmapped", bool(holder.released), pointer, holder=holder)
+                        # A bare pointer may be computed, and have left its block.
+                        if holder.released or pointer % _PAGE in _DATA_OFFSETS or not is_bare_handle(value):
+                            yield FreedMemory("unmapped", bool(holder.released), pointer, holder=holder)
 
     def by_registers(self) -> Iterator[FreedMemory]:
         for source in self._sources:

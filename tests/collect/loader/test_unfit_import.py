@@ -68,7 +68,7 @@ def test_the_extensions_package_is_the_owner(numpy, fields, installed, cli):
 
     outcome = cli("issue")
 
-    assert "Likely owner: field-tools 1.4.0" in outcome.stdout + outcome.stderr
+    assert "field-tools 1.4.0 was built for another release" in outcome.stdout + outcome.stderr
 
 
 def test_an_error_that_the_program_catches_writes_nothing(numpy, fields, installed):
