@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from crashguard.report import roles
 from crashguard.report.code import layer_of, leading_thread, library_stem, plain_name
-from crashguard.report.findings import STACK_OVERFLOW
+from crashguard.report.findings import ABI_MISMATCH, STACK_OVERFLOW
 from crashguard.report.lost import STACK, lacks
 from crashguard.report.types import NativeFrame, PythonFrame, ReportData, Signal, Thread
 
@@ -72,8 +72,11 @@ def identify(report: ReportData, name_of: NameOf | None = None) -> None:
     link = IN
     if report["kind"] == "loader-error":
         what, link, parts = LOADER_ERROR, QUOTING, _loader_error(report["message"] or "")
+        parts += _unfit_extensions(report) if parts else []
     elif report["kind"] == "killed":
         link, parts = OF, _program(report)
+    elif report["kind"] == "exit":
+        what, parts = "exit()", stack.exit()
     elif report["kind"] != "crash":
         what, parts = report["kind"], _standstill(report, thread, name_of)
     elif _is_overflow(report):
@@ -105,7 +108,7 @@ def _is_partial(report: ReportData, parts: list[_Part]) -> bool:
     """Whether lost evidence might have changed what is hashed."""
     if report["kind"] == "loader-error":
         return not parts
-    if report["kind"] != "crash":
+    if report["kind"] not in ("crash", "exit"):
         return bool(report.get("lost"))
     signal = report["signal"]
     address = int(signal["address"] or "0", 16) if signal and signal["name"] == "SIGSEGV" else 0
@@ -163,6 +166,14 @@ class _Stack:
                 parts.append(self._native(frame))
                 room -= bool(name) or not aborted
         return parts or self._entry_and_caller() or self._interpreter()
+
+    def exit(self) -> list[_Part]:
+        """The innermost frames that asked for it; failing that, the Python lines."""
+        from crashguard.report.exiting import only_carries_exit_out
+
+        sure = (frame for frame in self._run if frame["trust"] != "scan" and self._is_significant(frame))
+        askers = [f for f in sure if not only_carries_exit_out(f | {"function": self._name_of(f)})]
+        return list(map(self._native, askers[:NATIVE_FRAMES])) or self._python_lines()
 
     def standstill(self) -> list[_Part]:
         """Where a living thread is. A loop moves on, so only the line of a call that is under way counts."""
@@ -281,6 +292,13 @@ def _python_label(frame: PythonFrame) -> str:
 def _loader_error(message: str) -> list[_Part]:
     text = re.sub(r"^[\w.]*Error: ", "", _without_folders(message))
     return [_Part(re.sub(r"\S+\.so\b[\w.]*", lambda name: library_stem(name[0]), text), text)] if text else []
+
+
+def _unfit_extensions(report: ReportData) -> list[_Part]:
+    """NumPy refuses every one of them in the same words."""
+    found = (each for each in report["findings"] if each["id"] == ABI_MISMATCH.id)
+    stems = (library_stem(path) for each in found for path in each.get("libraries", ()))
+    return [_Part(stem, stem) for stem in stems]
 
 
 def _message(message: str) -> list[_Part]:
