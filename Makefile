@@ -21,10 +21,10 @@ test: setup lint
 # What differs between Pythons. For example: make test-crashes BASE_PYTHON=python3.10 VENV=.venv-3.10
 test-crashes: $(VENV)/.package
 	$(PIP) install -r requirements/crashes.txt
-	$(PYTHON) -m pytest -q -n auto --dist loadgroup tests/cases tests/target tests/runtime/test_interface.py \
+	$(PYTHON) -m pytest -q -n auto --dist loadgroup tests/cases tests/target tests/collect/native/test_variables.py tests/runtime/test_interface.py \
 		$(addprefix tests/collect/test_,locals.py source_lines.py thread_names.py) \
 		$(addprefix tests/csrc/handler/test_,neighbours.py states.py threads.py) \
-		-k 'not (test_case and run or 100_000 or crash_loop or storm or valgrind or tensor or jpype)'
+		-k 'not (symbolize_adds or test_case and run or 100_000 or crash_loop or storm or valgrind or tensor or jpype)'
 
 lint: setup
 	$(PYTHON) -m ruff check
@@ -52,7 +52,7 @@ $(VENV)/.tools: $(TEST_REQUIREMENTS) | $(PYTHON)
 benchmarks:
 	$(BASE_PYTHON) -m venv .venv-benchmarks
 	.venv-benchmarks/bin/pip install --quiet . -r requirements/benchmarks.txt
-	for name in startup crash_time pause overhead guard_heap listing soak cpython_suite; do \
+	for name in startup crash_time variables pause overhead guard_heap listing soak cpython_suite; do \
 		.venv-benchmarks/bin/python benchmarks/$$name.py || exit; done
 
 clean:

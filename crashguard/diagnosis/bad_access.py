@@ -41,7 +41,7 @@ def null_dereference(facts: Facts) -> Finding | None:
     return NULL_DEREFERENCE.finding(
         "high" if address < NEAR else "medium",
         f"{words.who(facts)} {'made a call that ' if inside else ''}{verb} a null pointer.",
-        [f"{reach}.", inside, words.in_interpreter(facts)],
+        [words.faulted_pointer(facts), f"{reach}.", inside, words.in_interpreter(facts)],
         words.next_step(facts),
         words.blamed(facts),
     )
@@ -108,6 +108,7 @@ def invalid_address(facts: Facts) -> Finding | None:
         "high" if is_known else "medium",
         f"{words.who(facts)} {verb} {address:#x}, {state}.",
         [
+            words.faulted_pointer(facts),
             *_surroundings(address, facts),
             _pattern(address),
             words.inside(facts),
@@ -181,6 +182,7 @@ def _refused_address(facts: Facts) -> Finding:
         f"{words.who(facts)} used a pointer that lies outside any possible address.",
         [
             "The CPU raised a general protection fault, for which it gives no address." if is_x86 else None,
+            words.faulted_pointer(facts),
             held and f"These registers hold such a value: {held}.",
             next(filter(None, map(_pattern, wild.values())), None),
             words.inside(facts),

@@ -8,7 +8,7 @@ from os.path import basename
 from crashguard.diagnosis.loader_words import short
 from crashguard.facts import Facts
 from crashguard.facts.memory import Region
-from crashguard.report import roles
+from crashguard.report import bindings, roles
 from crashguard.report.code import layer_of, plain_name
 from crashguard.report.types import (
     Frame,
@@ -47,6 +47,8 @@ def sentence(text: str) -> str:
 
 
 def function(frame: NativeFrame) -> str | None:
+    if (shown := bindings.shown_name(frame)) != frame["function"]:
+        return shown and clipped(shown, MAX_NAME)
     name = plain_name(frame["function"] or "")
     if name and not name.isidentifier():  # Demangled: drop the parameters, the return type and any trait.
         name = re.sub(r"(?<=.)(?<!operator)\((?!anonymous).*", "", name)
@@ -101,7 +103,7 @@ def own_code(frames: list[Frame], report: ReportData) -> NativeFrame | None:
         is_in_code = frame["library"] or frame["function"]
         is_header = frame["inlined"] and re.match(_OF_HEADERS, frame["function"] or "")
         if frame["trust"] != "scan" and layer_of(frame, report) == "code" and is_in_code and not is_header:
-            return frame
+            return bindings.authors_frame(frame, frames)
     return None
 
 
@@ -137,6 +139,8 @@ def callee(facts: Facts, caller: NativeFrame | None) -> NativeFrame | None:
 
 def who(facts: Facts, opens: bool = True) -> str:
     """The subject of a sentence about the crash."""
+    if builtin := frameless_builtin(facts):
+        return builtin
     frame = culprit(facts) or callee(facts, None)
     is_abort_itself = frame and roles.is_runtime(frame["library"]) and facts.signal_name == "SIGABRT"
     return code(None if is_abort_itself else frame, facts, opens=opens)
@@ -145,9 +149,29 @@ def who(facts: Facts, opens: bool = True) -> str:
 def inside(facts: Facts) -> str | None:
     """Evidence that the fault is in code that only worked on what it was given."""
     caller = culprit(facts)
-    if not caller or not (entered := callee(facts, caller)):
+    if not (entered := callee(facts, caller)):
+        return None
+    if builtin := frameless_builtin(facts):
+        return f"The fault is inside {place(entered, facts)}. {builtin} was being called, and left no frame."
+    if not caller:
         return None
     return f"The fault is inside {place(entered, facts)}, which {code(caller, facts, opens=False)} called."
+
+
+def frameless_builtin(facts: Facts) -> str | None:
+    """The extension's function that Python was calling, if a tail call has taken its frame away."""
+    builtin = next((frame.get("calling") for frame in facts.frames if frame["kind"] == "python"), None)
+    return f"{builtin['function']} in {library(builtin['library'], facts)}" if builtin else None
+
+
+def faulted_pointer(facts: Facts) -> str | None:
+    """The variable that the failed access went through, in the outermost frame that has it."""
+    for frame in reversed(facts.native_run):
+        for local in (each for each in frame.get("locals") or () if each.get("faulted")):
+            address = (local["value"] or "").partition(" ")[0]
+            state = "is NULL" if address == "0x0" else f"is {address}"
+            return f"The access went through `{local['name']}`, which {state} in {function(frame)}."
+    return None
 
 
 def blamed(facts: Facts) -> list[str | None]:
@@ -181,6 +205,8 @@ def in_interpreter(facts: Facts) -> str | None:
     """Evidence for a fault in the interpreter, with no other native code between it and the Python line."""
     top = facts.native_run[0]["library"] if facts.native_run else None
     if culprit(facts) or not roles.is_interpreter(top, facts.report) or is_foreign_call(facts):
+        return None
+    if frameless_builtin(facts):
         return None
     if roles.outside_code(facts.report) == []:
         return (

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from os.path import basename
 from typing import NamedTuple
 
-from crashguard.report import roles
+from crashguard.report import bindings, roles
 from crashguard.report.code import layer_of, leading_thread, library_stem, plain_name
 from crashguard.report.findings import ABI_MISMATCH, STACK_OVERFLOW
 from crashguard.report.lost import STACK, lacks
@@ -145,6 +145,7 @@ class _Stack:
     def __init__(self, thread: Thread | None, report: ReportData, name_of: NameOf | None) -> None:
         frames = roles.frames_of(thread, report) if thread else []
         self._holds_gil = thread["holds_gil"] if thread else None
+        self._with_inlined = frames
         self._frames = [frame for frame in frames if not frame.get("inlined")]
         self._run = roles.innermost_native_run(self._frames)
         self._report = report
@@ -163,7 +164,7 @@ class _Stack:
                     continue
                 return self.caller() or [_Part("?", "code outside any library")]
             if self._is_significant(frame) and not _is_way_to_abort(name := self._name_of(frame) or ""):
-                parts.append(self._native(frame))
+                parts.append(self._native(frame) if parts else self._as_written(frame))
                 room -= bool(name) or not aborted
         return parts or self._entry_and_caller() or self._interpreter()
 
@@ -198,14 +199,17 @@ class _Stack:
     def cycle(self) -> list[_Part]:
         """The functions of a recursion, sorted, since the stack may run out in any of them."""
         counts: Counter[_Part] = Counter()
+        natives: dict[_Part, NativeFrame] = {}
         for frame in self._frames[:CYCLE_WINDOW]:
             if frame["kind"] == "python" and _is_stable(frame):
                 counts[_Part(frame["function"] or "", _python_label(frame))] += 1
             elif frame["kind"] == "native" and self._is_significant(frame) and frame["trust"] != "scan":
-                counts[self._native(frame)] += 1
+                counts[part := self._native(frame)] += 1
+                natives[part] = frame
         # A short recursion of its own may lie on top of the endless one.
         least = max(CYCLE_TURNS, max(counts.values(), default=0) // 4)
-        return sorted({part.key: part for part, count in counts.items() if count >= least}.values())
+        parts = sorted({part.key: part for part, count in counts.items() if count >= least}.values())
+        return [self._as_written(natives[parts[0]]), *parts[1:]] if parts and parts[0] in natives else parts
 
     def caller(self) -> list[_Part]:
         return self._python_lines()[:1]
@@ -247,6 +251,17 @@ class _Stack:
     def _is_significant(self, frame: NativeFrame) -> bool:
         # Which of its modules are built into the interpreter differs from one build to the next.
         return layer_of(frame, self._report) == "code" and "/lib-dynload/" not in (frame["library"] or "")
+
+    def _as_written(self, frame: NativeFrame) -> _Part:
+        """With the author's name for it as the label, where a tool such as Cython made the symbol."""
+        part, name = (
+            self._native(frame),
+            bindings.shown_name(bindings.authors_frame(frame, self._with_inlined)),
+        )
+        if not name or name == frame["function"]:
+            return part
+        stem = library_stem(frame["library"] or "")
+        return part._replace(label=plain_name(name) + (f" ({stem})" if stem else ""))
 
     def _native(self, frame: NativeFrame) -> _Part:
         stem = library_stem(frame["library"] or "")

@@ -68,7 +68,7 @@ def check_cython(crashed):
     lines = r"total +grid.pyx:8 .*\+= cell.weight.*Grid.add_up +grid.pyx:16 .*Grid.get_item +grid.pyx:18 "
     assert re.search(lines, crashed.stack, re.S)
     assert crashed.stack.count("Grid.get_item") == 1
-    assert "__pyx" not in crashed.stack.lower()
+    assert "__pyx" not in crashed.printed.lower()
     assert crashed.frames[0]["function"] == "__pyx_f_4grid_total"
     assert crashed.faulted == ["cell"]
     assert crashed.values("total") == {"cell": "0x0", "count": "2", "result": "0"}

@@ -39,6 +39,7 @@ def test_a_frame_has_its_line_and_variables_in_every_view(crash, built):
     assert (inner["node->next"], inner["node->weight"], inner["early"]) == ("0x0", "7", "5")
     assert "late" not in inner  # It is declared further down.
     assert crashed.faulted == ["node->next"]  # Not `spare`, which is null too.
+    assert "`node->next`, which is NULL in weigh" in crashed.report["findings"][0]["evidence"][0]
     assert outer["payload"]["value"].endswith("<list>")
     assert (outer["payload"]["type"], outer["payload"]["length"]) == ("PyObject *", 3)
     report = crashed.report
@@ -175,6 +176,7 @@ def test_a_builtin_that_left_by_a_tail_call_is_named(crash, built, call):
     calling = next(frame for frame in crashed.frames if frame["kind"] == "python")["calling"]
     assert calling == {"function": "name_of", "library": str(built["-O2"] / "probe.so")}
     assert "name_of  " in crashed.stack
+    assert "name_of in probe.so" in crashed.report["findings"][0]["summary"]
 
 
 def test_a_builtin_that_is_yet_to_be_called_or_has_returned_is_not_named(crash, built):

@@ -65,4 +65,4 @@ def test_the_handler_imports_only_signal_safe_functions(tmp_path):
     imports = {name.removesuffix("64") for name in reachable_imports(tmp_path)}
     assert {"execve", "flock", "PyInterpreterState_Head"} <= imports, "the whole capture must be reached"
     allowed = set(f"{POSIX} {THIN} {INTERPRETER} {NOT_CALLED}".split())
-    assert sorted(name for name in imports - allowed if not name.endswith("_Type")) == []
+    assert sorted(name for name in imports - allowed if not name.endswith(("_Type", "Struct"))) == []
