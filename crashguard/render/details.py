@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from crashguard.report.findings import level_of
 from crashguard.report.roles import is_interpreter
 from crashguard.report.types import Finding, Local, ReportData, Thread
@@ -64,11 +62,13 @@ def _program(report: ReportData) -> str | None:
         rest = words[3:] if words[1:3] == ["-X", "crashguard"] else words[1:]
         is_plain = rest and (rest[0] in ("-m", "-c") or rest[0].endswith(".py"))
         words = rest if is_plain else words
-    text = " ".join(word if re.fullmatch(r"[\w@%+=:,./-]+", word) else _quoted(word) for word in words)
+    text = " ".join(map(_quoted, words))
     return text if len(text) <= MAX_PROGRAM and text.isprintable() else None
 
 
 def _quoted(word: str) -> str:
+    if word.translate(dict.fromkeys(b"_./-")).isalnum():  # Spares most crashes the import.
+        return word
     import shlex
 
     return shlex.quote(word)

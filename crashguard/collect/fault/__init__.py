@@ -22,7 +22,8 @@ from crashguard.facts.symptoms import (
     was_sent,
 )
 from crashguard.report.lost import lose
-from crashguard.report.roles import is_significant
+from crashguard.report.roles import is_plumbing, is_significant
+from crashguard.target.memory import ProcessMemory
 from crashguard.target.objects.heap import heap_of
 from crashguard.target.process import Target
 from crashguard.target.procfs import LiveProcess
@@ -111,10 +112,25 @@ def _lifetimes(facts: Facts, target: Target) -> None:
         from crashguard.collect.fault.dead_objects import find_dead_object
 
         facts.dead_object = find_dead_object(facts, target, heap)
-    if is_bad_pointer and not facts.dead_object:
+    if is_bad_pointer and not facts.dead_object and _may_be_freed(facts, target, heap.memory):
         from crashguard.collect.fault.freed import find_freed_memory
 
         facts.freed = find_freed_memory(facts, target, heap)
+
+
+def _may_be_freed(facts: Facts, target: Target, memory: ProcessMemory) -> bool:
+    """A null pointer bears no mark itself, so the code must have a free block in hand."""
+    if symptom_of(facts) not in ("null-access", "null-call"):
+        return True
+    from crashguard.collect.fault.stack import working_words
+    from crashguard.target.allocators import Allocators
+
+    allocators = Allocators(memory, facts.maps)
+    own = sum(not is_plumbing(each["library"], facts.report) for each in facts.native_run[:3])
+    in_registers = filter(allocators.is_heap, facts.registers.values())
+    return any(map(allocators.free_pool_block, in_registers)) or any(
+        map(allocators.free_list_of, {*facts.registers.values(), *working_words(target, own)})
+    )
 
 
 def _sharing(facts: Facts, target: Target) -> None:
