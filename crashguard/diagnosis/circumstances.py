@@ -20,6 +20,9 @@ def around_symptom(facts: Facts) -> Iterator[str]:
     if pending := thread.get("pending_exception"):
         freeing = f", and a {facts.dying_type} was being freed" if facts.dying_type else ""
         yield f"An exception was pending{freeing}: {words.quote(words.exception(pending), MAX_MESSAGE)}"
+    if facts.empty_array:
+        name, shape = facts.empty_array
+        yield f"The innermost Python function was at work on an empty {name}, of shape {tuple(shape)}."
     is_ending = facts.report["python"].get("finalizing") or exiting_thread(facts)
     if is_ending and facts.report["findings"][0]["id"] != "during-shutdown":
         yield "The process was ending, which is often just when earlier damage is met."

@@ -60,6 +60,7 @@ class Facts:
         self.is_attached: bool | None = None
         self.freed: FreedMemory | None = None
         self.dead_object: DeadObject | None = None
+        self.empty_array: tuple[str, list[int]] | None = None  # Its type and shape.
         self.dying_type: str | None = None  # With an exception pending: whose tp_dealloc crashed.
         self.touches: dict[int, list[Touch]] = {}  # By thread, where several run Python code.
         self.warnings: list[str] = []  # Lines of standard error about threads, where several run.

@@ -90,3 +90,9 @@ def test_sound_frees_and_a_cleared_error_leave_only_the_symptom(careless):
     assert "Symptom: tidy_then_read_null" in found.outcome.stderr
     assert "Cause" not in found.outcome.stderr
     assert "`crashguard why app.py`" in found.outcome.stderr
+
+
+def test_a_symptom_mentions_an_empty_array_that_no_variable_holds(careless):
+    found = careless("import numpy\nmask = numpy.ones((48, 64))\ncareless.read_null(mask[60:80])")
+
+    assert "an empty ndarray, of shape (0, 64)" in found.text

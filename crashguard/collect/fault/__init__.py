@@ -23,7 +23,9 @@ from crashguard.facts.symptoms import (
 )
 from crashguard.report.lost import lose
 from crashguard.report.roles import is_plumbing, is_significant
-from crashguard.target.memory import ProcessMemory
+from crashguard.target.memory import ProcessMemory, UnreadableError
+from crashguard.target.objects import arrays
+from crashguard.target.objects.frames import RunningFrame
 from crashguard.target.objects.heap import heap_of
 from crashguard.target.process import Target
 from crashguard.target.procfs import LiveProcess
@@ -34,7 +36,7 @@ def collect(facts: Facts, target: Target) -> None:
     if facts.report["kind"] == "loader-error":
         return
     # Importing a submodule binds its name here, hence the underscores.
-    of_objects = (_callback, _pending, _lifetimes, _sharing)
+    of_objects = (_callback, _pending, _lifetimes, _sharing, _empty_array)
     for step in (_signal, _attachment, _mapped_file, _stack, _allocator, *of_objects, _waits, _fork):
         try:
             step(facts, target)
@@ -138,6 +140,18 @@ def _sharing(facts: Facts, target: Target) -> None:
         from crashguard.collect.fault.sharing import add_touches
 
         add_touches(facts, target)
+
+
+def _empty_array(facts: Facts, target: Target) -> None:
+    """A slice or a crop that is passed straight on is in no variable, so the locals do not show it."""
+    heap, frames = heap_of(target), target.python_frames[:1]
+    if heap and frames and frames[0].thread["crashed"] and is_own_doing(facts):
+        with contextlib.suppress(UnreadableError):
+            values = RunningFrame(heap, frames[0]).temporaries()
+            shapes = (
+                (each.type.name, arrays.array(each)[0]) for each in values if each.is_a(*arrays.LAYOUTS)
+            )
+            facts.empty_array = next(((name, shape) for name, shape in shapes if 0 in shape), None)
 
 
 def _waits(facts: Facts, target: Target) -> None:
