@@ -2,7 +2,6 @@
 
 import re
 from os.path import basename
-from typing import NamedTuple
 
 from crashguard.report import roles
 from crashguard.report.findings import (
@@ -15,22 +14,25 @@ from crashguard.report.findings import (
     USE_AFTER_FREE,
     level_of,
 )
-from crashguard.report.types import Finding, Frame, NativeFrame, Package, PythonFrame, ReportData
-from crashguard.report.words import WHY_COMMAND, package_label
+from crashguard.report.types import Finding, Frame, ReportData
+from crashguard.report.words import package_label
 from crashguard.share.installed import package_of
+from crashguard.share.verdicts import (
+    Verdict,
+    blame_all,
+    blame_caller,
+    blame_library,
+    cpython,
+    has_foreign_call,
+    only_the_victim,
+    owner_of,
+    place_of,
+    python_caller,
+)
 
 MAX_NAMED = 6
 
 _LETS_GO = r"(?i)dealloc|resize|close"
-_SYSTEM_INSTALLERS = ("dpkg", "rpm", "apk")
-_SYSTEM_FOLDERS = ("/lib", "/usr/lib", "/usr/local/cuda")
-_CPYTHON_URLS = {"Issues": "https://github.com/python/cpython/issues"}
-_FIND_THE_CULPRIT = f"To find the culprit first: {WHY_COMMAND}"
-
-
-class Verdict(NamedTuple):
-    reason: str  # Whole sentences, for the user.
-    packages: tuple[Package, ...] = ()  # Whom to tell, the likeliest first.
 
 
 def find_owner(report: ReportData) -> Verdict:
@@ -48,7 +50,7 @@ def _by_cause(cause: Finding, frames: list[Frame], report: ReportData) -> Verdic
     paths = cause.get("libraries", [])
     kind = BY_ID.get(cause["id"])  # A later release may have written the report.
     if kind and kind.blames == "caller":
-        return _blame_caller(frames, report)
+        return blame_caller(frames, report)
     if kind and kind.blames == "nobody":
         return Verdict("The owner is probably no package: the cause lies outside their code. See its advice.")
     if kind and kind.blames == "threads":
@@ -58,19 +60,19 @@ def _by_cause(cause: Finding, frames: list[Frame], report: ReportData) -> Verdic
     if kind is REFCOUNT_ERROR:
         return _blame_extensions(paths, report)
     if kind is UNCHECKED_ERROR and paths:
-        return _blame_library(paths[0], [], report)  # Whatever it was given, it should have raised the error.
+        return blame_library(paths[0], [], report)  # Whatever it was given, it should have raised the error.
     if kind is USE_AFTER_FREE and (verdict := _blame_freeing(cause, frames, report)):
         return verdict
     if kind is HEAP_CORRUPTION and level_of(cause) == "cause":
-        return _blame_caller(frames, report)
+        return blame_caller(frames, report)
     if kind is HEAP_CORRUPTION and not paths:
-        return _only_the_victim(
+        return only_the_victim(
             "The heap was damaged earlier, and the stack shows only the code that noticed."
         )
     if len(paths) > 1:
-        return _blame_all(paths, frames, report)
+        return blame_all(paths, frames, report)
     if paths and not (roles.is_runtime(paths[0]) or roles.is_plumbing(paths[0], report)):
-        return _blame_library(paths[0], frames, report)
+        return blame_library(paths[0], frames, report)
     if kind is STACK_OVERFLOW and report["origin"] == "process":
         return Verdict(
             "The owner is unknown: the stack ran out, and the code that met its end need not be "
@@ -83,10 +85,12 @@ def _blame_threads(cause: Finding, frames: list[Frame], report: ReportData) -> V
     """A library need not be safe for threads. The bug is in the Python code that puts it on them."""
     stacks = [*(stack["frames"] for stack in cause.get("stacks", ())), frames]
     own = [f for stack in stacks for f in stack if f["kind"] == "python" and roles.is_users_own(f)]
-    library = next((_owner_of(path, report) for path in cause.get("libraries", ())), None)
+    library = next((owner_of(path, report) for path in cause.get("libraries", ())), None)
     if own:
         unless = f" It is for {package_label(library)} only if its manual allows that." if library else ""
-        return Verdict(f"Your own code uses it across threads, in {_place(own[0])}: see the advice.{unless}")
+        return Verdict(
+            f"Your own code uses it across threads, in {place_of(own[0])}: see the advice.{unless}"
+        )
     callers = (f["file"] or "" for stack in stacks for f in stack if f["kind"] == "python")
     packages = filter(None, (package_of(path, report) for path in callers if "-packages/" in path))
     if caller := next((each for each in packages if not library or each["name"] != library["name"]), library):
@@ -97,7 +101,7 @@ def _blame_threads(cause: Finding, frames: list[Frame], report: ReportData) -> V
 
 
 def _blame_build(paths: list[str], report: ReportData) -> Verdict:
-    if not (package := next((_owner_of(path, report) for path in paths), None)):
+    if not (package := next((owner_of(path, report) for path in paths), None)):
         return Verdict("The owner is unknown, but this is a matter of what is installed: see the advice.")
     return Verdict(
         f"{package_label(package)} was built for another release of what is installed: see the advice. "
@@ -109,9 +113,9 @@ def _blame_build(paths: list[str], report: ReportData) -> Verdict:
 def _blame_extensions(paths: list[str], report: ReportData) -> Verdict:
     """The code that meets a dead object is mostly not the code that killed it."""
     if len(paths) == 1:
-        return _blame_library(paths[0], [], report)
+        return blame_library(paths[0], [], report)
     names = ", ".join(basename(path) for path in paths[:MAX_NAMED])
-    return _only_the_victim(
+    return only_the_victim(
         f"Any of these could have lost the reference: {names}." if paths else "No extension is in sight."
     )
 
@@ -130,15 +134,15 @@ def _blame_freeing(cause: Finding, frames: list[Frame], report: ReportData) -> V
     victim = roles.responsible_frame(frames, report)
     home = roles.short_python_path((victim and victim["library"]) or "").partition("/")[0]
     outside = [f for f in freeing or frames if f"-packages/{home}/" not in str(f.get("file"))]
-    caller = _python_caller(outside)
+    caller = python_caller(outside)
     if not caller:
         return None
     if package := package_of(caller["file"] or "", report):
         return Verdict(
-            f"Likely owner: {package_label(package)}, which leaves it dangling in {_place(caller)}.",
+            f"Likely owner: {package_label(package)}, which leaves it dangling in {place_of(caller)}.",
             (package,),
         )
-    where = f" in {_place(caller)}" if freeing else ""
+    where = f" in {place_of(caller)}" if freeing else ""
     return Verdict(
         f"Your own code let the memory go{where} while something still pointed into it: see the advice. "
         "It is a library's bug only if the library should have kept that memory alive."
@@ -149,18 +153,18 @@ def _by_stack(frames: list[Frame], report: ReportData) -> Verdict:
     run = [frame for frame in roles.innermost_native_run(frames) if frame["trust"] != "scan"]
     responsible = roles.responsible_frame([*run], report)
     inside = run[: run.index(responsible)] if responsible else []
-    if responsible and responsible["library"] and not _has_foreign_call(inside, report):
-        return _blame_library(responsible["library"], frames, report)
-    if _has_foreign_call(run, report) or _in_ctypes(frames):
-        return _blame_caller(frames, report)
+    if responsible and responsible["library"] and not has_foreign_call(inside, report):
+        return blame_library(responsible["library"], frames, report)
+    if has_foreign_call(run, report) or _in_ctypes(frames):
+        return blame_caller(frames, report)
     failing = next((frame for frame in run if not roles.is_runtime(frame["library"])), None)
     if failing and roles.is_interpreter(failing["library"], report):
         return _in_interpreter(failing is run[0], report)
-    caller = _python_caller(frames)
+    caller = python_caller(frames)
     if caller and caller["file"] and (package := package_of(caller["file"], report)):
         return Verdict(
             f"Likely owner: {package_label(package)}, "
-            f"going only by the innermost Python frame ({_place(caller)}).",
+            f"going only by the innermost Python frame ({place_of(caller)}).",
             (package,),
         )
     if report["origin"] == "log":
@@ -175,7 +179,7 @@ def _by_stack(frames: list[Frame], report: ReportData) -> Verdict:
 
 def _in_interpreter(is_innermost: bool, report: ReportData) -> Verdict:
     if roles.outside_code(report) != []:
-        return _only_the_victim(
+        return only_the_victim(
             "It failed in the interpreter, which is often only the victim of native code that ran earlier."
         )
     # A call from the interpreter to the C library may be `os.abort`, or a built-in ctypes without names.
@@ -188,125 +192,10 @@ def _in_interpreter(is_innermost: bool, report: ReportData) -> Verdict:
     return Verdict(
         "Likely owner: CPython, since the fault is in the interpreter and no third-party native code is "
         "loaded. First rule out Python code that reaches into it, as cffi and `gc.get_referrers` do.",
-        (_cpython(report),),
+        (cpython(report),),
     )
-
-
-def _only_the_victim(why: str) -> Verdict:
-    return Verdict(f"The owner is unknown. {why} {_FIND_THE_CULPRIT}")
-
-
-def _blame_all(paths: list[str], frames: list[Frame], report: ReportData) -> Verdict:
-    owners = [(path, _owner_of(path, report)) for path in paths]
-    names = [f"{package_label(package)} ({basename(path)})" if package else path for path, package in owners]
-    found = [package for _, package in owners if package]
-    if any(
-        package["installer"] in _SYSTEM_INSTALLERS for package in found
-    ):  # A wheel brought the two together.
-        found = [*filter(None, [_nearest_package(frames, "", report)]), *found]
-    packages = {
-        each["name"]: each for each in sorted(found, key=lambda each: each["installer"] in _SYSTEM_INSTALLERS)
-    }
-    both = " and ".join(dict.fromkeys(names))
-    return Verdict(
-        f"The cause involves {both}. Tell either's maintainers, and name both.", (*packages.values(),)
-    )
-
-
-def _blame_library(path: str, frames: list[Frame], report: ReportData) -> Verdict:
-    name, package = basename(path), _owner_of(path, report)
-    if not package and not path.startswith(_SYSTEM_FOLDERS):
-        return Verdict(
-            f"The evidence points to {name}, which belongs to no installed package. "
-            "If you built it, this is your own code's bug and not a third party's."
-        )
-    caller = _python_caller(frames)
-    if caller and roles.is_users_own(caller) and _is_called_through_ffi(path, frames, report):
-        return Verdict(
-            f"The fault is in {name}, but your own code calls it through ctypes or cffi, "
-            f"in {_place(caller)}. Check that call's arguments and types first: "
-            "a bad call is not a third party's bug."
-        )
-    if package and package["installer"] not in _SYSTEM_INSTALLERS:
-        return Verdict(
-            f"Likely owner: {package_label(package)}, since the evidence points to its {name}.", (package,)
-        )
-    user = _nearest_package(frames, path, report)
-    called = (
-        f" It was called by {package_label(user)}, whose maintainers can tell whose bug it is."
-        if user
-        else ""
-    )
-    owner = f" ({package_label(package)})" if package else ""
-    return Verdict(
-        f"The evidence points to the system's {name}{owner}.{called}", (*filter(None, (user, package)),)
-    )
-
-
-def _blame_caller(frames: list[Frame], report: ReportData) -> Verdict:
-    caller = _python_caller(frames)
-    if caller is None:
-        return Verdict(
-            "The owner is unknown: a ctypes or cffi call failed, and no Python frame shows who made it."
-        )
-    if package := package_of(caller["file"] or "", report):
-        return Verdict(
-            f"Likely owner: {package_label(package)}, whose ctypes or cffi call failed, in {_place(caller)}.",
-            (package,),
-        )
-    return Verdict(
-        f"Your own code makes the failing ctypes or cffi call, in {_place(caller)}. "
-        "Check its arguments and types: a bad call is not a third party's bug."
-    )
-
-
-def _owner_of(path: str, report: ReportData) -> Package | None:
-    if "/lib-dynload/" in path and not roles.is_runtime(path):
-        return _cpython(report)
-    return package_of(path, report)
-
-
-def _cpython(report: ReportData) -> Package:
-    version = report["python"].get("version")
-    return {"name": "CPython", "version": version, "installer": None, "urls": _CPYTHON_URLS}
-
-
-def _nearest_package(frames: list[Frame], callee: str, report: ReportData) -> Package | None:
-    """The innermost Python package on the stack."""
-    for frame in frames:
-        if frame["kind"] == "gap":
-            continue
-        path = frame["library"] if frame["kind"] == "native" else frame["file"]
-        if path and path != callee and "-packages/" in path and not roles.is_plumbing(path, report):
-            return package_of(path, report)
-        if frame["kind"] == "python" and roles.is_users_own(frame):
-            break
-    return None
-
-
-def _has_foreign_call(run: list[NativeFrame], report: ReportData) -> bool:
-    return any(roles.is_ctypes_or_cffi(frame, report) for frame in run)
-
-
-def _is_called_through_ffi(path: str, frames: list[Frame], report: ReportData) -> bool:
-    run = roles.innermost_native_run(frames)
-    return any(frame["library"] == path for frame in run) and _has_foreign_call(run, report)
 
 
 def _in_ctypes(frames: list[Frame]) -> bool:
     innermost = next((frame for frame in frames if frame["kind"] == "python"), None)
     return innermost is not None and innermost["function"] in ("string_at", "wstring_at")
-
-
-def _python_caller(frames: list[Frame]) -> PythonFrame | None:
-    """The innermost Python frame outside the standard library."""
-    for frame in frames:
-        if frame["kind"] == "python" and (roles.is_users_own(frame) or "-packages/" in (frame["file"] or "")):
-            return frame
-    return None
-
-
-def _place(frame: PythonFrame) -> str:
-    path = frame["file"] or ""
-    name = basename(path) if roles.is_users_own(frame) else roles.short_python_path(path)
-    return f"{name}:{frame['line']}" if frame["line"] else name
