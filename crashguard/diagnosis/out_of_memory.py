@@ -55,11 +55,13 @@ def _after_enomem(facts: Facts, effect: str) -> Finding | None:
     if facts.errno != ENOMEM or not (is_at_limit or facts.allocated_with):
         return None
     call = f", and the code calls {facts.allocated_with} before this place" if facts.allocated_with else ""
+    is_limited = is_at_limit or _limits(facts)  # Otherwise the size was absurd, and why is not known.
     return OUT_OF_MEMORY.finding(
         "high" if is_at_limit and facts.allocated_with else "medium",
         f"An allocation failed, and {words.who(facts, opens=False)} {effect}.",
         [f"The thread's errno is ENOMEM{call}.", *_usage(facts)],
-        _advice(facts, None),
+        _advice(facts, None) if is_limited else words.next_step(facts),
+        level="cause" if is_limited else "symptom",
     )
 
 

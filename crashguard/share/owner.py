@@ -87,7 +87,7 @@ def _blame_threads(cause: Finding, frames: list[Frame], report: ReportData) -> V
     own = [f for stack in stacks for f in stack if f["kind"] == "python" and roles.is_users_own(f)]
     library = next((owner_of(path, report) for path in cause.get("libraries", ())), None)
     if own:
-        unless = f" It is for {package_label(library)} only if its manual allows that." if library else ""
+        unless = f" Tell {package_label(library)} only if its manual allows that." if library else ""
         return Verdict(
             f"Your own code uses it across threads, in {place_of(own[0])}: see the advice.{unless}"
         )

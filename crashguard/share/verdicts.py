@@ -78,7 +78,8 @@ def blame_caller(frames: list[Frame], report: ReportData) -> Verdict:
         )
     if package := package_of(caller["file"] or "", report):
         return Verdict(
-            f"Likely owner: {package_label(package)}, whose ctypes or cffi call failed, in {place_of(caller)}.",
+            f"Likely owner: {package_label(package)}, whose ctypes or cffi call failed, "
+            f"in {place_of(caller)}.",
             (package,),
         )
     return Verdict(

@@ -93,6 +93,12 @@ def test_failed_allocation_and_its_cure(diagnose, script, call, confidence):
     assert script(text, f"{limit} && {found.quoted('ulimit')}").returncode == 0
 
 
+def test_an_absurd_size_with_no_limit_is_only_a_symptom(diagnose):
+    found = diagnose("c.use_allocation(c_size_t(sys.maxsize))")
+
+    assert (found.id, found.level) == ("out-of-memory", "symptom")
+
+
 def test_failed_allocation_that_was_handled_is_no_cause(diagnose):
     found = diagnose("""
         read_at = c.read_at
