@@ -37,6 +37,8 @@ def _dispatch(command: str, arguments: list[str]) -> int:
     match command:
         case "run":
             from crashguard.cli.run import main
+        case "why":
+            from crashguard.cli.why import main
         case "show":
             from crashguard.cli.reports import show as main
         case "list":

@@ -11,6 +11,7 @@ from crashguard.store.folder import configured_folder
 
 COMMANDS = {
     "run": "run a script, module or command with crashguard on",
+    "why": "find the cause of a failure, and a cure, by experiment",
     "show": "print a report, by default the newest",
     "list": "list reports, or count them by fingerprint",
     "prune": "delete old reports",

@@ -1,5 +1,6 @@
 """`crashguard explain`: make a report from a pasted log."""
 
+import argparse
 import contextlib
 import sys
 import time
@@ -36,12 +37,16 @@ def main(arguments: list[str]) -> int:
         note(reading.complaint)
     if reading.failures > 1:
         note(f"the log holds {reading.failures:,} failures; this is the one on line {reading.line:,}")
-    path = _store(reading.report, options.dir)
-    print_view(reading.report, path, options)
+    store_and_print(reading.report, options)
+    return 0
+
+
+def store_and_print(report: ReportData, options: argparse.Namespace) -> None:
+    path = _store(report, options.dir)
+    print_view(report, path, options)
     if path:
         with contextlib.suppress(OSError):
             enforce_cap(options.dir, path)
-    return 0
 
 
 def _read(log: str) -> Reading:

@@ -20,6 +20,7 @@ options:
   --dump-on TERM,USR1    write a report when one of these signals comes
   --trace-loader         add the history of library loads and searches to any report
   --guard-heap[=before]  stop at the access that damages the heap; "before" catches those ahead of a block
+  --guard-only NAME      the same, for all blocks of one package or library; may be given more than once
   --repeat N             run up to N times, and count the crashes
 
 After these, a word that is an option, ends in .py or names a file that is not executable goes to Python.
@@ -28,7 +29,7 @@ Anything else, and anything after --, is a command."""
 MAX_REPEATS = 1_000_000
 
 _FLAGS = ("--watch", "--trace-loader")
-_WITH_VALUE = ("--hang", "--dump-on", "--repeat")
+_WITH_VALUE = ("--hang", "--dump-on", "--guard-only", "--repeat")
 _PYTHON_LONG = ("--check-hash-based-pycs", "--version", "--help-env", "--help-xoptions", "--help-all")
 
 
@@ -39,7 +40,7 @@ def main(arguments: list[str]) -> int:
         return 0
     command = command_for(words)
     times = None if options.repeat is None else _count(options.repeat)
-    env = environment_for(command, options)
+    env = environment_for(command, options, launch.original_environment())
     if times:
         from crashguard.experiments.repeat import repeat
 
@@ -80,6 +81,8 @@ def _split(arguments: list[str]) -> tuple[Options, list[str]]:
                 options.dump_on = value
             case "--repeat":
                 options.repeat = value
+            case "--guard-only":
+                options.guard_only += (value,)
             case "--guard-heap":
                 if equals and value not in ("before", "after"):
                     raise misuse(f"--guard-heap takes 'before' or 'after', not {value!r}")

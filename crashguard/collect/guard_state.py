@@ -2,11 +2,11 @@
 
 import struct
 from bisect import bisect_right
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from crashguard.collect.stacks import Stacks
 from crashguard.facts import Facts
-from crashguard.facts.guard import Block, Call, GuardFacts
+from crashguard.facts.guard import Block, Call, Event, GuardFacts
 from crashguard.facts.memory import Module
 from crashguard.report.types import Frame
 from crashguard.runtime.own_allocators import OWN_ALLOCATORS
@@ -25,11 +25,7 @@ _SLOT = struct.Struct("<4QI12x")
 _STACK = struct.Struct(f"<{NATIVE_FRAMES}Q{NATIVE_FRAMES}I{2 * PYTHON_FRAMES}IIHH")
 _FREED = 2
 _BY_CFI = 1
-_MISUSES: dict[int, Literal["bad-free", "damage-at-free", "damage-at-exit"]] = {
-    1: "bad-free",
-    2: "damage-at-free",
-    3: "damage-at-exit",
-}
+_MISUSES: dict[int, Event] = {1: "bad-free", 2: "damage-at-free", 3: "damage-at-exit", 4: "wrong-free"}
 
 
 class _State(NamedTuple):

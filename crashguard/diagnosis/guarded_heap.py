@@ -2,21 +2,33 @@
 
 from __future__ import annotations
 
+import re
+
 from crashguard.diagnosis import crash_words as words
 from crashguard.facts import Facts
 from crashguard.facts.guard import Block, Call, GuardFacts
 from crashguard.report import roles
-from crashguard.report.findings import HEAP_OVERFLOW, INVALID_FREE, USE_AFTER_FREE, FindingType
-from crashguard.report.types import Confidence, Finding, ReportData
+from crashguard.report.findings import (
+    CONCURRENT_USE,
+    HEAP_OVERFLOW,
+    INVALID_FREE,
+    USE_AFTER_FREE,
+    FindingType,
+)
+from crashguard.report.types import Confidence, Finding, Frame, ReportData, Thread
 from crashguard.report.words import counted
 
 NEAR = 4_096  # Further from a block than this, an access may have been meant for another.
 ALIGNMENT = 16
 
+_MAKES_OBJECT = r"_?Py(?:Object_(?:GC_)?New|Type_(?:GenericAlloc|AllocNoTrack))|gc_alloc|(?:tuple|list)_alloc"
+_BAD_FREES = ("bad-free", "wrong-free")
+_WAITS_FOR_GIL = r"take_gil|PyEval_(?:Restore|Acquire)Thread|PyGILState_Ensure"
+
 
 def heap_overflow(facts: Facts) -> Finding | None:
     guard = facts.guard
-    if not guard or guard.event == "bad-free" or _is_inside(guard) or _is_stale_access(guard):
+    if not guard or guard.event in _BAD_FREES or _is_inside(guard) or _is_stale_access(guard):
         return None
     if guard.event != "access":
         return _damaged_padding(facts, guard)
@@ -84,6 +96,19 @@ def use_after_free(facts: Facts) -> Finding | None:
     guard = facts.guard
     if not (guard and guard.block.freed and _is_stale_access(guard)):
         return None
+    if rival := _rival(facts, guard.block.freed):
+        return _race(facts, rival, "used")
+    if _is_object(guard.block):
+        advice = (
+            "It held a Python object, whose last reference went there. Either native code keeps a pointer "
+            "to it with no reference, or it gives up one that it does not own: check Py_INCREF and Py_DECREF. "
+            "Meanwhile, keep a reference in Python for as long as it is in use."
+        )
+    else:
+        advice = (
+            "Keep the block's owner alive for as long as the pointer is in use. "
+            "In Python, hold a reference to the array or buffer, and do not resize it."
+        )
     return _with_stacks(
         facts,
         USE_AFTER_FREE,
@@ -93,17 +118,28 @@ def use_after_free(facts: Facts) -> Finding | None:
             _origin("The block was freed", guard.block.freed, facts),
             _origin("It was allocated", guard.block.allocated, facts),
         ],
-        "Keep the block's owner alive for as long as the pointer is in use. "
-        "In Python, hold a reference to the array or buffer, and do not resize it.",
+        advice,
     )
+
+
+def _is_object(block: Block) -> bool:
+    return any(re.match(_MAKES_OBJECT, str(each.get("function"))) for each in block.allocated.frames[:3])
 
 
 def invalid_free(facts: Facts) -> Finding | None:
     guard = facts.guard
-    if not guard or guard.event != "bad-free":
+    if not guard or guard.event not in _BAD_FREES:
         return None
     block = guard.block
-    if guard.address == block.start:
+    if block.freed and (rival := _rival(facts, block.freed)):
+        return _race(facts, rival, "freed")
+    if guard.event == "wrong-free":
+        summary = f"{_described(block).capitalize()} from Python's allocator was given to the C library's."
+        advice = (
+            "Release what PyMem_Malloc returns with PyMem_Free, and what PyObject_Malloc returns with "
+            "PyObject_Free. Only a block from malloc may go to free or realloc."
+        )
+    elif guard.address == block.start:
         summary = f"{_described(block).capitalize()} was freed twice."
         advice = "Two owners each take the block for their own. Let only one of them free it."
     else:
@@ -120,6 +156,54 @@ def invalid_free(facts: Facts) -> Finding | None:
             _origin("The block was allocated", block.allocated, facts),
         ],
         advice,
+    )
+
+
+def _rival(facts: Facts, free: Call) -> Thread | None:
+    """The thread that made the free, if it is another of Python's, and both were still at work.
+
+    One that has ended, or that waits for something else, may have handed the block over long ago.
+    """
+    report = facts.report
+    thread = next((each for each in report["threads"] if each["native_id"] == free.thread), None)
+    if not thread or thread["crashed"] or not words.python_place(facts.frames):
+        return None
+    frames = roles.frames_of(thread, report)
+    then, now = words.python_place(free.frames), words.python_place(frames)
+    if not then or not now:
+        return None
+    names = (frame["function"] or "" for frame in roles.innermost_native_run(frames))
+    is_running = thread["holds_gil"] or any(re.match(_WAITS_FOR_GIL, name) for name in names)
+    is_inside = _libraries(frames, report) & _libraries(facts.frames, report)
+    return thread if is_inside or (is_running and _functions(frames) & _functions(free.frames)) else None
+
+
+def _libraries(frames: list[Frame], report: ReportData) -> set[str | None]:
+    return {
+        each["library"] for each in roles.innermost_native_run(frames) if roles.is_significant(each, report)
+    }
+
+
+def _functions(frames: list[Frame]) -> set[tuple[str | None, str | None]]:
+    return {(f["file"], f["function"]) for f in frames if f["kind"] == "python" and roles.is_users_own(f)}
+
+
+def _race(facts: Facts, rival: Thread, verb: str) -> Finding:
+    crashed = roles.crashed_thread(facts.report)
+    assert crashed and facts.guard and facts.guard.block.freed
+    block, where = facts.guard.block, words.python_place(roles.frames_of(rival, facts.report))
+    return _with_stacks(
+        facts,
+        CONCURRENT_USE,
+        "high",
+        f"Two threads were at work on the same memory: {words.who(facts, opens=False)} {verb} "
+        f"{_described(block)} that the other thread had freed.",
+        [
+            _origin(f"{words.capital(words.thread(rival))} freed it", facts.guard.block.freed, facts),
+            _origin(f"{words.capital(words.thread(crashed))} then {verb} it", Call(0, facts.frames), facts),
+            f"The first was still at work, at {where}.",
+        ],
+        "Put one lock around these calls, or give each thread an object of its own.",
     )
 
 

@@ -3,22 +3,18 @@
 import contextlib
 import os
 import signal
-import sys
 from typing import TypedDict
 
 from crashguard.doctor.orders import Order, examine_orders
 from crashguard.doctor.tree import Node, dependency_trees
 from crashguard.doctor.trial import Outcome, Trial, run_trial
-from crashguard.facts import Facts
+from crashguard.experiments import progress
+from crashguard.experiments.failures import loaders_exit
 from crashguard.launch import loader_trace
-from crashguard.render.terminal import printable
-from crashguard.report.blank import blank_report
 from crashguard.report.errors import InputError
 from crashguard.report.findings import FAILED_LOAD, LIBRARY_UNLOADED
 from crashguard.report.secrets import scrub
 from crashguard.report.types import Finding
-from crashguard.reporter.finish import finish
-from crashguard.runtime.loader_messages import parse_loader_error
 from crashguard.store.folder import configured_folder, save
 
 _SEEN_BY_TRACING = (FAILED_LOAD.id, LIBRARY_UNLOADED.id)
@@ -56,11 +52,11 @@ class Trials:
 
     def works(self, order: Order) -> bool:
         if order not in self.done:
-            _show_progress(f"child {len(self.done) + 1}: {' '.join(order)}")
+            progress.show(f"child {len(self.done) + 1}: {' '.join(order)}")
             try:
                 self.done[order] = run_trial(order, self._timeout, self._env)
             finally:
-                _show_progress("")
+                progress.show("")
         return self.done[order].works
 
     def looked_into(self, order: Order) -> Trial:
@@ -106,29 +102,14 @@ def _result(trial: Trial) -> Result:
 
 
 def _failure(trial: Trial) -> Failure:
-    path = None
+    path, report = None, trial.report or loaders_exit(trial.status, trial.output)
     if trial.report:
         with contextlib.suppress(OSError):  # The explanation is worth having without the file.
             path = str(save(trial.report, configured_folder()))
     return {
         **_result(trial),
-        "findings": trial.report["findings"] if trial.report else _findings_from_output(trial),
+        "findings": report["findings"] if report else [],
         "output": scrub(trial.output),
         "report": path,
         "tree": dependency_trees(trial),
     }
-
-
-def _findings_from_output(trial: Trial) -> list[Finding]:
-    """The loader itself ends a process whose lazily bound symbol is missing, and no handler runs."""
-    last_line = trial.output.rpartition("\n")[2]
-    if trial.status != 127 or not parse_loader_error(last_line):
-        return []
-    report = blank_report("loader-error")
-    report["message"] = last_line
-    return finish(Facts(report))["findings"]
-
-
-def _show_progress(text: str) -> None:
-    if sys.stderr and sys.stderr.isatty():
-        print(f"\r\x1b[K{printable(text)[:70]}", end="", file=sys.stderr, flush=True)

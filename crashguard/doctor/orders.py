@@ -1,10 +1,11 @@
 """Find which of several modules fail together, and an order in which they all load."""
 
-from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import NamedTuple
+
+from crashguard.experiments.narrowing import narrowed
 
 MAX_CONFLICTS = 5
 
@@ -22,32 +23,21 @@ def examine_orders(names: Order, works: Works) -> Verdict:
     conflicts: list[Order] = []
     for order in (names, names[::-1]):
         if not works(order) and not any(_holds(order, conflict) for conflict in conflicts):
-            conflicts.append(narrowed(order, works))
+            conflicts.append(_conflict_in(order, works))
     if found := next((order for order in (names, names[::-1]) if works(order)), None):
         return Verdict(conflicts, found)
     while len(conflicts) <= MAX_CONFLICTS and (order_to_try := _avoiding(names, conflicts)):
         if works(order_to_try):
             return Verdict(conflicts, order_to_try)
-        conflict = narrowed(order_to_try, works)
+        conflict = _conflict_in(order_to_try, works)
         if conflict in conflicts:  # It does not fail every time.
             break
         conflicts.append(conflict)
     return Verdict(conflicts, None)
 
 
-def narrowed(order: Order, works: Works) -> Order:
-    """The members that a failing order cannot do without, each found by bisection from the back."""
-    needed: Order = ()
-    rest = order
-    while rest and (len(needed) < 2 or works(needed)):
-        length = _shortest_failing_start(rest, needed, works)
-        rest, needed = rest[: length - 1], (rest[length - 1], *needed)
-    return order if works(needed) else needed  # A failure that comes and goes misleads the bisection.
-
-
-def _shortest_failing_start(start: Order, end: Order, works: Works) -> int:
-    lengths = range(1, len(start))  # The whole is known to fail.
-    return 1 + bisect_left(lengths, True, key=lambda length: not works(start[:length] + end))
+def _conflict_in(order: Order, works: Works) -> Order:
+    return narrowed(order, lambda part: not works(part), least=2)
 
 
 def _holds(order: Order, conflict: Order) -> bool:

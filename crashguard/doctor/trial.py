@@ -2,7 +2,6 @@
 
 import ast
 import contextlib
-import os
 import re
 import signal
 import subprocess
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import IO, Literal
 
 from crashguard.doctor import probe
+from crashguard.experiments import child
 from crashguard.report.types import ReportData
 from crashguard.store.files import read_report
 from crashguard.store.folder import stored
@@ -51,8 +51,7 @@ def run_trial(order: Sequence[str], timeout: float, env: dict[str, str]) -> Tria
     with tempfile.TemporaryDirectory(prefix="crashguard-", ignore_cleanup_errors=True) as folder:
         with tempfile.TemporaryFile() as output:
             trial.status = _wait([sys.executable, probe.__file__, folder, *words], timeout, env, output)
-            output.seek(max(output.seek(0, os.SEEK_END) - MAX_OUTPUT_BYTES, 0))
-            trial.output = output.read().decode(errors="replace").strip()
+            trial.output = child.tail(output, MAX_OUTPUT_BYTES)
         finished = _read_events(Path(folder, "events"), trial)
         _judge(trial, finished, timeout)
         if not trial.works and (reports := stored(Path(folder))):
@@ -63,17 +62,9 @@ def run_trial(order: Sequence[str], timeout: float, env: dict[str, str]) -> Tria
 
 def _wait(command: list[str], timeout: float, env: dict[str, str], output: IO[bytes]) -> int | None:
     """The child's status, or None if its time ran out. Whatever it started ends with it."""
-    child = subprocess.Popen(
-        command, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
-    )
-    try:
-        return child.wait(timeout)
-    except subprocess.TimeoutExpired:
-        return None
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(child.pid, signal.SIGKILL)
-        child.wait()
+    with child.running(command, env, output) as process, contextlib.suppress(subprocess.TimeoutExpired):
+        return process.wait(timeout)
+    return None
 
 
 def _read_events(path: Path, trial: Trial) -> bool:

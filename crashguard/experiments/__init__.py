@@ -1,1 +1,1 @@
-"""Run a program again and again to learn how it fails."""
+"""Run a program again and again, as it is or with one thing changed, to learn how and why it fails."""

@@ -8,10 +8,12 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from crashguard import launch
 from crashguard.collect.signals import signal_name
+from crashguard.experiments.failures import Failure, failures_of
+from crashguard.experiments.feed import input_position, rewind_input
+from crashguard.experiments.stopping import Stopped, stopped_by
 from crashguard.launch import guard_heap
 from crashguard.launch.outlet import Outlet
 from crashguard.render.terminal import note, printable
@@ -29,20 +31,12 @@ SECONDS_TO_STOP = 3.0
 LISTED_RUNS = 8
 
 
-class _Failure(NamedTuple):
-    key: str  # A fingerprint, or the label where there is no report.
-    label: str
-    is_crash: bool
-    report: ReportData | None = None
-    path: Path | None = None
-
-
 class _Tally:
     def __init__(self) -> None:
         self.runs = self.crashed = self.failed = 0  # Those that crashed have failed too.
-        self.groups: dict[str, tuple[_Failure, list[int]]] = {}  # The first of its kind, and the runs.
+        self.groups: dict[str, tuple[Failure, list[int]]] = {}  # The first of its kind, and the runs.
 
-    def add(self, failures: list[_Failure]) -> None:
+    def add(self, failures: list[Failure]) -> None:
         self.runs += 1
         self.crashed += any(failure.is_crash for failure in failures)
         self.failed += bool(failures)
@@ -55,12 +49,8 @@ class _Tally:
         count = self.failed - self.crashed
         return f", and {count:,} failed in another way" if count else ""
 
-    def commonest_first(self) -> list[tuple[_Failure, list[int]]]:
+    def commonest_first(self) -> list[tuple[Failure, list[int]]]:
         return sorted(self.groups.values(), key=lambda group: (not group[0].is_crash, -len(group[1])))
-
-
-class _Stopped(BaseException):
-    """By the signal whose number is the argument."""
 
 
 def repeat(command: list[str], env: dict[str, str], times: int) -> int:
@@ -72,41 +62,34 @@ def repeat(command: list[str], env: dict[str, str], times: int) -> int:
 
 
 def _repeat(command: list[str], env: dict[str, str], times: int, outlet: Outlet) -> int:
-    tally, stopped_by = _Tally(), 0
+    tally, number = _Tally(), 0
     if not (env.get("CRASHGUARD_HANG") or env.get("CRASHGUARD_DUMP_ON")):  # Those cannot wait for the end.
         env = env | {"CRASHGUARD_OUTPUT": "none"}
     try:
-        with contextlib.ExitStack() as handlers:
-            for number in (signal.SIGINT, signal.SIGTERM):
-                if signal.getsignal(number) != signal.SIG_IGN:
-                    handlers.callback(signal.signal, number, signal.signal(number, _stop))
+        with stopped_by(signal.SIGINT, signal.SIGTERM):
             if refusal := _run_all(command, env, times, tally, outlet):
                 return refusal
-    except _Stopped as stop:
-        stopped_by = stop.args[0]
-    _print_tally(tally, f"stopped by {signal_name(stopped_by)}: " if stopped_by else "")
-    return 128 + stopped_by if stopped_by else int(tally.failed > 0)
-
-
-def _stop(number: int, frame: object) -> None:
-    raise _Stopped(number)
+    except Stopped as stop:
+        number = stop.args[0]
+    _print_tally(tally, f"stopped by {signal_name(number)}: " if number else "")
+    return 128 + number if number else int(tally.failed > 0)
 
 
 def _run_all(command: list[str], env: dict[str, str], times: int, tally: _Tally, outlet: Outlet) -> int:
     """Returns the shell's status if the program cannot be started, else 0."""
-    folder, input_start = configured_folder(), _seek_input(0, os.SEEK_CUR)
+    folder, input_start = configured_folder(), input_position()
     interval = PROGRESS_SECONDS if os.isatty(2) else PROGRESS_SECONDS_IN_LOG
     began = last_shown = time.monotonic()
     for number in range(1, times + 1):
         mark, known, kinds = f"{number} of {times} by {os.getpid()}", set(_stored(folder)), len(tally.groups)
-        _seek_input(input_start, os.SEEK_SET)
+        rewind_input(input_start)
         try:
             marked = launch.fit_environment(command[0], env | {launch.RUN_VARIABLE: mark})
             child = subprocess.Popen(command, env=marked, close_fds=False)
         except (OSError, ValueError) as error:
             return launch.refuse(command, error)
         status = _wait(child)
-        failures = _failures(status, list(_new_reports(folder, known, mark, child.pid)))
+        failures = failures_of(status, _new_reports(folder, known, mark, child.pid))
         tally.add(failures)
         if not failures:
             guard_heap.make_quiet(env)  # It has said once how much it guards.
@@ -119,20 +102,12 @@ def _run_all(command: list[str], env: dict[str, str], times: int, tally: _Tally,
     return 0
 
 
-def _seek_input(position: int, whence: int) -> int:
-    """Each run reads a file on standard input from the same place."""
-    try:
-        return os.lseek(0, position, whence)
-    except OSError:
-        return 0
-
-
 def _wait(child: subprocess.Popen[bytes]) -> int:
     try:
         return child.wait()
-    except _Stopped as stop:
+    except Stopped as stop:
         # Ctrl-C at a terminal has reached the program already.
-        with contextlib.suppress(subprocess.TimeoutExpired, _Stopped):
+        with contextlib.suppress(subprocess.TimeoutExpired, Stopped):
             with contextlib.suppress(subprocess.TimeoutExpired):
                 child.wait(SECONDS_TO_STOP / 6)
             child.send_signal(stop.args[0])
@@ -161,22 +136,7 @@ def _new_reports(folder: Path, known: set[Path], mark: str, pid: int) -> Iterato
                     yield path, report
 
 
-def _failures(status: int, reports: list[tuple[Path, ReportData]]) -> list[_Failure]:
-    """A crash in a child counts, whatever the program's own status. A stall that passed does not."""
-    failures = [
-        _Failure(report["fingerprint"], report["signature"], is_crash, report, path)
-        for path, report in reports
-        if (is_crash := report["kind"] in ("crash", "killed")) or (status and report["kind"] != "snapshot")
-    ]
-    if status < 0 and not any(failure.is_crash for failure in failures):
-        label = f"{signal_name(-status)}, with no report"
-        failures.append(_Failure(label, label, True))
-    elif status and not failures:
-        failures.append(_Failure(f"exit status {status}", f"exit status {status}", False))
-    return failures
-
-
-def _print_progress(tally: _Tally, times: int, failures: list[_Failure], seconds_left: float) -> None:
+def _print_progress(tally: _Tally, times: int, failures: list[Failure], seconds_left: float) -> None:
     left = f"{seconds_left / 60:.0f} min" if seconds_left > 100 else f"{seconds_left:.0f} s"
     so_far = f"{tally.crashed:,} crashed so far{tally.others()}"
     ending = failures[0].label if failures else "passed"

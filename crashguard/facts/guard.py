@@ -4,6 +4,9 @@ from typing import Literal, NamedTuple
 
 from crashguard.report.types import Frame
 
+# An access faulted; `free` was given a bad pointer, or one from Python's allocator; or padding had changed.
+Event = Literal["access", "bad-free", "wrong-free", "damage-at-free", "damage-at-exit"]
+
 
 class Call(NamedTuple):
     """A call of malloc or free."""
@@ -20,8 +23,7 @@ class Block(NamedTuple):
 
 
 class GuardFacts(NamedTuple):
-    # An access faulted; `free` was given a bad pointer; or padding had changed, at `free` or at exit.
-    event: Literal["access", "bad-free", "damage-at-free", "damage-at-exit"]
+    event: Event
     address: int  # The first bad byte, or the pointer.
     end: int  # Past the last byte that is known to be bad.
     block: Block  # The one that the address is in, or else the nearest.

@@ -16,6 +16,7 @@ class Options:
     hang: str | None = None
     dump_on: str | None = None
     guard_heap: str | None = None
+    guard_only: tuple[str, ...] = ()
     repeat: str | None = None
 
 
@@ -68,8 +69,7 @@ def _check_python_options(words: list[str]) -> None:
                 break
 
 
-def environment_for(command: list[str], options: Options) -> dict[str, str]:
-    given = launch.original_environment()
+def environment_for(command: list[str], options: Options, given: dict[str, str]) -> dict[str, str]:
     if settings.is_switched_off():
         return given
     env = dict(given)
@@ -81,15 +81,15 @@ def environment_for(command: list[str], options: Options) -> dict[str, str]:
             env |= stalls.variables_for(options.hang, options.dump_on)
         except ValueError as error:
             raise misuse(str(error)) from None
-    if options.guard_heap:
+    if options.guard_heap or options.guard_only:
         from crashguard.launch import guard_heap
 
-        guard_heap.enable(env, options.guard_heap)
+        guard_heap.enable(env, options.guard_heap or "after", options.guard_only)
     if options.trace_loader:
         from crashguard.launch import loader_trace
 
         loader_trace.enable(env)
-    if command[0] != sys.executable and launch.RUN_VARIABLE not in env:  # Else --repeat has said it.
+    if command[0] != sys.executable and launch.RUN_VARIABLE not in env:  # Else it has been said.
         from crashguard.launch.other_python import warn_if_uncovered
 
         warn_if_uncovered(command, given)

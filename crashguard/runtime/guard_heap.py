@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 # The side; then, once it is settled, a comma and the id of the one process that prints a summary.
 VARIABLE = "CRASHGUARD_GUARD_HEAP"
+ONLY_VARIABLE = "CRASHGUARD_GUARD_ONLY"  # Names of files and folders, with a slash between them.
 USUAL_MAPPING_LIMIT = 65_530
 
 FILE_NAME = f"libcrashguard_guard{EXTENSION_SUFFIXES[0]}"
@@ -33,7 +34,8 @@ def start() -> None:
     os.environ[VARIABLE] = f"{side},{speaker or os.getpid()}"
     allocators = "".join(f"{part}\0  {words}\n\0" for part, words in OWN_ALLOCATORS.items())
     hooks_python = not _is_tracing_allocations()
-    if heap.start(side == "before", hooks_python, _mapping_limit(), allocators.encode()):
+    only = os.fsencode(os.environ.get(ONLY_VARIABLE, "")).replace(b"/", b"\0")
+    if heap.start(side == "before", hooks_python, _mapping_limit(), allocators.encode(), only):
         atexit.register(heap.before_finalizing)
         sys.meta_path.insert(0, _Watcher(heap, [*_NUMPY_CORES, *["_ctypes"] * hooks_python]))
 

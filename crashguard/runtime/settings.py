@@ -21,6 +21,7 @@ MAX_TIMEOUT = 86_400.0
 MAX_PATH_BYTES = 4_000
 
 _chosen: "dict[str, Any]" = {}  # By an argument or a variable.
+_pinned: "dict[str, Any]" = {}  # By `crashguard why`, which must find the reports.
 _open_file: object = None  # Keeps the descriptor in `_chosen["file"]` open.
 _displaced: "dict[str, str | None]" = {}  # Variables as they were before `export`.
 _warned: "set[str]" = set()
@@ -62,7 +63,12 @@ def current() -> "dict[str, Any]":
     """Every option's value now."""
     defaults = {"directory": _absolute(default_directory()), "locals": "types", "children": False}
     defaults |= {"output": "summary", "file": 2, "report_timeout": DEFAULT_TIMEOUT}
-    return defaults | _from_variables() | _chosen
+    return defaults | _from_variables() | _chosen | _pinned
+
+
+def pin(**options: "Any") -> None:
+    """These hold whatever the program chooses."""
+    _pinned.update(options)
 
 
 def settle() -> None:

@@ -23,6 +23,10 @@ def _start() -> None:
         from crashguard.runtime import guard_heap
 
         guard_heap.start()
+    if os.environ.get("CRASHGUARD_TRIAL"):
+        from crashguard.runtime import trial
+
+        trial.start()
 
 
 def _start_or_warn() -> None:

@@ -1,5 +1,8 @@
-/* The shim's test of a program, as a module for `crashguard run`, which itself runs without it. */
-#include <Python.h>
+/* What `crashguard run` and `crashguard why` need from C: the shim's test of a program, since they
+ * themselves run without the shim, and the probes for a program under trial. */
+#include "preload/trial/counter.c"
+#include "preload/trial/gil.c"
+
 #include <fcntl.h>
 
 #include "preload/shim/environment.h"
@@ -28,7 +31,14 @@ static PyObject *fit_environment(PyObject *module, PyObject *arguments)
     return kept;
 }
 
-static PyMethodDef methods[] = {{"fit_environment", fit_environment, METH_VARARGS, NULL}, {0}};
+static PyMethodDef methods[] = {
+    {"fit_environment", fit_environment, METH_VARARGS, NULL},
+    {"prepare_counter", prepare_counter, METH_VARARGS, NULL},
+    {"count_on_this_thread", count_on_this_thread, METH_VARARGS, NULL},
+    {"count_libraries", count_libraries, METH_NOARGS, NULL},
+    {"keep_gil_in", keep_gil_in, METH_VARARGS, NULL},
+    {0},
+};
 
 static PyModuleDef_Slot slots[] = {
 #ifdef Py_mod_gil

@@ -14,6 +14,7 @@
 
 /* Not 0, which is the commonest stray byte. Eight of them are no valid pointer. */
 enum { PADDING = 0xd7 };
+enum { LARGEST_FROM_PYMALLOC = 512 }; /* It passes larger requests on to malloc. */
 
 struct cg_guard_state cg_guard = {.magic = {CG_GUARD_MAGIC}};
 CG_THREAD_LOCAL bool cg_is_passing;
@@ -182,6 +183,20 @@ void cg_release(void *guarded, uintptr_t caller)
     cg_charge_time(slot->quota, began);
     cg_unlock_blocks();
     errno = saved_errno;
+}
+
+bool cg_is_pymallocs(void *guarded)
+{
+    const struct cg_slot *slot = cg_slot_at(guarded);
+    return !holds_lock && starts_block(slot, guarded) && slot->is_pythons &&
+           slot->size <= LARGEST_FROM_PYMALLOC;
+}
+
+void cg_refuse_free(void *guarded)
+{
+    cg_lock_blocks();
+    stop(CG_WRONG_FREE, (struct range){guarded, guarded},
+         "guarded heap: free(): invalid pointer, from Python's allocator\n");
 }
 
 size_t cg_size_of(void *guarded)

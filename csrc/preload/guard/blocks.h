@@ -17,6 +17,10 @@ void *cg_allocate(struct cg_request request);
 /* Aborts unless the pointer is the start of a live block. */
 void cg_release(void *guarded, uintptr_t caller);
 
+/* Whether it is a live block that pymalloc would have served, and that `free` cannot take. */
+bool cg_is_pymallocs(void *guarded);
+_Noreturn void cg_refuse_free(void *guarded);
+
 /* 0 unless the pointer is the start of a live block. */
 size_t cg_size_of(void *guarded);
 

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <time.h>
 
+#include "preload/guard/aim.h"
 #include "preload/guard/python.h"
 #include "preload/guard/stacks.h"
 
@@ -12,13 +13,21 @@
 
 enum { SITE_BITS = 17, SMALLEST_BUFFER = 4096 };
 
-/* A site's entry: part of its hash, whether it runs for an import, and in a library; a count. */
-enum { COUNT_BITS = 0x3ff, IN_IMPORT = 0x400, IN_LIBRARY = 0x800, TAG_BITS = ~0xfff };
+/* A site's entry: part of its hash, whether it runs for an import, and in a library; a count.
+ * Under --guard-only, what matters is instead whether it is aimed at. */
+enum {
+    COUNT_BITS = 0x3ff,
+    IN_IMPORT = 0x400,
+    IN_LIBRARY = 0x800,
+    AIMED = 0x800,
+    TAG_BITS = ~0xfff
+};
 enum { VERY_EARLY = 2, EARLY_BUFFERS = 32, EARLY_OBJECTS = 4, OBJECT_SAMPLING = 512 };
 
 /* Time is in microseconds. Credit grows with the process's CPU time, up to the burst. */
 enum { BURST = 300000 };
 static const unsigned PERCENT_OF_TIME[] = {28, 7}; /* By tier. */
+enum { AIMED_PERCENT_OF_TIME = 75 };
 enum { LONGEST_CALL = 200 }; /* One that seems to take longer has waited for the CPU. */
 /* Of fresh pages in a virtual machine, where faults are dear. */
 enum { BYTES_A_MICROSECOND = 1500 };
@@ -26,7 +35,8 @@ enum { BYTES_A_MICROSECOND = 1500 };
 enum { ALWAYS_FRESH_PAGES = 32 << 20 };
 
 enum { MOST_LIVE = 16384, MAPPINGS_A_BLOCK = 2 };
-static const unsigned SIXTEENTHS[] = {6, 5, 4, 1}; /* By quota. */
+static const unsigned SIXTEENTHS[] = {6, 5, 4, 1},
+                      AIMED_SIXTEENTHS[] = {10, 6, 0, 0}; /* By quota. */
 
 static _Atomic uint32_t sites[1 << SITE_BITS];
 static _Atomic uint16_t live_by_site[1 << SITE_BITS];
@@ -38,8 +48,9 @@ static _Atomic bool was_importing;
 void cg_prepare_choice(size_t mapping_limit)
 {
     size_t blocks = mapping_limit / 2 / MAPPINGS_A_BLOCK;
+    const unsigned *shares = cg_is_aiming ? AIMED_SIXTEENTHS : SIXTEENTHS;
     for (unsigned quota = 0; quota < 4; quota++)
-        limits[quota] = (blocks < MOST_LIVE ? blocks : MOST_LIVE) * SIXTEENTHS[quota] / 16;
+        limits[quota] = (blocks < MOST_LIVE ? blocks : MOST_LIVE) * shares[quota] / 16;
 }
 
 static uint32_t microseconds(clockid_t clock)
@@ -59,16 +70,22 @@ static void earn(void)
     uint32_t time = microseconds(CLOCK_PROCESS_CPUTIME_ID);
     int64_t passed = (uint32_t)(time - atomic_exchange(&last_time, time));
     for (unsigned tier = 0; tier < 2; tier++) {
-        int64_t sum = credits[tier] + passed * PERCENT_OF_TIME[tier] / 100;
+        unsigned percent = cg_is_aiming ? AIMED_PERCENT_OF_TIME : PERCENT_OF_TIME[tier];
+        int64_t sum = credits[tier] + passed * percent / 100;
         credits[tier] = sum < BURST ? sum : BURST;
     }
 }
 
+static _Atomic int32_t *credit_of(enum cg_quota quota)
+{
+    return &credits[quota < CG_EARLY_OBJECTS ? CG_BUFFERS : CG_OBJECTS];
+}
+
 static bool can_afford(const struct cg_choice *choice, int32_t reserve)
 {
-    if (credits[choice->tier] - choice->microseconds < reserve)
+    if (*credit_of(choice->quota) - choice->microseconds < reserve)
         earn();
-    return credits[choice->tier] - choice->microseconds >= reserve;
+    return *credit_of(choice->quota) - choice->microseconds >= reserve;
 }
 
 /* Blocks that live for good must not fill a quota. So each place has less room for every block of
@@ -87,13 +104,21 @@ static bool admit(struct cg_choice *choice, enum cg_quota quota, int32_t reserve
     return cg_has_room(choice) && can_afford(choice, reserve);
 }
 
+static bool admit_as_buffer(struct cg_choice *choice, uint32_t count)
+{
+    return (count < EARLY_BUFFERS &&
+            admit(choice, CG_EARLY_BUFFERS, count < VERY_EARLY ? -BURST : -BURST / 2)) ||
+           admit(choice, CG_LATER_BUFFERS, 0);
+}
+
 /* Behind operator new or a library's wrapper, only the depth of the stack tells callers apart. */
 static uint64_t site_hash(const struct cg_request *request, enum cg_tier tier)
 {
     const uint64_t odd = 0x9e3779b97f4a7c15;
     uint64_t hash = cg_python_position(request->is_pythons) * odd;
     hash = (hash ^ hash >> 32 ^ request->caller) * odd + __builtin_clzll(request->size | 1);
-    return (hash ^ hash >> 32 ^ (tier == CG_BUFFERS ? (uintptr_t)request << 8 : 0)) * odd;
+    uintptr_t depth = tier == CG_BUFFERS || cg_is_aiming ? (uintptr_t)request << 8 : 0;
+    return (hash ^ hash >> 32 ^ depth) * odd;
 }
 
 /* A site that ran for an import is forgotten afterwards, since the program may use it too. */
@@ -103,7 +128,7 @@ static uint32_t tag_in_import(uint32_t tag)
 }
 
 /* Returns the site's entry as it was. Threads may lose each other's counts, which does no harm. */
-static uint32_t visit(uint64_t hash, uint32_t site)
+static uint32_t visit(uint64_t hash, uint32_t site, uintptr_t caller)
 {
     uint32_t entry = atomic_load_explicit(&sites[site], RELAXED), tag = hash >> 15 & TAG_BITS;
     if ((entry & TAG_BITS) != (entry & IN_IMPORT ? tag_in_import(tag) : tag)) {
@@ -113,6 +138,8 @@ static uint32_t visit(uint64_t hash, uint32_t site)
             finished_imports++;
         uint32_t marks = IN_IMPORT | (import == CG_LIBRARY_IMPORT ? IN_LIBRARY : 0);
         entry = is_importing ? tag_in_import(tag) | marks : tag;
+        if (cg_is_aiming)
+            entry = (entry & ~AIMED) | (cg_is_aimed_at(caller) ? AIMED : 0);
     }
     bool is_full = (entry & COUNT_BITS) == COUNT_BITS;
     atomic_store_explicit(&sites[site], entry + 1 - (is_full ? OBJECT_SAMPLING : 0), RELAXED);
@@ -136,20 +163,20 @@ bool cg_choose(const struct cg_request *request, struct cg_choice *choice)
         return false;
     uint64_t hash = site_hash(request, choice->tier);
     choice->site = hash >> (64 - SITE_BITS);
-    uint32_t entry = visit(hash, choice->site), count = entry & COUNT_BITS;
+    uint32_t entry = visit(hash, choice->site, request->caller), count = entry & COUNT_BITS;
     choice->microseconds =
         request->size < ALWAYS_FRESH_PAGES ? request->size / BYTES_A_MICROSECOND : 0;
     /* Most of what an import allocates lives for good, and would leave no room for the program. */
     choice->is_in_import = entry & IN_IMPORT;
+    if (cg_is_aiming) /* Objects then draw on the quotas of buffers. */
+        return entry & AIMED && admit_as_buffer(choice, count);
     if (entry & IN_LIBRARY)
         return !is_object &&
                admit(choice, CG_LATER_BUFFERS, count < VERY_EARLY ? BURST / 2 : BURST * 9 / 10);
     if (is_object)
         return (count < EARLY_OBJECTS && admit(choice, CG_EARLY_OBJECTS, count ? BURST / 2 : 0)) ||
                (count <= OBJECT_SAMPLING && admit(choice, CG_LATER_OBJECTS, BURST * 3 / 4));
-    return (count < EARLY_BUFFERS &&
-            admit(choice, CG_EARLY_BUFFERS, count < VERY_EARLY ? -BURST : -BURST / 2)) ||
-           admit(choice, CG_LATER_BUFFERS, 0);
+    return admit_as_buffer(choice, count);
 }
 
 void cg_charge(const struct cg_choice *choice, struct cg_slot *slot)
@@ -158,7 +185,7 @@ void cg_charge(const struct cg_choice *choice, struct cg_slot *slot)
     slot->site = choice->site;
     live[slot->quota]++;
     live_by_site[slot->site]++;
-    credits[choice->tier] -= choice->microseconds;
+    *credit_of(choice->quota) -= choice->microseconds;
     cg_guard.guarded[choice->tier]++;
 }
 
@@ -170,7 +197,7 @@ uint32_t cg_guard_clock(void)
 void cg_charge_time(enum cg_quota quota, uint32_t began)
 {
     uint32_t spent = cg_guard_clock() - began;
-    _Atomic int32_t *credit = &credits[quota < CG_EARLY_OBJECTS ? CG_BUFFERS : CG_OBJECTS];
+    _Atomic int32_t *credit = credit_of(quota);
     if (*credit > -2 * BURST)
         *credit -= spent < LONGEST_CALL ? spent : LONGEST_CALL;
 }

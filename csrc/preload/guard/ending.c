@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "preload/guard/aim.h"
 #include "preload/guard/blocks.h"
 #include "preload/guard/ending.h"
 #include "support/text.h"
@@ -74,7 +75,9 @@ static void add_summary(struct cg_text *text)
     cg_add(text, " and ");
     add_share(text, CG_OBJECTS, " small Python objects (");
     cg_add(text, ".\n");
-    if (!cg_guard.is_before)
+    if (cg_is_aiming && !cg_guard.guarded[CG_BUFFERS] && !cg_guard.guarded[CG_OBJECTS])
+        cg_add(text, "  Nothing that --guard-only names asked for a block. Check the name.\n");
+    else if (!cg_guard.is_before)
         cg_add(text, "  To catch reads before a block too, run again with --guard-heap=before.\n");
     cg_forget_pages();
     cg_forget_modules();

@@ -1,6 +1,7 @@
 #include "preload/guard/hooks.h"
 
 #include "preload/guard/blocks.h"
+#include "preload/guard/free_lists.h"
 
 /* Python passes large requests on to malloc, which must not judge them a second time. */
 #define PASS(call)                                                                                 \
@@ -75,7 +76,15 @@ void cg_hook_python_allocators(void)
 #ifndef Py_GIL_DISABLED /* Its garbage collector finds objects by walking mimalloc's heaps. */
     static PyMemAllocatorEx real_objects;
     hook(PYMEM_DOMAIN_OBJ, &real_objects);
+    cg_bypass_free_lists();
 #endif
+}
+
+bool cg_is_python_hooked(void)
+{
+    PyMemAllocatorEx present;
+    PyMem_GetAllocator(PYMEM_DOMAIN_MEM, &present);
+    return present.free == hooked_free;
 }
 
 /* From NumPy's C API, whose numbers and layouts never change. */

@@ -1,3 +1,5 @@
+#include "preload/guard/hooks.h" /* Python's headers come first. */
+
 #include "preload/guard/malloc.h"
 
 #include <dlfcn.h>
@@ -69,10 +71,14 @@ static void *allocate_aligned(size_t alignment, size_t size, uintptr_t caller)
 static void release(void *pointer, uintptr_t caller)
 {
     cg_is_loaders(caller);
-    if (cg_is_guarded(pointer))
+    if (!cg_is_guarded(pointer)) {
+        if (pointer && has_real())
+            real.free(pointer);
+    } else if (cg_is_pymallocs(pointer) && cg_is_python_hooked()) {
+        cg_refuse_free(pointer);
+    } else {
         cg_release(pointer, caller);
-    else if (pointer && has_real())
-        real.free(pointer);
+    }
 }
 
 /* A guarded block always moves, so a stale pointer to it is caught. */

@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 
+#include "preload/guard/aim.h"
 #include "preload/guard/blocks.h"
 #include "preload/guard/ending.h"
 #include "preload/guard/hooks.h"
@@ -29,14 +30,15 @@ static PyObject *start(PyObject *module, PyObject *arguments)
 {
     (void)module;
     int is_before, hooks_python;
-    Py_ssize_t mapping_limit, size;
-    const char *allocators;
-    if (!PyArg_ParseTuple(arguments, "ppny#", &is_before, &hooks_python, &mapping_limit,
-                          &allocators, &size))
+    Py_ssize_t mapping_limit, size, names_size;
+    const char *allocators, *names;
+    if (!PyArg_ParseTuple(arguments, "ppny#y#", &is_before, &hooks_python, &mapping_limit,
+                          &allocators, &size, &names, &names_size))
         return NULL;
     if (cg_guard.slots) /* Each subinterpreter comes here again. */
         return PyBool_FromLong(false);
     cg_prepare_stacks();
+    cg_prepare_aim(names, names_size);
     cg_prepare_choice(mapping_limit);
     cg_prepare_ending(allocators, size);
     cg_guard.is_before = is_before;

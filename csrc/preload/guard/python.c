@@ -86,6 +86,15 @@ static const char *file_of(const cg_python_frame *frame)
     return PyUnicode_KIND(code->co_filename) == 1 ? PyUnicode_DATA(code->co_filename) : "";
 }
 
+bool cg_python_file_is(bool (*test)(const char *file))
+{
+    readers++;
+    const cg_python_frame *top = own_top_frame();
+    bool passes = top && test(file_of(top));
+    readers--;
+    return passes;
+}
+
 static bool is_librarys(const char *file)
 {
     return strncmp(file, "<frozen", 7) == 0 || strstr(file, "-packages/") ||

@@ -18,6 +18,9 @@ uint64_t cg_python_position(bool holds_gil);
 enum cg_import { CG_NO_IMPORT, CG_OWN_IMPORT, CG_LIBRARY_IMPORT };
 enum cg_import cg_current_import(void);
 
+/* Put the innermost frame's file name to the test. */
+bool cg_python_file_is(bool (*test)(const char *file));
+
 /* Returns how many there are. It needs the lock of blocks.c. */
 unsigned cg_take_python_frames(uint32_t places[CG_PYTHON_FRAMES],
                                uintptr_t marks[CG_PYTHON_FRAMES]);

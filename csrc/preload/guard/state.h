@@ -43,7 +43,7 @@ struct cg_slot {
 
 _Static_assert(sizeof(struct cg_stack) == 584 && sizeof(struct cg_slot) == 1216, "layout");
 
-enum cg_misuse { CG_NO_MISUSE, CG_BAD_FREE, CG_DAMAGE_AT_FREE, CG_DAMAGE_AT_EXIT };
+enum cg_misuse { CG_NO_MISUSE, CG_BAD_FREE, CG_DAMAGE_AT_FREE, CG_DAMAGE_AT_EXIT, CG_WRONG_FREE };
 
 /* Small blocks that the interpreter asks for are objects; all others are buffers. */
 enum cg_tier { CG_BUFFERS, CG_OBJECTS };

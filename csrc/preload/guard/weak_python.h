@@ -8,11 +8,16 @@
 #pragma weak PyBytes_Type
 #pragma weak PyCapsule_GetPointer
 #pragma weak PyCode_Type
+#pragma weak PyDict_Type
+#pragma weak PyFloat_Type
+#pragma weak PyGC_Collect
 #pragma weak PyGILState_GetThisThreadState
+#pragma weak PyList_Type
 #pragma weak PyMem_GetAllocator
 #pragma weak PyMem_SetAllocator
 #pragma weak PyModuleDef_Init
 #pragma weak PySys_WriteStderr
+#pragma weak PyTuple_Type
 #pragma weak PyUnicode_Type
 #pragma weak _PyArg_ParseTuple_SizeT
 

@@ -1,0 +1,69 @@
+"""`crashguard why`: find the cause by experiment."""
+
+import argparse
+import contextlib
+import shutil
+import sys
+
+from crashguard.cli._arguments import Parser
+from crashguard.cli.explain import store_and_print
+from crashguard.cli.reports import add_view_options
+from crashguard.launch.program import command_for
+from crashguard.render.terminal import note
+from crashguard.report.errors import InputError
+from crashguard.runtime import configured, settings
+
+DEFAULT_BUDGET = 300
+
+
+def main(arguments: list[str]) -> int:
+    options, command = _read(arguments)
+    if sys.platform != "linux" or not configured():
+        raise InputError("why needs Linux, and crashguard's C half")
+    if settings.is_switched_off():
+        raise InputError("why needs reports, which CRASHGUARD=0 turns off")
+    if not shutil.which(command[0]):
+        raise InputError(f"{command[0]!r}: no such script or command")
+    from crashguard.experiments.conclusion import has_cause
+    from crashguard.experiments.why import investigate
+
+    report, stopped_by = investigate(command, options.hang, options.budget, options.try_versions)
+    if report is None:
+        return 128 + stopped_by if stopped_by else 2
+    store_and_print(report, options)
+    if not has_cause(report):
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+        note("no cause was found. The experiments say what was ruled out")
+    return 0 if has_cause(report) else 1
+
+
+def _read(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
+    parser = Parser(
+        "why",
+        "The program is given as for `crashguard run`, and runs many times. "
+        "The exit status is 0 if a cause was found, 1 if not, and 2 if the program did not fail.",
+    )
+    parser.usage = "%(prog)s [OPTIONS] script.py | -m module | -c code | command [ARGUMENTS]"
+    parser.add_argument(
+        "--budget", default=str(DEFAULT_BUDGET), metavar="SECONDS", help="for all runs (default: 300)"
+    )
+    parser.add_argument("--hang", metavar="SECONDS", help="a run fails if no Python thread moves for so long")
+    parser.add_argument(
+        "--try-versions",
+        action="store_true",
+        help="let pip fetch other releases of the suspect package, and run them",
+    )
+    add_view_options(parser)
+    parser.add_folder()
+    ours = 0  # argparse would take the program's options too.
+    while ours < len(arguments) and (word := arguments[ours]) != "--" and (word[:2] == "--" or word == "-h"):
+        ours += 2 if word in ("--budget", "--hang", "--format", "--dir") else 1
+    options = parser.parse_args(arguments[:ours])
+    try:
+        options.budget = settings.seconds_in("--budget", options.budget)
+        if options.hang is not None and settings.seconds_in("--hang", options.hang) >= options.budget:
+            raise ValueError("--hang must be less than --budget")
+        return options, command_for(arguments[ours:])
+    except ValueError as error:
+        parser.error(str(error).removesuffix("; see crashguard run --help"))

@@ -1,0 +1,31 @@
+"""Trace the loader: a load that failed, or a library that went away, may have left no other sign."""
+
+from crashguard.experiments.change import POSSIBLE, Change, Verdict
+from crashguard.experiments.clues import Clues
+from crashguard.experiments.lab import Lab, Outcome
+from crashguard.report.errors import InputError
+from crashguard.report.findings import BAD_CALL, FAILED_LOAD, LIBRARY_UNLOADED, NULL_DEREFERENCE
+
+_CHANGE = Change("tracing the loader", options={"trace_loader": True})
+
+
+def rank(lab: Lab) -> int | None:
+    clues = lab.clues
+    is_possible = clues.finding(BAD_CALL) or (clues.finding(NULL_DEREFERENCE) and clues.is_importing)
+    return POSSIBLE + 2 if is_possible and not clues.cause else None
+
+
+def run(lab: Lab) -> Verdict | None:
+    try:
+        arm = lab.probe(_CHANGE)
+    except InputError:  # This loader cannot be traced.
+        return None
+    report = arm.runs[-1].report
+    if (
+        not report
+        or arm.outcome is not Outcome.SAME
+        or not Clues(report).suggests(FAILED_LOAD, LIBRARY_UNLOADED)
+    ):
+        return None
+    arm.note = "and showed the cause"
+    return Verdict(report["findings"][0], report=report, is_final=False)

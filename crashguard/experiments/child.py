@@ -1,0 +1,98 @@
+"""Run a child out of sight, so that nothing that it starts outlives it."""
+
+import contextlib
+import ctypes
+import os
+import resource
+import signal
+import subprocess
+from collections.abc import Iterator
+from typing import IO
+
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+MAX_GENERATIONS = 100
+ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+@contextlib.contextmanager
+def running(
+    command: list[str],
+    env: dict[str, str],
+    output: IO[bytes],
+    stdin: int = subprocess.DEVNULL,
+    stack_bytes: int | None = None,
+) -> Iterator[subprocess.Popen[bytes]]:
+    prctl = ctypes.CDLL(None).prctl
+    prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))  # A daemon then becomes our child, not init's.
+    strangers = set(_parents_of_descendants())  # A shell may have left us some, as with <(...).
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, ENDING_SIGNALS)
+
+    def prepare() -> None:
+        prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        for limit, value in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_STACK, stack_bytes)):
+            if value is not None:
+                resource.setrlimit(limit, (value, resource.getrlimit(limit)[1]))
+
+    try:
+        child = subprocess.Popen(
+            command,
+            env=env,
+            stdin=stdin,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+            preexec_fn=prepare,
+        )
+        try:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            yield child
+        finally:
+            signal.pthread_sigmask(signal.SIG_BLOCK, ENDING_SIGNALS)
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(child.pid, signal.SIGKILL)
+            child.wait()
+            _end_orphans(strangers)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def descendants() -> list[int]:
+    return list(_parents_of_descendants())
+
+
+def tail(output: IO[bytes], size: int) -> str:
+    output.seek(max(output.seek(0, os.SEEK_END) - size, 0))
+    return output.read().decode(errors="replace").strip()
+
+
+def _end_orphans(spared: set[int]) -> None:
+    """Only our own children are signalled: until they are reaped, nobody else can get their ids."""
+    for _ in range(MAX_GENERATIONS):
+        orphans = {pid for pid, parent in _parents_of_descendants().items() if parent == os.getpid()} - spared
+        if not orphans:
+            return
+        for pid in orphans:
+            try:
+                os.kill(pid, signal.SIGKILL)
+                os.waitpid(pid, 0)
+            except OSError:  # It has become another user's.
+                spared.add(pid)
+
+
+def _parents_of_descendants() -> dict[int, int]:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return {}
+    children: dict[int, list[int]] = {}
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
+            children.setdefault(int(file.read().rpartition(b")")[2].split()[1]), []).append(int(name))
+    found, pending = {}, [os.getpid()]
+    while pending:
+        parent = pending.pop()
+        for pid in children.pop(parent, []):
+            found[pid] = parent
+            pending.append(pid)
+    return found

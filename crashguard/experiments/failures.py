@@ -1,0 +1,49 @@
+"""How a run failed, from its status and its reports."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from crashguard.collect.signals import signal_name
+from crashguard.facts import Facts
+from crashguard.report.blank import blank_report
+from crashguard.report.types import ReportData
+from crashguard.reporter.finish import finish
+from crashguard.runtime.loader_messages import parse_loader_error
+
+LOADERS_STATUS = 127
+
+
+class Failure(NamedTuple):
+    key: str  # A fingerprint, or the label where there is no report.
+    label: str
+    is_crash: bool
+    report: ReportData | None = None
+    path: Path | None = None
+
+
+def failures_of(status: int, reports: Iterable[tuple[Path, ReportData]]) -> list[Failure]:
+    """A crash or a native exit counts, whatever the program's own status. A stall that passed does not."""
+    failures = [
+        Failure(report["fingerprint"], report["signature"], is_crash, report, path)
+        for path, report in reports
+        if (is_crash := report["kind"] in ("crash", "killed"))
+        or report["kind"] == "exit"
+        or (status and report["kind"] != "snapshot")
+    ]
+    if status < 0 and not any(failure.is_crash for failure in failures):
+        label = f"{signal_name(-status)}, with no report"
+        failures.append(Failure(label, label, True))
+    elif status and not failures:
+        failures.append(Failure(f"exit status {status}", f"exit status {status}", False))
+    return failures
+
+
+def loaders_exit(status: int | None, output: str) -> ReportData | None:
+    """The loader itself ends a process whose lazily bound symbol is missing, and no handler runs."""
+    last_line = output.rpartition("\n")[2]
+    if status != LOADERS_STATUS or not parse_loader_error(last_line):
+        return None
+    report = blank_report("loader-error")
+    report["message"] = last_line
+    return finish(Facts(report))

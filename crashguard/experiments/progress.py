@@ -1,0 +1,23 @@
+"""Say what is being tried, on standard error."""
+
+import os
+import sys
+
+from crashguard.render.terminal import note, printable
+
+WIDTH = 79
+
+
+def is_live() -> bool:
+    return bool(sys.stderr and sys.stderr.isatty()) and os.environ.get("TERM") != "dumb"
+
+
+def show(text: str) -> None:
+    """On a terminal, a line that the next one replaces."""
+    if is_live():
+        print(f"\r\x1b[K{printable(text)[:WIDTH]}", end="", file=sys.stderr, flush=True)
+
+
+def say(text: str) -> None:
+    show("")
+    note(text)

@@ -1,0 +1,64 @@
+/* Count how often one Python line runs. A trace function in Python would copy each frame's locals,
+ * and so keep objects alive whose death may be the bug. */
+#include <Python.h>
+#include <frameobject.h>
+#include <link.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+
+static PyObject *counted_file;
+static int counted_line;
+static unsigned enough;
+static _Atomic unsigned *count; /* In a file, which all processes share and a crash leaves whole. */
+
+static int trace(PyObject *unused, PyFrameObject *frame, int event, PyObject *argument)
+{
+    (void)unused, (void)argument;
+    if (*count >= enough) {
+        PyEval_SetTrace(NULL, NULL);
+    } else if (event == PyTrace_LINE && PyFrame_GetLineNumber(frame) == counted_line) {
+        PyCodeObject *code = PyFrame_GetCode(frame);
+        *count += PyUnicode_Compare(code->co_filename, counted_file) == 0;
+        Py_DECREF(code);
+    }
+    return 0;
+}
+
+static PyObject *prepare_counter(PyObject *module, PyObject *arguments)
+{
+    (void)module;
+    int descriptor;
+    if (!PyArg_ParseTuple(arguments, "UiIi", &counted_file, &counted_line, &enough, &descriptor))
+        return NULL;
+    Py_INCREF(counted_file);
+    void *shared = mmap(NULL, sizeof *count, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+    if (shared == MAP_FAILED)
+        return PyErr_SetFromErrno(PyExc_OSError);
+    count = shared;
+    Py_RETURN_NONE;
+}
+
+/* It takes any arguments, so that `threading.settrace` can call it on each new thread. */
+static PyObject *count_on_this_thread(PyObject *module, PyObject *arguments)
+{
+    (void)module, (void)arguments;
+    if (count)
+        PyEval_SetTrace(trace, NULL);
+    Py_RETURN_NONE;
+}
+
+static int read_additions(struct dl_phdr_info *library, size_t size, void *additions)
+{
+    (void)size;
+    *(unsigned long long *)additions = library->dlpi_adds;
+    return 1;
+}
+
+/* A number that grows whenever a library is loaded, by whatever means. */
+static PyObject *count_libraries(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+    unsigned long long additions = 0;
+    dl_iterate_phdr(read_additions, &additions);
+    return PyLong_FromUnsignedLongLong(additions);
+}
