@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from crashguard.diagnosis import crash_words as words
+from crashguard.diagnosis.concurrent_use import concurrent_use
 from crashguard.facts import Facts
 from crashguard.facts.guard import Block, Call, GuardFacts
 from crashguard.report import roles
@@ -100,9 +101,9 @@ def use_after_free(facts: Facts) -> Finding | None:
         return _race(facts, rival, "used")
     if _is_object(guard.block):
         advice = (
-            "It held a Python object, whose last reference went there. Either native code keeps a pointer "
-            "to it with no reference, or it gives up one that it does not own: check Py_INCREF and Py_DECREF. "
-            "Meanwhile, keep a reference in Python for as long as it is in use."
+            "It was a Python object, and lost its last reference where it was freed. Native code either "
+            "keeps a pointer to it with no Py_INCREF, or makes one Py_DECREF too many. "
+            "For the first, it helps to keep a reference in Python for as long as it is in use."
         )
     else:
         advice = (
@@ -175,7 +176,8 @@ def _rival(facts: Facts, free: Call) -> Thread | None:
     names = (frame["function"] or "" for frame in roles.innermost_native_run(frames))
     is_running = thread["holds_gil"] or any(re.match(_WAITS_FOR_GIL, name) for name in names)
     is_inside = _libraries(frames, report) & _libraries(facts.frames, report)
-    return thread if is_inside or (is_running and _functions(frames) & _functions(free.frames)) else None
+    is_at_work = is_inside or (is_running and _functions(frames) & _functions(free.frames))
+    return thread if is_at_work or concurrent_use(facts) else None
 
 
 def _libraries(frames: list[Frame], report: ReportData) -> set[str | None]:

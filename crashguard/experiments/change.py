@@ -17,6 +17,7 @@ class Change:
     code: str = ""  # Run as each Python starts, with runtime/trial.py as `trial`.
     stack_bytes: int | None = None
     options: Mapping[str, Any] = field(default_factory=dict)  # Those of `crashguard run`.
+    acts_at_end: bool = False  # So it cannot keep the program from getting there.
 
     def under(self, other: "Change") -> "Change":
         return replace(

@@ -11,12 +11,11 @@ from crashguard.report.findings import level_of, precedence
 from crashguard.report.secret_names import may_be_secret, suspicion
 from crashguard.report.secrets import REMOVED, SHORTEST_ECHO, rewrite_alike, scrub
 from crashguard.report.types import Experiment, Finding, ReportData
-from crashguard.report.words import counted
+from crashguard.report.words import WHY_COMMAND, counted
 from crashguard.reporter.finish import finish
 from crashguard.runtime import trial
 
 _SENTENCE = r"(?:`[^`]*`|[^.`]|[.`](?!\s|$))+(?:[.`]\s*|$)"
-_TRIED_ALREADY = r"crashguard (?:why|doctor A B|run --(?:guard-heap|repeat))(?!=before)"
 
 
 def conclude(lab: Lab, verdicts: list[Verdict], cut_short: str | None) -> ReportData:
@@ -68,12 +67,10 @@ def _without(text: str, secrets: list[str]) -> str:
 
 
 def _still_true(advice: str | None) -> str | None:
-    if not advice or not re.search(_TRIED_ALREADY, advice):
+    """Less the advice to do what has now been done."""
+    if not advice or WHY_COMMAND not in advice:
         return advice
-    return (
-        "".join(each for each in re.findall(_SENTENCE, advice) if not re.search(_TRIED_ALREADY, each)).strip()
-        or None
-    )
+    return "".join(each for each in re.findall(_SENTENCE, advice) if WHY_COMMAND not in each).strip() or None
 
 
 def _say_what_is_known(finding: Finding, lab: Lab, cut_short: str | None, is_cause: bool) -> None:

@@ -1,6 +1,7 @@
 """Keep count of the runs, and say when a change has been seen to cure the program."""
 
 import enum
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import ceil
@@ -138,7 +139,11 @@ class Lab:
             arm.note = ""
         while outcome is Outcome.PASSED and not arm.is_cure:
             rounds += 1
-            outcome = self._extend(arm, ceil(rounds * FAILURES_A_ROUND / self.without.rate))
+            most = ceil(rounds * FAILURES_A_ROUND / self.without.rate)
+            hoped = Count(self.without.runs + 2, self.without.failures + 2)
+            more = range(most if rounds == 1 else len(arm.runs) + 1, most)
+            enough = next((runs for runs in more if odds.rules_out_luck(hoped, runs, self._tried)), most)
+            outcome = self._extend(arm, enough)
             if outcome is Outcome.PASSED:
                 arm.is_cure = self._is_beyond_luck(arm)
         return arm.is_cure
@@ -159,18 +164,25 @@ class Lab:
         return found
 
     def doubt(self, kind: FindingType, change: Change) -> None:
-        """The change should have cured such a failure."""
+        """The change should have cured such a failure. Only firm evidence in the report outlives that."""
         if (found := self.clues.finding(kind)) and self.arm(change).outcome is Outcome.SAME:
-            found["confidence"] = "medium" if found["confidence"] == "high" else "low"
-            found["evidence"].insert(0, f"Against this, it still failed with the change ({change.label}).")
+            if found["confidence"] == "high":
+                found["confidence"] = "medium"
+                found["evidence"].insert(0, f"Against this, it still failed with {change.label}.")
+            else:
+                self.clues.report["findings"].remove(found)
             self.clues = Clues(self.clues.report)
+
+    @property
+    def _tried(self) -> int:
+        return sum(not arm.is_probe for arm in self.arms.values())
 
     def _is_beyond_luck(self, arm: Arm) -> bool:
         """Runs that fail are often much quicker than those that do not, and then the cheaper evidence."""
         spent, allowed = 0.0, sum(run.seconds for run in arm.runs) / 4
         for returns in range(1, MAX_RETURNS + 1):
             spent += self._see_it_return(arm)
-            if odds.rules_out_luck(self.without, len(arm.runs), len(self.arms)):
+            if odds.rules_out_luck(self.without, len(arm.runs), self._tried):
                 return True
             if returns >= 2 and spent > allowed:
                 break
@@ -195,7 +207,7 @@ class Lab:
             if run.report and self._is_same(run.report):
                 arm.outcome = Outcome.SAME
             elif run.report or run.status:
-                how = run.report["signature"] if run.report else f"exit status {run.status}"
+                how = run.report["signature"] if run.report else _ordinary_ending(run)
                 arm.outcome, arm.note = Outcome.UNCLEAR, f"in another way: {clipped(how, 60)}"
             elif run.status is None:
                 arm.outcome, arm.note = Outcome.UNCLEAR, f"but it had not ended after {run.seconds:.0f} s"
@@ -215,7 +227,7 @@ class Lab:
 
     def _shortfall(self, arm: Arm) -> str | None:
         """How its runs stopped short of the failure, unless one went that far."""
-        if arm.is_probe:
+        if arm.is_probe or arm.change.acts_at_end:
             return None
         if self._visits and (place := self.clues.place):
             visits, where = (
@@ -250,3 +262,9 @@ class Lab:
                 f"so {budget:g} s may be too little: give a larger --budget, or a shorter program"
             )
         progress.show(f"[{self.runner.seconds_left:.0f} s left] run {len(arm.runs) + 1}: {arm.change.label}")
+
+
+def _ordinary_ending(run: Run) -> str:
+    """Only an exception's type, since its message may quote anything."""
+    raised = re.findall(r"^([\w.]+(?:Error|Exception))\b", run.output, re.MULTILINE)
+    return raised[-1] if raised else f"exit status {run.status}"

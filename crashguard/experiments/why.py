@@ -80,6 +80,7 @@ def _experiment(lab: Lab, verdicts: list[Verdict]) -> None:
             verdicts.insert(0, verdict)
             if verdict.cure:
                 return
+            lab.clues.libraries[:0] = verdict.finding.get("libraries", [])
             least = LAST if verdict.is_final else least
 
 

@@ -31,8 +31,8 @@ def run(lab: Lab) -> Verdict | None:
         if (found := caught(arm, clues)) and (report := arm.runs[-1].report):
             arm.outcome, arm.note = Outcome.UNCLEAR, "caught in the act"
             found["evidence"].append(f"Without the guard, the program ends with {clues.report['signature']}.")
-            if clues.cause and clues.cause["id"] != found["id"]:
-                report["findings"].append(clues.cause)
+            if clues.cause:
+                found["evidence"].append(clues.cause["summary"])
             if not (clues.may_be_damage or clues.is_near(Clues(report))):
                 found["confidence"] = "medium"
             lab.is_damaged_at_shutdown = Clues(report).is_ending and _was_freed_at_shutdown(found)

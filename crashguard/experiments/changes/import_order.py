@@ -12,31 +12,33 @@ from crashguard.report import findings
 from crashguard.report.types import Cure
 
 MAX_MODULES = 40
+_REPORTING = "crashguard.runtime.loader_errors"  # From here on, the imports are our own.
 
-# It waits for the program's first import of a rival, when sys.path is as the program has made it.
+# It waits until no import is under way, and the program has made its sys.path.
 _CODE = """
 import sys
-pending, rivals = {first!r}, {rivals!r}
+pending, under_way = {first!r}, []
 def is_on_path(name):
     finders = (each for each in sys.meta_path if hasattr(each, "find_spec"))
     return name in sys.modules or any(each.find_spec(name, None) for each in finders)
 def go_first(name):
-    if pending and name.partition(".")[0] in rivals:
-        ready, pending[:] = pending[:], []
-        while ready and is_on_path(ready[0].partition(".")[0]):
-            __import__(ready.pop(0))
-        pending[:] = ready
-trial.around_imports(before=go_first)
+    under_way.append(name)
+    if len(under_way) == 1 and not name.endswith("customize"):
+        while pending and is_on_path(pending[0].partition(".")[0]):
+            __import__(pending.pop(0))
+trial.around_imports(go_first, under_way.remove)
 """
-_CLASHES = (
-    *(findings.SYMBOL_CLASH, findings.DUPLICATE_RUNTIME, findings.STATIC_TLS),
+_CLASHES = (findings.SYMBOL_CLASH, findings.DUPLICATE_RUNTIME, findings.STATIC_TLS)
+# One module may load the wrong copy of a library for another, or the right one.
+_MAY_FOLLOW = (
     *(findings.VERSION_TOO_OLD, findings.MISSING_SYMBOL, findings.MISSING_LIBRARY, findings.FAILED_LOAD),
+    *(findings.NATIVE_EXIT, findings.DEADLOCK),
 )
 
 
 def rank(lab: Lab) -> int | None:
     clues = lab.clues
-    if len(_native_modules(lab)) < 2 or not clues.allows(*_CLASHES, findings.NATIVE_EXIT, findings.DEADLOCK):
+    if len(_native_modules(lab)) < 2 or not clues.allows(*_CLASHES, *_MAY_FOLLOW):
         return None
     return CONFIRMS + 4 if clues.suggests(*_CLASHES) else LIKELY - 3 if clues.is_importing else POSSIBLE + 3
 
@@ -47,8 +49,7 @@ def run(lab: Lab) -> Verdict | None:
     def first(names: Group) -> Change:
         is_all = names == modules[:0:-1] and len(names) > 2
         label = "native imports in reverse order" if is_all else f"importing {', then '.join(names)} first"
-        rivals = sorted({_package(name) for name in modules})
-        return Change(label, code=_CODE.format(first=list(names), rivals=rivals))
+        return Change(label, code=_CODE.format(first=list(names)))
 
     homes = {short_name(path) for path in lab.clues.libraries}
     likeliest = next((name for name in modules[:0:-1] if _package(name) in homes), modules[-1])
@@ -100,6 +101,8 @@ def _native_modules(lab: Lab) -> Group:
     counts: dict[str, str] = {}
     found: list[str] = []
     for event, pid, count, name in (note for note in lab.imports if len(note) == 4):
+        if name == _REPORTING:
+            break
         stack = stacks.setdefault(pid, [])
         if counts.setdefault(pid, count) != count or event == "refused":
             found += _entry(stack)

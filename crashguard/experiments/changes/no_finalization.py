@@ -11,7 +11,7 @@ import atexit, os, sys
 def leave():
     os._exit(1 if hasattr(sys, "last_value") and not sys.last_traceback.tb_frame.f_back else 0)
 """
-_CHANGE = Change("leaving without finalization", code=_CODE)
+_CHANGE = Change("leaving without finalization", code=_CODE, acts_at_end=True)
 
 
 def rank(lab: Lab) -> int | None:

@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator
+from importlib import metadata
 
 from crashguard.experiments import progress
 from crashguard.experiments.change import LAST, Change, Verdict
@@ -58,8 +59,8 @@ class _Releases:
         older = tuple(each for each in releases if _number(each) < _number(self._version))
         # If the newest fails in the same way, no fix lies between.
         if newer and self._try(newer[-1]) is not Outcome.SAME and (good := self._nearest(newer)):
-            return self._verdict(good, "first")
-        return self._verdict(good, "last") if (good := self._nearest(older)) else None
+            return self._verdict(good, newer, True)
+        return self._verdict(good, older, False) if (good := self._nearest(older)) else None
 
     def _nearest(self, releases: tuple[str, ...]) -> str | None:
         """Steps outwards double, since distant releases may not fit the rest of the environment."""
@@ -89,32 +90,55 @@ class _Releases:
         return outcome
 
     def _pip(self, *arguments: str) -> str | None:
-        """Only wheels, since building a release could take the whole budget."""
         python = self._lab.clues.report["python"].get("executable") or sys.executable
-        options = ["--only-binary=:all:", "--no-input", "--disable-pip-version-check"]
+        options = ["--no-input", "--disable-pip-version-check"]
+        options += [] if self._was_built_here() else ["--only-binary=:all:"]
         status, output = self._lab.runner.call([python, "-m", "pip", *arguments, *options])
         if status:
             last_line = clipped(without_secrets(output, self._lab).rpartition("\n")[2], 200)
             progress.say(f"pip {arguments[0]} failed for {arguments[-1]}: {last_line}")
         return None if status else output
 
-    def _verdict(self, release: str, which: str) -> Verdict | None:
+    def _was_built_here(self) -> bool:
+        """Otherwise only wheels are taken, since building a release could take the whole budget."""
+        folder = f"{self._library.rpartition('-packages/')[0]}-packages"
+        wheels = (
+            each.read_text("WHEEL") or "" for each in metadata.distributions(name=self._name, path=[folder])
+        )
+        return any("-linux_" in wheel for wheel in wheels)
+
+    def _verdict(self, release: str, releases: tuple[str, ...], is_newer: bool) -> Verdict | None:
         lab, change = self._lab, self._changes[release]
         if not change or not cures(lab, change):
             return None
-        cause = lab.clues.cause
+        cause, between = lab.clues.cause, releases[: releases.index(release)]
+        neighbour = between and self._changes[between[-1]]
+        is_edge = not between or (neighbour and lab.arm(neighbour).outcome is Outcome.SAME)
+        which = "first later" if is_newer else "last earlier"
         found = FIXED_IN_VERSION.finding(
             "high",
-            f"The program fails with {self._name} {self._version}, and {release} is the {which} release "
-            f"{'after' if which == 'first' else 'before'} it with which it works.",
-            [lab.proof(change), cause and cause["summary"]],
-            f"{'Upgrade' if which == 'first' else 'Go back'} to {self._name} {release}."
-            + " Tell its maintainers where the failure began." * (which == "last"),
+            f"The program fails with {self._name} {self._version}, and works with {release}.",
+            [
+                lab.proof(change),
+                f"That is the {which} release with which it works."
+                if is_edge
+                else f"A nearer release may do too: {between[-1]} could not be judged.",
+                cause and cause["summary"],
+            ],
+            f"Upgrade to {self._name} {release}."
+            if is_newer
+            else f"Go back to {self._name} {release}, and tell its maintainers where the failure began.",
             [self._library],
+        )
+        packages = (
+            each["package"] for each in lab.clues.report["libraries"] if each["path"] == self._library
+        )
+        installer = (
+            "uv pip" if any(each and each["installer"] == "uv" for each in packages) else "python -m pip"
         )
         cure: Cure = {
             "summary": f"Use {self._name} {release}.",
-            "command": f"pip install {self._name}=={release}",
+            "command": f"{installer} install {self._name}=={release}",
         }
         return Verdict(found, cure)
 
