@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from crashguard.cli._arguments import Parser
@@ -19,6 +20,8 @@ from crashguard.store.folder import save
 from crashguard.store.retention import enforce_cap
 
 MAX_STORED_BYTES = 1_000_000
+
+View = Callable[[ReportData, Path | None, argparse.Namespace], None]
 
 
 def main(arguments: list[str]) -> int:
@@ -41,9 +44,9 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def store_and_print(report: ReportData, options: argparse.Namespace) -> None:
+def store_and_print(report: ReportData, options: argparse.Namespace, show: View = print_view) -> None:
     path = _store(report, options.dir)
-    print_view(report, path, options)
+    show(report, path, options)
     if path:
         with contextlib.suppress(OSError):
             enforce_cap(options.dir, path)

@@ -1,16 +1,19 @@
 """`crashguard why`: find the cause by experiment."""
 
 import argparse
-import contextlib
 import shutil
 import sys
+from pathlib import Path
 
 from crashguard.cli._arguments import Parser
 from crashguard.cli.explain import store_and_print
-from crashguard.cli.reports import add_view_options
+from crashguard.cli.reports import add_view_options, print_view
 from crashguard.launch.program import command_for
-from crashguard.render.terminal import note
+from crashguard.render.answer import render_answer
+from crashguard.render.terminal import wants_colour
 from crashguard.report.errors import InputError
+from crashguard.report.redaction import redacted
+from crashguard.report.types import ReportData
 from crashguard.runtime import configured, settings
 
 DEFAULT_BUDGET = 300
@@ -24,18 +27,21 @@ def main(arguments: list[str]) -> int:
         raise InputError("why needs reports, which CRASHGUARD=0 turns off")
     if not shutil.which(command[0]):
         raise InputError(f"{command[0]!r}: no such script or command")
+    # These need Linux.
     from crashguard.experiments.conclusion import has_cause
     from crashguard.experiments.why import investigate
 
     report, stopped_by = investigate(command, options.hang, options.budget, options.try_versions)
     if report is None:
         return 128 + stopped_by if stopped_by else 2
-    store_and_print(report, options)
-    if not has_cause(report):
-        with contextlib.suppress(OSError):
-            sys.stdout.flush()
-        note("no cause was found. The experiments say what was ruled out")
+    store_and_print(report, options, print_view if options.all or options.format != "text" else _print_answer)
     return 0 if has_cause(report) else 1
+
+
+def _print_answer(report: ReportData, path: Path | None, options: argparse.Namespace) -> None:
+    if options.redact:
+        report, path = redacted(report), None
+    print(f"\n{render_answer(report, colour=wants_colour(1), path=str(path) if path else None)}", end="")
 
 
 def _read(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:

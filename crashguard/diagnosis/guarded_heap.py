@@ -201,8 +201,8 @@ def _race(facts: Facts, rival: Thread, verb: str) -> Finding:
         f"Two threads were at work on the same memory: {words.who(facts, opens=False)} {verb} "
         f"{_described(block)} that the other thread had freed.",
         [
-            _origin(f"{words.capital(words.thread(rival))} freed it", facts.guard.block.freed, facts),
-            _origin(f"{words.capital(words.thread(crashed))} then {verb} it", Call(0, facts.frames), facts),
+            _origin(f"On {words.thread(rival)} it was freed", facts.guard.block.freed, facts),
+            _origin(f"On {words.thread(crashed)} it was then {verb}", Call(0, facts.frames), facts),
             f"The first was still at work, at {where}.",
         ],
         "Put one lock around these calls, or give each thread an object of its own.",

@@ -91,7 +91,8 @@ class Clues:
 
     @property
     def is_ending(self) -> bool:
-        return bool(self.report["python"].get("finalizing") or symptoms.exiting_thread(Facts(self.report)))
+        is_exiting = self.kind != "exit" and symptoms.exiting_thread(Facts(self.report))
+        return bool(self.report["python"].get("finalizing") or is_exiting)
 
     @property
     def is_in_interpreter(self) -> bool:

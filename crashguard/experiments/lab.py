@@ -204,7 +204,12 @@ class Lab:
             # Counting slows the program and stirs its heap, so most runs go without.
             place = self.clues.place if self._visits and self._shortfall(arm) else None
             run = self._run(arm, place and (*place, self._visits))
-            if run.report and self._is_same(run.report):
+            if (arm.change.code or arm.change.options) and ["started"] not in run.notes:
+                arm.outcome, arm.note = (
+                    Outcome.UNCLEAR,
+                    "but that Python has no crashguard to make the change",
+                )
+            elif run.report and self._is_same(run.report):
                 arm.outcome = Outcome.SAME
             elif run.report or run.status:
                 how = run.report["signature"] if run.report else _ordinary_ending(run)

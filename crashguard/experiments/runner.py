@@ -63,7 +63,9 @@ class Runner:
     ) -> None:
         self.command, self.budget, self._hang = command, budget, hang
         self.variables = launch.original_environment()
-        self.folder = Path(work.enter_context(tempfile.TemporaryDirectory(prefix="crashguard-")))
+        self.folder = Path(
+            work.enter_context(tempfile.TemporaryDirectory(prefix="crashguard-", ignore_cleanup_errors=True))
+        )
         self.on_look: Callable[[float], None] = lambda seconds: None
         self._trial = self.folder / "trial"
         self._reports = self._trial / trial.REPORTS

@@ -16,6 +16,7 @@ from crashguard.report.types import ReportData
 from crashguard.report.words import clipped, counted
 
 FEW_RUNS = 8
+MIN_RUNS_LEFT = 4
 MAX_ORDINARY_FAILURES = 5  # In a row. A test suite may fail in every run, and crash in only some.
 SHOWN_LINES = 8
 
@@ -68,7 +69,8 @@ def _fails(lab: Lab, most_runs: int) -> bool:
 
 
 def _experiment(lab: Lab, verdicts: list[Verdict]) -> None:
-    if lab.clues.kind != "killed":  # It may have taken all the machine's memory.
+    # A program that was killed may have taken all the machine's memory. A slow one has few runs to spare.
+    if lab.clues.kind != "killed" and lab.runner.seconds_left > MIN_RUNS_LEFT * lab.plain.runs[-1].seconds:
         lab.observe()
     pending, least = changes.every_experiment(), 0
     # Ranks change when an experiment speaks against the report's cause.

@@ -24,6 +24,7 @@ def start() -> None:
     settings.pin(directory=os.path.join(_folder, REPORTS))
     with open(os.path.join(_folder, PLAN), "rb") as file:
         code, place, logs_imports = marshal.load(file)
+    note("started")
     if place:
         _count(*place)
     if logs_imports:
@@ -33,7 +34,10 @@ def start() -> None:
 
 def note(*words: object) -> None:
     """Leave a line for the parent. The file is not kept open, since a program may close any descriptor."""
-    descriptor = os.open(os.path.join(_folder, NOTES), os.O_WRONLY | os.O_APPEND)
+    try:
+        descriptor = os.open(os.path.join(_folder, NOTES), os.O_WRONLY | os.O_APPEND)
+    except OSError:  # It has become another user, or has no descriptor left.
+        return
     os.write(descriptor, " ".join(map(str, words)).encode(errors="replace") + b"\n")
     os.close(descriptor)
 

@@ -56,8 +56,8 @@ def test_a_variable_that_matters_only_by_its_size(why):
 
 
 def test_an_import_order_that_only_hides_an_overrun(why, tmp_path):
-    (tmp_path / "first.py").write_text("import _csv, os; os.environ['SHIFTED'] = '1'")
-    (tmp_path / "second.py").write_text("import _json, __main__; __main__.native.overrun(b'SHIFTED')")
+    (tmp_path / "first.py").write_text("import os; os.environ['SHIFTED'] = '1'")
+    (tmp_path / "second.py").write_text("loads.ctypes.CDLL('./flawed.so').overrun(b'SHIFTED')")
     (tmp_path / "loads.py").write_text(
         "import ctypes, shutil\ndef own(name): ctypes.CDLL(shutil.copy('flawed.so', f'./{name}.so'))"
     )

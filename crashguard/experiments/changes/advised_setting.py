@@ -18,7 +18,7 @@ def rank(lab: Lab) -> int | None:
 def run(lab: Lab) -> Verdict | None:
     for change in _advised(lab):
         if cures(lab, change):
-            summary = f"The program fails unless {' and '.join(change.variables)} is set as below."
+            summary = f"The program fails unless it is started with {change.label}."
             advice = f"Start the program with `{change.label}`."
             return Verdict(finding(summary, change, advice, lab), cure_by_setting(change, lab))
     return None

@@ -27,7 +27,7 @@ def rank(lab: Lab) -> int | None:
         return None
     if clues.is_inside(_COLLECTING):
         return CONFIRMS + 2 if clues.kind == "hang" or clues.suggests(WRONG_THREAD) else LIKELY + 4
-    return BLIND if clues.allows(WRONG_THREAD, DEAD_CALLBACK, DEADLOCK) else None
+    return BLIND if clues.allows(WRONG_THREAD, DEAD_CALLBACK) else None
 
 
 def run(lab: Lab) -> Verdict | None:

@@ -32,7 +32,7 @@ _CLASHES = (findings.SYMBOL_CLASH, findings.DUPLICATE_RUNTIME, findings.STATIC_T
 # One module may load the wrong copy of a library for another, or the right one.
 _MAY_FOLLOW = (
     *(findings.VERSION_TOO_OLD, findings.MISSING_SYMBOL, findings.MISSING_LIBRARY, findings.FAILED_LOAD),
-    *(findings.NATIVE_EXIT, findings.DEADLOCK),
+    findings.NATIVE_EXIT,
 )
 
 

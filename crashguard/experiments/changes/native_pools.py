@@ -5,7 +5,7 @@ from crashguard.experiments.changes._settings import cure_by_setting, finding, s
 from crashguard.experiments.hiding import cures
 from crashguard.experiments.lab import Lab
 from crashguard.experiments.narrowing import Group
-from crashguard.report.findings import AFTER_FORK, CONCURRENT_USE, DEADLOCK
+from crashguard.report.findings import AFTER_FORK, CONCURRENT_USE
 
 _VARIABLES = (
     *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS", "NUMBA_NUM_THREADS"),
@@ -20,7 +20,7 @@ def rank(lab: Lab) -> int | None:
     if clues.suggests(AFTER_FORK, CONCURRENT_USE):
         return CONFIRMS + 1
     has_pool = len(clues.report["threads"]) > max(len(clues.python_threads), 1)
-    if not clues.allows(DEADLOCK) or not (has_pool or clues.is_inside(_POOLS)):
+    if clues.cause or not (has_pool or clues.is_inside(_POOLS)):
         return None
     is_worker = clues.kind == "crash" and clues.thread not in clues.python_threads and not clues.is_ending
     return LIKELY + 3 if is_worker or clues.is_inside(_POOLS) else BLIND

@@ -5,26 +5,18 @@ from crashguard.experiments.changes._settings import find_one_to_unset, removabl
 from crashguard.experiments.lab import Lab
 from crashguard.report import findings
 
-# Causes in the program's own code, which a variable could at most steer around.
-_IN_THE_CODE = (
-    *(
-        findings.TRUNCATED_POINTER,
-        findings.DEAD_CALLBACK,
-        findings.GIL_NOT_HELD,
-        findings.MAPPED_FILE_TRUNCATED,
-    ),
-    *(findings.USE_AFTER_FREE, findings.REFCOUNT_ERROR, findings.UNCHECKED_ERROR, findings.WRONG_THREAD),
-    *(findings.CONCURRENT_USE, findings.DEADLOCK, findings.READ_ONLY_WRITE, findings.SENT_BY_PROCESS),
+# The causes that a variable can bring about. It could at most steer around one in the program's own code.
+_MAY_FOLLOW = (
+    *(findings.MISSING_LIBRARY, findings.MISSING_SYMBOL, findings.VERSION_TOO_OLD, findings.STATIC_TLS),
+    *(findings.WRONG_ARCHITECTURE, findings.LOAD_REFUSED, findings.FAILED_LOAD, findings.ABI_MISMATCH),
+    *(findings.SYMBOL_CLASH, findings.DUPLICATE_RUNTIME, findings.ILLEGAL_INSTRUCTION, findings.NATIVE_EXIT),
+    *(findings.OUT_OF_MEMORY, findings.STACK_OVERFLOW, findings.FLOATING_POINT_TRAP),
 )
 
 
 def rank(lab: Lab) -> int | None:
     clues = lab.clues
-    if (
-        clues.kind == "killed"
-        or not removable(lab, is_native=True)
-        or (clues.cause and clues.allows(*_IN_THE_CODE))
-    ):
+    if clues.kind == "killed" or not clues.allows(*_MAY_FOLLOW) or not removable(lab, is_native=True):
         return None
     return POSSIBLE if clues.may_be_damage else LIKELY + 5
 

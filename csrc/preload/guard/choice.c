@@ -36,7 +36,7 @@ enum { ALWAYS_FRESH_PAGES = 32 << 20 };
 
 enum { MOST_LIVE = 16384, MAPPINGS_A_BLOCK = 2 };
 static const unsigned SIXTEENTHS[] = {6, 5, 4, 1},
-                      AIMED_SIXTEENTHS[] = {10, 6, 0, 0}; /* By quota. */
+                      AIMED_SIXTEENTHS[] = {6, 10, 0, 0}; /* By quota. */
 
 static _Atomic uint32_t sites[1 << SITE_BITS];
 static _Atomic uint16_t live_by_site[1 << SITE_BITS];

@@ -204,3 +204,13 @@ def test_slices_of_real_test_suites(tmp_path, needs, tests):
     assert " passed" in bare.stdout
     ours.stdout = ours.stdout.rpartition(" in ")[0]
     assert_clean(ours, bare.stdout.rpartition(" in ")[0])
+
+
+def test_deeply_nested_containers_are_still_freed_without_recursion(guarded):
+    outcome = guarded("""
+        for wrap in (lambda inner: [inner], lambda inner: (inner,), lambda inner: {0: inner}):
+            nest = None
+            for _ in range(200_000):
+                nest = wrap(nest)
+    """)
+    assert (outcome.returncode, outcome.reports) == (0, [])

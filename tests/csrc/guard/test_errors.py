@@ -331,3 +331,75 @@ def test_another_crash_is_not_blamed_on_the_heap(guarded, script):
     assert [problem["step"] for problem in report["problems"]] == ["guarded heap"]
     assert "buffers" in report["problems"][0]["reason"]
     assert not [finding for finding in report["findings"] if "--guard-heap" in (finding["advice"] or "")]
+
+
+@needs_gil
+@pytest.mark.parametrize("made", ["(n, n)", "[n]", "{n: n}", "float(n)"])
+def test_an_object_that_would_go_to_a_free_list(guarded, made):
+    outcome = guarded(f"""
+        n = len(sys.argv)
+        owner = {made}
+        address = id(owner)
+        del owner
+        heap.read_at(address, 0)
+    """)
+    _, stacks = caught(outcome, "use-after-free")
+    assert_at(stacks["Freed"], None, "del owner")
+
+
+def test_a_block_of_pythons_is_given_to_free(guarded):
+    outcome = guarded(
+        """
+        ctypes.pythonapi.PyMem_Malloc.restype = pointer
+        heap.drop_block(ctypes.pythonapi.PyMem_Malloc(ctypes.c_size_t(5000)))
+        os.write(1, b"large ones pass")
+        heap.drop_block(ctypes.pythonapi.PyMem_Malloc(40))
+    """,
+        option="--guard-only=app",
+    )
+    finding, stacks = caught(outcome, "invalid-free", signal.SIGABRT)
+    assert (outcome.stdout, "PyMem_Free" in finding["advice"]) == ("large ones pass", True)
+    assert_at(stacks["Crashed"], "drop_block", "PyMem_Malloc(40)")
+
+
+@pytest.mark.parametrize(
+    ("afterwards", "id"),
+    [("while True: heap.churn(0, 0)", "concurrent-use"), ("threading.Event().wait()", "use-after-free")],
+)
+def test_a_free_on_a_thread_that_is_still_at_work_is_a_race(guarded, afterwards, id):
+    outcome = guarded(f"""
+        import threading, time
+        block, freed = heap.make_block(64), threading.Event()
+        def close():
+            heap.drop_block(block)
+            freed.set()
+            {afterwards}
+        threading.Thread(target=close, name="closer", daemon=True).start()
+        freed.wait()
+        time.sleep(0.3)
+        heap.read_at(block, 0)
+    """)
+    finding, stacks = caught(outcome, id)
+    assert_at(stacks["Freed"], "drop_block", "heap.drop_block")
+    assert ("(closer) it was freed" in finding["evidence"][0]) == (id == "concurrent-use")
+
+
+@pytest.mark.parametrize("name", ["heap", "libheap.so", "other"])
+def test_guard_only_spends_all_on_what_is_named(guarded, name):
+    """Unaimed, the other library's blocks would use up the room."""
+    outcome = guarded(
+        """
+        kept = [other.make_tile() for _ in range(20_000)]
+        kept += [heap.make_block(32) for _ in range(2_000)]
+        heap.read_at(kept[-1], 32)
+        """,
+        option=f"--guard-only={name}",
+    )
+    if name == "other":
+        assert (outcome.returncode, outcome.reports) == (0, [])
+    else:
+        caught(outcome, "heap-overflow")
+
+
+def test_guard_only_says_when_the_name_fits_nothing(guarded):
+    assert "Check the name" in guarded("heap.make_block(8)", option="--guard-only=hea").stderr
