@@ -7,6 +7,7 @@ The second part gives the rules for a cure SERIES series of dice for each rate o
 """
 
 import contextlib
+import io
 import json
 import os
 import random
@@ -98,7 +99,7 @@ def is_fooled(seed: int, rate: float) -> bool:
     while not lab.run_as_it_is().report:
         pass
     lab.observe()
-    with contextlib.suppress(Vanished):
+    with contextlib.suppress(Vanished), contextlib.redirect_stderr(io.StringIO()):
         return any(lab.makes_it_go(Change(str(number))) for number in range(12))
     return False
 

@@ -173,8 +173,9 @@ def _rival(facts: Facts, free: Call) -> Thread | None:
     then, now = words.python_place(free.frames), words.python_place(frames)
     if not then or not now:
         return None
-    names = (frame["function"] or "" for frame in roles.innermost_native_run(frames))
-    is_running = thread["holds_gil"] or any(re.match(_WAITS_FOR_GIL, name) for name in names)
+    calls = roles.innermost_native_run(frames)
+    may_wait = calls and roles.is_c_library(calls[0]["library"]) and not thread["holds_gil"]
+    is_running = not may_wait or any(re.match(_WAITS_FOR_GIL, each["function"] or "") for each in calls)
     is_inside = _libraries(frames, report) & _libraries(facts.frames, report)
     is_at_work = is_inside or (is_running and _functions(frames) & _functions(free.frames))
     return thread if is_at_work or concurrent_use(facts) else None

@@ -4,6 +4,7 @@ from math import ceil, comb, log
 from typing import NamedTuple
 
 FALSE_CURES = 0.002  # Shared among the changes that have been tried.
+MANY_LOOKS = 20
 MISSED = 0.05  # How often a change that does nothing may pass a first look.
 
 
@@ -26,8 +27,9 @@ def luck(without: Count, good_runs: int) -> float:
 
 
 def rules_out_luck(without: Count, good_runs: int, changes_tried: int) -> bool:
-    """With Bonferroni's correction."""
-    return luck(without, good_runs) * changes_tried <= FALSE_CURES
+    """With Bonferroni's correction. A failure that comes and goes is tested after many rounds, not two."""
+    looks = 1 if without.rate == 1 else MANY_LOOKS
+    return luck(without, good_runs) * changes_tried * looks <= FALSE_CURES
 
 
 def runs_to_see(rate: float, missed: float = MISSED) -> int:

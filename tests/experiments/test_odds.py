@@ -36,5 +36,5 @@ def cure_found(seed, rate, cure):
 
 @pytest.mark.parametrize("rate", [0.1, 0.3, 0.5, 0.8])
 def test_luck_is_seldom_taken_for_a_cure_and_a_true_one_is_found(rate):
-    assert sum(cure_found(seed, rate, None) is not None for seed in range(200)) <= 1
+    assert sum(cure_found(seed, rate, None) is not None for seed in range(200)) == 0
     assert sum(cure_found(seed, rate, "f") == "f" for seed in range(50)) >= 45
