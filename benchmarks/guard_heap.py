@@ -1,4 +1,4 @@
-"""Run real programs bare, with `--guard-heap` and under Valgrind's memcheck, and compare.
+"""Run real programs bare, with `--guard-heap`, with `--guard-only` and under Valgrind's memcheck, and compare.
 
     python benchmarks/guard_heap.py [--no-valgrind] [PROGRAM ...]
 
@@ -78,6 +78,8 @@ def compare(name: str, with_valgrind: bool) -> list[str]:
     share = re.search(r"buffers \((.*?)\)", ours.errors)
     print(f"{name}: {len(bare.results):,} results; {share[1] if share else 'none'} of buffers guarded")
     rows = {"bare": bare, "guarded": ours}
+    rows["aimed"] = aimed = run([sys.executable, "-m", "crashguard", "run", "--guard-only", name, *command])
+    print(f"  --guard-only {name}:", *re.findall(r"It (guarded .*)", aimed.errors))
     if with_valgrind:  # Like the guarded heap, it then sees Python's objects and ignores unset values.
         options = ["--quiet", "--leak-check=no", "--undef-value-errors=no"]
         rows["valgrind"] = run(["valgrind", *options, *command], PYTHONMALLOC="malloc")
@@ -87,7 +89,11 @@ def compare(name: str, with_valgrind: bool) -> list[str]:
             f"{each.mebibytes:7.0f} MiB {each.mebibytes / bare.mebibytes:4.1f}x  status {each.status}",
             flush=True,
         )
-    changed = [each for _, each in rounds if (each.status, each.results) != (bare.status, bare.results)]
+    changed = [
+        each
+        for _, each in [*rounds, (bare, aimed)]
+        if (each.status, each.results) != (bare.status, bare.results)
+    ]
     checks = {
         f"the results differ:\n{changed[0].errors if changed else ''}": not changed,
         f"it takes over {MOST_TIME} times as long": ours.seconds <= MOST_TIME * bare.seconds,

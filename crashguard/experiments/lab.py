@@ -88,7 +88,7 @@ class Lab:
             if number < MAX_COUNTED_RUNS:
                 self.imports = [note for note in run.notes if note[0] in ("enter", "leave", "refused")]
                 is_regular = self.plain.count.rate == 1 and len(self.clues.python_threads) == 1
-                is_exact = is_regular and self.clues.kind != "hang"
+                is_exact = is_regular and run.status is not None  # A pool starts workers again and again.
                 self._visits = run.visits if is_exact else min(run.visits + self._visits, 1)
             if run.report:
                 return
@@ -110,9 +110,10 @@ class Lab:
         return self._extend(arm, odds.runs_to_see(self.without.rate))
 
     def probe(self, change: Change) -> Arm:
-        """Run with a tool that may show more of the failure."""
+        """Run with a tool that may show more of the failure. None of them cures anything."""
         self.arm(change).is_probe = True
-        self.screen(change)
+        if self.screen(change) is Outcome.PASSED and self.without.rate == 1:
+            self.hides(change, "it saw nothing, and only hides the failure")
         return self.arm(change)
 
     def smallest(
@@ -148,7 +149,7 @@ class Lab:
                 arm.is_cure = self._is_beyond_luck(arm)
         return arm.is_cure
 
-    def hides(self, change: Change, how: str = "it only hides the damage") -> None:
+    def hides(self, change: Change, how: str) -> None:
         arm = self.arm(change)
         arm.is_cure, arm.hides, arm.note = False, True, how
 

@@ -147,6 +147,20 @@ def test_a_secret_variable_is_named_and_its_value_is_not(why):
     assert "q7Zp0" not in outcome.stdout + outcome.stderr + str(outcome.report)
 
 
+def test_numbas_bounds_checks(why, tmp_path, flawed_library):
+    """Numba takes seconds to start, so a library of its name stands in."""
+    (tmp_path / "numba").mkdir()
+    shutil.copy(flawed_library, tmp_path / "numba" / "_dispatcher.so")
+    script = """
+        ctypes.CDLL("./numba/_dispatcher.so")
+        if os.environ.get("NUMBA_BOUNDSCHECK"):
+            raise IndexError("index is out of bounds")
+        ctypes.string_at(1 << 30)
+    """
+    finding, cure = settled(why(script), "heap-overflow")
+    assert ("NUMBA_BOUNDSCHECK=1 python app.py" in finding["advice"], cure) == (True, None)
+
+
 def make_wheel(folder, version, library, is_broken):
     info = f"gadget-{version}.dist-info"
     files = {

@@ -35,8 +35,6 @@ def rank(lab: Lab) -> int | None:
 
 def run(lab: Lab) -> Verdict | None:
     arm = lab.probe(DEBUG_ALLOCATOR)
-    if arm.outcome is Outcome.PASSED:
-        lab.hides(DEBUG_ALLOCATOR, "it saw nothing, and only hides the failure")
     if not (report := arm.runs[-1].report) or not (found := _shown(Clues(report))):
         return None
     arm.outcome, arm.note = Outcome.UNCLEAR, "and showed the cause"

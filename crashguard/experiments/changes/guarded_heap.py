@@ -37,8 +37,6 @@ def run(lab: Lab) -> Verdict | None:
                 found["confidence"] = "medium"
             lab.is_damaged_at_shutdown = Clues(report).is_ending and _was_freed_at_shutdown(found)
             return Verdict(found, report=report, is_final=not lab.is_damaged_at_shutdown)
-        if arm.outcome is Outcome.PASSED:
-            lab.hides(change, "it saw nothing, and only hides the failure")
     return None
 
 
