@@ -1,4 +1,4 @@
-"""Run real programs bare, with `--guard-heap`, with `--guard-only` and under Valgrind's memcheck, and compare.
+"""Run real programs bare, with the guarded heap and under Valgrind's memcheck, and compare.
 
     python benchmarks/guard_heap.py [--no-valgrind] [PROGRAM ...]
 

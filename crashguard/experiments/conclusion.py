@@ -1,14 +1,17 @@
 """Make one report from all the runs."""
 
+import os
 import re
+from collections.abc import Container
 
+from crashguard.collect.environment import relevant
 from crashguard.experiments.change import Verdict
 from crashguard.experiments.lab import Arm, Lab, Outcome
 from crashguard.facts import Facts
 from crashguard.launch import RUN_VARIABLE
 from crashguard.report.code import cause_of
 from crashguard.report.findings import level_of, precedence
-from crashguard.report.secret_names import may_be_secret, suspicion
+from crashguard.report.secret_names import looks_secret, may_be_secret, suspicion
 from crashguard.report.secrets import REMOVED, SHORTEST_ECHO, rewrite_alike, scrub
 from crashguard.report.types import Experiment, Finding, ReportData
 from crashguard.report.words import WHY_COMMAND, counted
@@ -34,7 +37,8 @@ def conclude(lab: Lab, verdicts: list[Verdict], cut_short: str | None) -> Report
     report["cure"] = next((each.cure for each in verdicts if each.cure), None)
     for name in (trial.VARIABLE, RUN_VARIABLE, "CRASHGUARD_DIR"):
         report["environment"].pop(name, None)
-    secrets = _secrets(lab)
+    effective = (arm.change for arm in lab.arms.values() if arm.is_cure or arm.hides)
+    secrets = _secrets(lab, {name for change in effective for name in change.variables})
     rewrite_alike(report, lambda text: _without(text, secrets))
     return finish(Facts(report), was_finished=True)
 
@@ -44,20 +48,23 @@ def has_cause(report: ReportData) -> bool:
 
 
 def without_secrets(text: str, lab: Lab) -> str:
-    return scrub(_without(text, _secrets(lab)))
+    """For the program's words, before it is known which variable it fails on."""
+    return scrub(_without(text, _secrets(lab, lab.runner.variables)))
 
 
-def _secrets(lab: Lab) -> list[str]:
+def _secrets(lab: Lab, suspects: Container[str]) -> list[str]:
     """A program that fails on a variable may well quote its value, with no name beside it."""
-    tried = {name for arm in lab.arms.values() if arm.is_cure or arm.hides for name in arm.change.variables}
+    given = lab.runner.variables
+    shown = relevant(given)  # In any report.
+
+    def is_secret(name: str, value: str) -> bool:
+        is_doubtful = suspicion(name) or (name in suspects and name not in shown)
+        return looks_secret(name) or bool(is_doubtful and may_be_secret(value))
+
     values = (
-        value
-        for name, value in lab.runner.variables.items()
-        if len(value) >= SHORTEST_ECHO
-        and (suspicion(name) > 1 or ((suspicion(name) or name in tried) and may_be_secret(value)))
-        and not value.startswith("/")
+        value for name, value in given.items() if len(value) >= SHORTEST_ECHO and is_secret(name, value)
     )
-    return sorted(values, key=len, reverse=True)
+    return sorted((value for value in values if not os.path.exists(value)), key=len, reverse=True)
 
 
 def _without(text: str, secrets: list[str]) -> str:
@@ -97,13 +104,8 @@ def _table(lab: Lab) -> list[Experiment]:
     rows = [_row(arm, lab) for arm in (lab.plain, *arms) if not arm.is_step]
     if steps := [arm.count for arm in arms if arm.is_step]:
         runs, failures = map(sum, zip(*steps, strict=True))
-        rows.append(
-            {
-                "change": counted(len(steps), "step") + " to narrow and check",
-                "runs": runs,
-                "failures": failures,
-            }
-        )
+        change = f"{counted(len(steps), 'step')} to narrow and check"
+        rows.append({"change": change, "runs": runs, "failures": failures})
     return rows
 
 

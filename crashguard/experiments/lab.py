@@ -206,10 +206,7 @@ class Lab:
             place = self.clues.place if self._visits and self._shortfall(arm) else None
             run = self._run(arm, place and (*place, self._visits))
             if (arm.change.code or arm.change.options) and ["started"] not in run.notes:
-                arm.outcome, arm.note = (
-                    Outcome.UNCLEAR,
-                    "but that Python has no crashguard to make the change",
-                )
+                arm.outcome, arm.note = Outcome.UNCLEAR, "but no Python with crashguard made the change"
             elif run.report and self._is_same(run.report):
                 arm.outcome = Outcome.SAME
             elif run.report or run.status:
@@ -236,10 +233,8 @@ class Lab:
         if arm.is_probe or arm.change.acts_at_end:
             return None
         if self._visits and (place := self.clues.place):
-            visits, where = (
-                max((run.visits for run in arm.runs), default=0),
-                f"{basename(place[0])}:{place[1]}",
-            )
+            visits = max((run.visits for run in arm.runs), default=0)
+            where = f"{basename(place[0])}:{place[1]}"
             if visits < self._visits:
                 return f"came to {where} less often" if visits else f"never reached {where}"
         elif self.clues.kind != "hang" and all(run.seconds < min(self._lifetimes()) / 2 for run in arm.runs):

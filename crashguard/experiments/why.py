@@ -88,10 +88,9 @@ def _experiment(lab: Lab, verdicts: list[Verdict]) -> None:
 
 def _say_that_it_holds(lab: Lab, cut_short: str | None, hang: str | None) -> None:
     runs = lab.plain.runs
-    if not runs:
-        progress.say(
-            f"{cut_short} before the first run ended" + ". If it hangs, give --hang SECONDS" * (not hang)
-        )
+    if not runs or any(run.status is None for run in runs):
+        what = "a run did not end in time" if runs else f"{cut_short} before the first run ended"
+        progress.say(what if hang else f"{what}. If it hangs, give --hang SECONDS")
     elif failed := [run for run in runs if run.status]:
         _show_last_words(failed[-1], lab)
         status = failed[-1].status or 0
@@ -101,14 +100,10 @@ def _say_that_it_holds(lab: Lab, cut_short: str | None, hang: str | None) -> Non
             "a loader error or an exit from native code, which is what experiments can explain"
         )
     else:
-        progress.say(
-            f"the program did not fail in {counted(len(runs), 'run')}"
-            + (
-                f", and then {cut_short}"
-                if cut_short
-                else ". For a rarer failure, use crashguard run --repeat"
-            )
+        rest = (
+            f", and then {cut_short}" if cut_short else ". For a rarer failure, use crashguard run --repeat"
         )
+        progress.say(f"the program did not fail in {counted(len(runs), 'run')}{rest}")
 
 
 def _show_last_words(run: Run, lab: Lab) -> None:

@@ -140,9 +140,9 @@ def test_a_variable_set_as_the_finding_advises(why, tmp_path):
 
 def test_a_secret_variable_is_named_and_its_value_is_not(why):
     """The program needs one of its neighbours, and quotes the value as it dies."""
-    env = {"A_NEEDED": "1", "B": "1", "VENDOR_LICENSE_KEY": "q7Zp0-Lw93xKe2", "Z": "1"}
-    outcome = why("os.environ['A_NEEDED']; native.crash_if_set(b'VENDOR_LICENSE_KEY')", env=env)
-    assert settled(outcome, "environment-setting")[1] == "env -u VENDOR_LICENSE_KEY python app.py"
+    env = {"A_NEEDED": "1", "B": "1", "VENDOR_SEAT": "q7Zp0-Lw93xKe2", "Z": "1"}
+    outcome = why("os.environ['A_NEEDED']; native.crash_if_set(b'VENDOR_SEAT')", env=env)
+    assert settled(outcome, "environment-setting")[1] == "env -u VENDOR_SEAT python app.py"
     assert "[removed]" in outcome.report["message"]
     assert "q7Zp0" not in outcome.stdout + outcome.stderr + str(outcome.report)
 

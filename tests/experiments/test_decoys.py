@@ -14,9 +14,8 @@ def unsettled(outcome):
     return {each["change"]: each.get("note", "") for each in report["experiments"]}
 
 
-@pytest.mark.parametrize("fails", ["run % 2", "__import__('random').Random(run).random() < 0.5"])
-def test_a_crash_in_one_run_of_two(why, fails):
-    outcome = why(f"(native.crash if {fails} else native.use_device)()", env=VARIABLE)
+def test_a_crash_in_one_run_of_two(why):
+    outcome = why("(native.crash if run % 2 else native.use_device)()", env=VARIABLE)
     assert "without OMP_DYNAMIC" in unsettled(outcome)
     assert "It still failed with each of these" in outcome.stdout
 

@@ -27,7 +27,7 @@ enum { VERY_EARLY = 2, EARLY_BUFFERS = 32, EARLY_OBJECTS = 4, OBJECT_SAMPLING = 
 /* Time is in microseconds. Credit grows with the process's CPU time, up to the burst. */
 enum { BURST = 300000 };
 static const unsigned PERCENT_OF_TIME[] = {28, 7}; /* By tier. */
-enum { AIMED_PERCENT_OF_TIME = 75 };
+enum { AIMED_PERCENT_OF_TIME = 65 };
 enum { LONGEST_CALL = 200 }; /* One that seems to take longer has waited for the CPU. */
 /* Of fresh pages in a virtual machine, where faults are dear. */
 enum { BYTES_A_MICROSECOND = 1500 };
@@ -111,6 +111,14 @@ static bool admit_as_buffer(struct cg_choice *choice, uint32_t count)
            admit(choice, CG_LATER_BUFFERS, 0);
 }
 
+/* Objects that are aimed at draw on the quotas of buffers, and most get only the time that is left.
+ */
+static bool admit_beside_buffers(struct cg_choice *choice, uint32_t count)
+{
+    return (count < VERY_EARLY && admit(choice, CG_EARLY_BUFFERS, -BURST / 4)) ||
+           admit(choice, CG_LATER_BUFFERS, BURST / 2);
+}
+
 /* Behind operator new or a library's wrapper, only the depth of the stack tells callers apart. */
 static uint64_t site_hash(const struct cg_request *request, enum cg_tier tier)
 {
@@ -168,8 +176,9 @@ bool cg_choose(const struct cg_request *request, struct cg_choice *choice)
         request->size < ALWAYS_FRESH_PAGES ? request->size / BYTES_A_MICROSECOND : 0;
     /* Most of what an import allocates lives for good, and would leave no room for the program. */
     choice->is_in_import = entry & IN_IMPORT;
-    if (cg_is_aiming) /* Objects then draw on the quotas of buffers. */
-        return entry & AIMED && admit_as_buffer(choice, count);
+    if (cg_is_aiming)
+        return entry & AIMED &&
+               (is_object ? admit_beside_buffers(choice, count) : admit_as_buffer(choice, count));
     if (entry & IN_LIBRARY)
         return !is_object &&
                admit(choice, CG_LATER_BUFFERS, count < VERY_EARLY ? BURST / 2 : BURST * 9 / 10);

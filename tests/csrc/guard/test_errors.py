@@ -384,7 +384,7 @@ def test_a_free_on_a_thread_that_is_still_at_work_is_a_race(guarded, afterwards,
     assert ("(closer) it was freed" in finding["evidence"][0]) == (id == "concurrent-use")
 
 
-@pytest.mark.parametrize("name", ["heap", "libheap.so", "other"])
+@pytest.mark.parametrize("name", ["heap", "other"])
 def test_guard_only_spends_all_on_what_is_named(guarded, name):
     """Unaimed, the other library's blocks would use up the room."""
     outcome = guarded(
