@@ -35,9 +35,7 @@ def why(cli, write_program):
 
     def run(script, *flags, env=None, **options):
         write_program(script)
-        bare = {
-            name: None for name in os.environ if name not in ("PATH", "CRASHGUARD_DIR", "LD_LIBRARY_PATH")
-        }
+        bare = {name: None for name in os.environ if name not in ("PATH", "CRASHGUARD_DIR")}
         return cli("why", *flags, "app.py", env=bare | (env or {}), **{"timeout": 240} | options)
 
     return run

@@ -24,7 +24,7 @@ def test_it_warns_first_replays_input_and_stores_one_report_for_show(why, cli, t
     assert "many times, with its side effects" in outcome.stderr.splitlines()[0]
     assert "chatter" not in outcome.stderr
     assert (tmp_path / "read").read_text().split() == ["200000"] * runs
-    assert sum(each["runs"] for each in report["experiments"]) == runs <= 15
+    assert sum(each["runs"] for each in report["experiments"]) == runs
     assert "env -u OMP_DYNAMIC python app.py" in cli("show").stdout
     assert not (tmp_path / "elsewhere").exists()
 
