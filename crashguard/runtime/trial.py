@@ -29,7 +29,7 @@ def start() -> None:
         _count(*place)
     if logs_imports:
         _log_imports()
-    exec(code, {"trial": sys.modules[__name__]})
+    exec(compile(code, "<frozen crashguard change>", "exec"), {"trial": sys.modules[__name__]})
 
 
 def note(*words: object) -> None:
