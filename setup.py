@@ -69,7 +69,13 @@ def extensions() -> list[Extension]:
         extension("crashguard.libcrashguard_guard", ["preload/guard/*", *unwinder], ["CG_CACHED_ROWS=8192"]),
         extension(
             "crashguard.libcrashguard_launcher",
-            ["preload/launcher", "preload/shim/environment", "preload/shim/fitness"],
+            [
+                "preload/launcher",
+                "preload/shim/environment",
+                "preload/shim/fitness",
+                "preload/trial/*",
+                "hooks/got",
+            ],
         ),
         extension("crashguard.libcrashguard_shim", ["preload/shim/*"]),
         extension("crashguard.libcrashguard_audit", ["preload/audit"]),

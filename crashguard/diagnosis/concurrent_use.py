@@ -47,7 +47,7 @@ class _Clash(NamedTuple):
 
 def concurrent_use(facts: Facts) -> Finding | None:
     crashed = roles.crashed_thread(facts.report)
-    if not crashed or not is_own_doing(facts) or is_at_stack_end(facts):
+    if not crashed or not is_own_doing(facts) or is_at_stack_end(facts) or facts.guard:
         return None
     if facts.signal_name not in ("SIGSEGV", "SIGBUS", "SIGABRT", "SIGFPE"):
         return None

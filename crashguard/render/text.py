@@ -186,7 +186,7 @@ class _View:
         """In a short view, those that changed the outcome come before those that did not."""
         table, tried = details.experiment_table(self._report), self._report.get("experiments", [])
         ranked = sorted(range(len(table)), key=lambda at: at and tried[at]["failures"] == tried[at]["runs"])
-        shown = [table[at] for at in sorted(ranked[: self._room.evidence])]
+        shown = [table[at] for at in sorted(ranked[: max(self._room.evidence, 2 * bool(self._room.asides))])]
         if shown:
             yield self._line(("Experiments:", BOLD))
             yield from (self._line(*line) for line in table_lines(shown))

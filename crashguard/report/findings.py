@@ -95,7 +95,9 @@ HEAP_CORRUPTION = FindingType(
 )
 
 # Threads, and misused calls.
-CONCURRENT_USE = FindingType("concurrent-use", [*_CRASH, "other-threads"], blames="threads")
+CONCURRENT_USE = FindingType(
+    "concurrent-use", [*_CRASH, "other-threads"], supersedes=[INVALID_ADDRESS], blames="threads"
+)
 UNCHECKED_ERROR = FindingType("unchecked-error", supersedes=[NULL_DEREFERENCE, BAD_CALL])
 REFCOUNT_ERROR = FindingType(
     "refcount-error", supersedes=[*_WILD, NULL_DEREFERENCE, HEAP_CORRUPTION, ASSERTION_FAILED, AFTER_FORK]

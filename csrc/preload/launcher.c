@@ -1,7 +1,6 @@
 /* What `crashguard run` and `crashguard why` need from C: the shim's test of a program, since they
  * themselves run without the shim, and the probes for a program under trial. */
-#include "preload/trial/counter.c"
-#include "preload/trial/gil.c"
+#include "preload/trial/probes.h"
 
 #include <fcntl.h>
 
@@ -33,10 +32,10 @@ static PyObject *fit_environment(PyObject *module, PyObject *arguments)
 
 static PyMethodDef methods[] = {
     {"fit_environment", fit_environment, METH_VARARGS, NULL},
-    {"prepare_counter", prepare_counter, METH_VARARGS, NULL},
-    {"count_on_this_thread", count_on_this_thread, METH_VARARGS, NULL},
-    {"count_libraries", count_libraries, METH_NOARGS, NULL},
-    {"keep_gil_in", keep_gil_in, METH_VARARGS, NULL},
+    {"prepare_counter", cg_prepare_counter, METH_VARARGS, NULL},
+    {"count_on_this_thread", cg_count_on_this_thread, METH_VARARGS, NULL},
+    {"count_libraries", cg_count_libraries, METH_NOARGS, NULL},
+    {"keep_gil_in", cg_keep_gil_in, METH_VARARGS, NULL},
     {0},
 };
 

@@ -101,3 +101,16 @@ def test_a_view_that_reaches_too_far_has_not_been_freed(diagnose, shape):
     """)
 
     assert found.ids == ["invalid-address"]
+
+
+def test_a_handle_from_an_earlier_line_is_no_evidence(diagnose):
+    found = diagnose("""
+        import _ctypes
+        def main():
+            plugin, read_at = load("throwing"), c.read_at
+            _ctypes.dlclose(plugin._handle)
+            read_at(c_void_p(1 << 30))
+        main()
+    """)
+
+    assert "use-after-free" not in found.ids

@@ -22,7 +22,7 @@ from crashguard.facts.symptoms import (
     was_sent,
 )
 from crashguard.report.lost import lose
-from crashguard.report.roles import is_plumbing, is_significant
+from crashguard.report.roles import is_significant
 from crashguard.target.memory import ProcessMemory, UnreadableError
 from crashguard.target.objects import arrays
 from crashguard.target.objects.frames import RunningFrame
@@ -124,14 +124,13 @@ def _may_be_freed(facts: Facts, target: Target, memory: ProcessMemory) -> bool:
     """A null pointer bears no mark itself, so the code must have a free block in hand."""
     if symptom_of(facts) not in ("null-access", "null-call"):
         return True
-    from crashguard.collect.fault.stack import working_words
+    from crashguard.collect.fault.stack import words_in_hand
     from crashguard.target.allocators import Allocators
 
     allocators = Allocators(memory, facts.maps)
-    own = sum(not is_plumbing(each["library"], facts.report) for each in facts.native_run[:3])
     in_registers = filter(allocators.is_heap, facts.registers.values())
     return any(map(allocators.free_pool_block, in_registers)) or any(
-        map(allocators.free_list_of, {*facts.registers.values(), *working_words(target, own)})
+        map(allocators.free_list_of, words_in_hand(facts, target))
     )
 
 

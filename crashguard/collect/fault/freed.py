@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from crashguard.collect.fault import loads, uses
-from crashguard.collect.fault.stack import working_words
+from crashguard.collect.fault.stack import words_in_hand
 from crashguard.facts import Facts
 from crashguard.facts.lifetimes import Fate, FreedMemory, Holder, Mention
 from crashguard.facts.memory import Region
@@ -20,7 +20,7 @@ from crashguard.target.objects.handles import is_bare_handle, native_pointers
 from crashguard.target.objects.heap import Heap, Object
 from crashguard.target.process import Target
 
-MAX_FRAMES = 6
+MAX_OWN_FRAMES = 6
 MAX_BASES = 8
 MAX_SEARCHED_BYTES = 16 << 20
 MAX_GAP = 64 << 30
@@ -44,8 +44,7 @@ class _Search:
         self._facts, self._target, self._heap, self._memory = facts, target, heap, heap.memory
         self._allocators = Allocators(heap.memory, facts.maps)
         self._bad = {value for value in loads.bad_pointers(facts) if value >= NULL_PAGES}
-        self._in_hand = {*facts.registers.values(), *working_words(target, MAX_FRAMES)}
-        self._in_hand.add(facts.freed_pointer or 0)
+        self._in_hand = {*words_in_hand(facts, target), facts.freed_pointer or 0}
         self._room = MAX_SEARCHED_BYTES
         self._sources = list(loads.sources(facts, target, heap.memory))
 
@@ -53,7 +52,6 @@ class _Search:
         """An object may keep a dangling pointer that nothing follows, so the crash must have it in hand."""
         facts, thread = self._facts, crashed_thread(self._facts.report)
         frames = uses.working_frames(thread, facts, self._target) if thread else []
-        in_hand = self._in_hand
         for use in uses.current_uses(frames, self._heap):
             with contextlib.suppress(UnreadableError):
                 value = self._heap.object_at(use.address)
@@ -64,10 +62,10 @@ class _Search:
                     )
                 for pointer in native_pointers(value):
                     where = self._allocators.free_list_of(pointer)
-                    if where and (pointer in in_hand or (use.name and is_bare_handle(value))):
-                        yield FreedMemory(
-                            "listed", pointer in in_hand, pointer, where, self._holder(use, value, owner)
-                        )
+                    # A value with no name may be left over from an earlier line.
+                    is_held = pointer in (self._in_hand if use.name else self._sources)
+                    if where and (is_held or (use.name and is_bare_handle(value))):
+                        yield FreedMemory("listed", is_held, pointer, where, self._holder(use, value, owner))
                     elif self._shares_hole_with_fault(pointer):
                         holder = self._holder(use, value, owner)
                         # A bare pointer may be computed, and have left its block.
@@ -137,7 +135,7 @@ class _Search:
     def _holder(self, use: uses.Use, value: Object, owner: Object | None) -> Holder:
         thread = crashed_thread(self._facts.report)
         frames = uses.live_frames(thread, self._facts, self._target) if thread else ()
-        own = [live for live in frames if is_users_own(live.frame)][:MAX_FRAMES]
+        own = [live for live in frames if is_users_own(live.frame)][:MAX_OWN_FRAMES]
         wanted = (value.address, owner.address if owner else 0)
         earlier = (each for live in own for each in uses.earlier_uses(live, self._heap))
         release = next((each for each in earlier if each.address in wanted and each.releases), None)

@@ -7,10 +7,12 @@ from itertools import pairwise
 from crashguard.facts import Facts
 from crashguard.facts.fault import Smash, ThreadStack
 from crashguard.facts.symptoms import is_bad_jump
+from crashguard.report.roles import is_significant
 from crashguard.target.process import Target
 from crashguard.target.threads import RawNativeFrame
 
 MAX_FRAMES = 16
+MAX_CALLERS = 4
 
 _PAGE = 4096
 
@@ -63,3 +65,10 @@ def working_words(target: Target, frames: int) -> tuple[int, ...]:
     if not inner or not target.memory:
         return ()
     return target.memory.words_between(inner[0].stack_pointer, inner[-1].stack_pointer)
+
+
+def words_in_hand(facts: Facts, target: Target) -> set[int]:
+    """The registers, and the stack up to the code that made the failing call. The interpreter's is litter."""
+    physical = [frame for frame in facts.native_run if not frame["inlined"]][:MAX_FRAMES]
+    own = [index for index, frame in enumerate(physical) if is_significant(frame, facts.report)][:MAX_CALLERS]
+    return {*facts.registers.values(), *working_words(target, own[-1] + 1 if own else 0)}

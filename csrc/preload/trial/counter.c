@@ -1,6 +1,6 @@
 /* Count how often one Python line runs. A trace function in Python would copy each frame's locals,
  * and so keep objects alive whose death may be the bug. */
-#include <Python.h>
+#include "preload/trial/probes.h"
 #include <frameobject.h>
 #include <link.h>
 #include <stdatomic.h>
@@ -24,7 +24,7 @@ static int trace(PyObject *unused, PyFrameObject *frame, int event, PyObject *ar
     return 0;
 }
 
-static PyObject *prepare_counter(PyObject *module, PyObject *arguments)
+PyObject *cg_prepare_counter(PyObject *module, PyObject *arguments)
 {
     (void)module;
     int descriptor;
@@ -39,7 +39,7 @@ static PyObject *prepare_counter(PyObject *module, PyObject *arguments)
 }
 
 /* It takes any arguments, so that `threading.settrace` can call it on each new thread. */
-static PyObject *count_on_this_thread(PyObject *module, PyObject *arguments)
+PyObject *cg_count_on_this_thread(PyObject *module, PyObject *arguments)
 {
     (void)module, (void)arguments;
     if (count)
@@ -55,7 +55,7 @@ static int read_additions(struct dl_phdr_info *library, size_t size, void *addit
 }
 
 /* A number that grows whenever a library is loaded, by whatever means. */
-static PyObject *count_libraries(PyObject *module, PyObject *unused)
+PyObject *cg_count_libraries(PyObject *module, PyObject *unused)
 {
     (void)module, (void)unused;
     unsigned long long additions = 0;

@@ -1,7 +1,7 @@
 /* Make a library keep the GIL, so that only one Python thread at a time is inside it. */
-#include <Python.h>
+#include "preload/trial/probes.h"
 
-#include "hooks/got.c"
+#include "hooks/got.h"
 
 #if PY_MINOR_VERSION < 13
 #define PyThreadState_GetUnchecked _PyThreadState_UncheckedGet
@@ -35,7 +35,7 @@ static int hook_if_named(struct dl_phdr_info *library, size_t size, void *name)
 }
 
 /* Returns whether a library with that file name is loaded. */
-static PyObject *keep_gil_in(PyObject *module, PyObject *arguments)
+PyObject *cg_keep_gil_in(PyObject *module, PyObject *arguments)
 {
     (void)module;
     char *name;
