@@ -24,7 +24,7 @@ def diagnose(facts: Facts) -> None:
     kept: list[Finding] = []
     for found in sorted(findings, key=lambda each: -BY_ID[each["id"]].rank):
         sure = (BY_ID[each["id"]] for each in kept if each["confidence"] != "low")
-        if not any(BY_ID[found["id"]] in each.supersedes for each in sure):
+        if not any(found["id"] == each.id or BY_ID[found["id"]] in each.supersedes for each in sure):
             kept.append(found)
     facts.report["findings"] = list(_despite_losses(sorted(kept, key=precedence), facts))
     for found in facts.report["findings"][:1]:

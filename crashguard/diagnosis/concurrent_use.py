@@ -18,7 +18,8 @@ from crashguard.report.types import Confidence, Finding, Frame, PythonFrame, Thr
 
 MAX_THREADS = 200
 
-_WAITS = r"wait|poll|select|sleep|pause|accept|join|_lock|lock_|recv|(?<!p)(?<!th)read$|^syscall"
+_WAITS = r"wait|poll|select|sleep|pause|accept|join|_(?:rd|wr)?lock$|recv|(?<!p)(?<!th)read$|^syscall"
+_PASSES_GIL = r"(?:take|drop)_gil|PyEval_(?:Restore|Acquire|Save)Thread|PyGILState_(?:Ensure|Release)"
 
 _Shared = tuple[Touch, Touch]
 
@@ -29,13 +30,16 @@ class _Caller:
     def __init__(self, thread: Thread, facts: Facts) -> None:
         self.thread, self.frames = thread, roles.frames_of(thread, facts.report)
         self.touches = facts.touches.get(thread["native_id"] or 0, [])
-        self.libraries = _libraries(self.frames, facts)
-        run = roles.innermost_native_run(self.frames)
-        in_libc = takewhile(lambda frame: roles.is_runtime(frame["library"]), run)
-        is_waiting = any(re.search(_WAITS, frame["function"] or "") for frame in in_libc)
-        # One that waits for the GIL has just been at work.
-        wants_gil = any(re.match(r"take_gil|PyEval_RestoreThread", frame["function"] or "") for frame in run)
-        self.is_busy = wants_gil or not is_waiting
+        self.libraries = libraries_entered(self.frames, facts)
+        self.is_busy = is_busy(self.frames)
+
+
+def is_busy(frames: list[Frame]) -> bool:
+    """Whether the thread is not blocked. One that takes or drops the GIL has just been at work."""
+    run = roles.innermost_native_run(frames)
+    in_libc = takewhile(lambda frame: roles.is_runtime(frame["library"]), run)
+    is_waiting = any(re.search(_WAITS, frame["function"] or "") for frame in in_libc)
+    return not is_waiting or any(re.match(_PASSES_GIL, frame["function"] or "") for frame in run)
 
 
 class _Clash(NamedTuple):
@@ -47,12 +51,12 @@ class _Clash(NamedTuple):
 
 def concurrent_use(facts: Facts) -> Finding | None:
     crashed = roles.crashed_thread(facts.report)
-    if not crashed or not is_own_doing(facts) or is_at_stack_end(facts) or facts.guard:
+    if not crashed or not is_own_doing(facts) or is_at_stack_end(facts):
         return None
     if facts.signal_name not in ("SIGSEGV", "SIGBUS", "SIGABRT", "SIGFPE"):
         return None
     threads = [each for each in facts.report["threads"][:MAX_THREADS] if _runs_python(each, facts)]
-    callers, paths = [_Caller(each, facts) for each in threads], _libraries(facts.frames, facts)
+    callers, paths = [_Caller(each, facts) for each in threads], libraries_entered(facts.frames, facts)
     # A library's own worker may be the one to crash on what two Python threads have done.
     firsts = [each for each in callers if each.thread is crashed]
     firsts = firsts or [each for each in callers if set(paths) & set(each.libraries)][:8]
@@ -72,7 +76,7 @@ def _runs_python(thread: Thread, facts: Facts) -> bool:
     return any(frame["kind"] == "python" for frame in roles.frames_of(thread, facts.report))
 
 
-def _libraries(frames: list[Frame], facts: Facts) -> list[str]:
+def libraries_entered(frames: list[Frame], facts: Facts) -> list[str]:
     """Those that the innermost Python line is inside, innermost first."""
     run = (frame for frame in roles.innermost_native_run(frames) if frame["trust"] != "scan")
     return list(dict.fromkeys(f["library"] or "" for f in run if roles.is_significant(f, facts.report)))

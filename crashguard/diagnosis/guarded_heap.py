@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from crashguard.diagnosis import crash_words as words
-from crashguard.diagnosis.concurrent_use import concurrent_use
+from crashguard.diagnosis.concurrent_use import concurrent_use, is_busy, libraries_entered
 from crashguard.facts import Facts
 from crashguard.facts.guard import Block, Call, GuardFacts
 from crashguard.report import roles
@@ -24,7 +24,6 @@ ALIGNMENT = 16
 
 _MAKES_OBJECT = r"_?Py(?:Object_(?:GC_)?New|Type_(?:GenericAlloc|AllocNoTrack))|gc_alloc|(?:tuple|list)_alloc"
 _BAD_FREES = ("bad-free", "wrong-free")
-_WAITS_FOR_GIL = r"take_gil|PyEval_(?:Restore|Acquire)Thread|PyGILState_Ensure"
 
 
 def heap_overflow(facts: Facts) -> Finding | None:
@@ -173,18 +172,9 @@ def _rival(facts: Facts, free: Call) -> Thread | None:
     then, now = words.python_place(free.frames), words.python_place(frames)
     if not then or not now:
         return None
-    calls = roles.innermost_native_run(frames)
-    may_wait = calls and roles.is_c_library(calls[0]["library"]) and not thread["holds_gil"]
-    is_running = not may_wait or any(re.match(_WAITS_FOR_GIL, each["function"] or "") for each in calls)
-    is_inside = _libraries(frames, report) & _libraries(facts.frames, report)
-    is_at_work = is_inside or (is_running and _functions(frames) & _functions(free.frames))
+    is_inside = {*libraries_entered(frames, facts)} & {*libraries_entered(facts.frames, facts)}
+    is_at_work = is_inside or (is_busy(frames) and _functions(frames) & _functions(free.frames))
     return thread if is_at_work or concurrent_use(facts) else None
-
-
-def _libraries(frames: list[Frame], report: ReportData) -> set[str | None]:
-    return {
-        each["library"] for each in roles.innermost_native_run(frames) if roles.is_significant(each, report)
-    }
 
 
 def _functions(frames: list[Frame]) -> set[tuple[str | None, str | None]]:

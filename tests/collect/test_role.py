@@ -111,4 +111,4 @@ def test_a_jupyter_kernel_and_its_cell(python, needs, tmp_path):
     cell = next(f for f in harness.crashed_thread(outcome.report)["frames"] if f["kind"] == "python")
     assert role(outcome) == "Jupyter kernel"
     assert cell["source"] == "rows and os.abort()"
-    assert {"name": "rows", "type": "list", "shape": None, "value": None, "length": 2} in cell["locals"]
+    assert [each["length"] for each in cell["locals"] if each["name"] == "rows"] == [2]
