@@ -13,7 +13,16 @@ from setuptools.command.build_py import build_py
 
 SOURCE = Path("csrc")
 MODULE = "crashguard._crashguard_native"
-BINDINGS = "_crashguard_bindings"  # cffi's module, in the same file.
+OUTSIDE = "crashguard._crashguard_outside"
+# For each file that has one, cffi's module, the header that it exposes, and what Python supplies.
+BINDINGS = {
+    MODULE: ("_crashguard_bindings", "crashguard.h", ""),
+    OUTSIDE: (
+        OUTSIDE,
+        "outside/outside.h",
+        'extern "Python" enum cg_page cg_supply_page(uintptr_t, char *);',
+    ),
+}
 START_UP_FILE = "crashguard.pth"
 ARCHITECTURES = {"x86_64-linux": "x86_64", "aarch64-linux": "aarch64", "arm-linux": "arm"}
 
@@ -55,8 +64,15 @@ def extension(
 def extensions() -> list[Extension]:
     if (cpu := architecture()) is None:
         return []
-    unwinder = ["unwind/*", f"arch/{cpu}", f"arch/{cpu}_*", "target/*", "support/text"]
-    folders = [path.name for path in SOURCE.iterdir() if path.name not in ("arch", "preload")]
+    unwinder = ["unwind/*", f"arch/{cpu}", f"arch/{cpu}_*", "target/modules", "target/words", "support/text"]
+    steps = [
+        "capture/exception",
+        "capture/libraries",
+        "capture/native_frames",
+        "record/record",
+        "record/frame_list",
+    ]
+    folders = [path.name for path in SOURCE.iterdir() if path.name not in ("arch", "outside", "preload")]
     return [
         # On 32 bits, calls would otherwise fail on large inode numbers, and after January 2038.
         extension(
@@ -66,7 +82,12 @@ def extensions() -> list[Extension]:
             [EXPORTS],
         ),
         # The guarded heap takes stacks all the time, so it has an unwinder of its own.
-        extension("crashguard.libcrashguard_guard", ["preload/guard/*", *unwinder], ["CG_CACHED_ROWS=8192"]),
+        extension(
+            "crashguard.libcrashguard_guard",
+            ["preload/guard/*", "target/safe_read", *unwinder],
+            ["CG_CACHED_ROWS=8192"],
+        ),
+        extension(OUTSIDE, ["outside/*", *unwinder, *steps], ["CG_CACHED_ROWS=8192"]),
         extension(
             "crashguard.libcrashguard_launcher",
             [
@@ -89,17 +110,17 @@ class BuildNative(build_ext):
         return super().get_ext_filename(fullname)
 
     def build_extension(self, ext: Extension) -> None:
-        if ext.name == MODULE:
-            ext.sources = [*ext.sources, self.write_bindings()]
+        if ext.name in BINDINGS:
+            ext.sources = [*ext.sources, self.write_bindings(*BINDINGS[ext.name])]
         super().build_extension(ext)
 
-    def write_bindings(self) -> str:
+    def write_bindings(self, name: str, header: str, callbacks: str) -> str:
         from cffi import FFI
 
         ffi = FFI()
-        ffi.cdef((SOURCE / "crashguard.h").read_text().rpartition(".h>")[2])
-        ffi.set_source(BINDINGS, '#include "crashguard.h"')
-        path = Path(self.build_temp, "bindings.c")
+        ffi.cdef((SOURCE / header).read_text().rpartition(".h>")[2] + callbacks)
+        ffi.set_source(name, f'#include "{header}"')
+        path = Path(self.build_temp, f"{name}.c")
         path.parent.mkdir(parents=True, exist_ok=True)
         ffi.emit_c_code(str(path))
         return str(path)

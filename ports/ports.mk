@@ -7,7 +7,7 @@ PORTS = $(abspath .cache/ports)
 PORT_SOURCES = setup.py $(C_FILES) $(shell find crashguard -name '*.py')
 DEBIAN_PYTHON = python3 libpython3-dev python3-cffi libstdc++6 libc6-dbg
 
-.PHONY: test-arm smoke-arm test-libc test-wheel
+.PHONY: test-arm smoke-arm test-libc test-wheel layouts
 .SECONDARY:
 
 test-arm: port-aarch64 port-aarch64-signed port-armv7 port-armv7-time64
@@ -17,6 +17,14 @@ test-libc: port-musl port-glibc-2.28
 smoke-arm: setup
 	$(MAKE) -j2 $(PORTS)/aarch64/.built $(PORTS)/armv7/.built
 	TESTED_PORTS='aarch64 armv7' $(PYTHON) -m pytest -q -n auto tests/ports/test_cases_on_ports.py -k smoke
+
+# The table by which `attach` and `core` read each version of Python.
+MINORS = 3.10 3.11 3.12 3.13 3.14 3.15
+layouts: $(MINORS:%=.cache/python-%)
+	$(BASE_PYTHON) ports/layouts.py $(^:%=%/bin/python)
+
+.cache/python-%:
+	micromamba create --quiet --yes --prefix $(abspath $@) --channel conda-forge python=$* pip
 
 port-%: setup $(PORTS)/%/.built
 	TESTED_PORTS=$* $(PYTHON) -m pytest -q tests/ports --ignore tests/ports/test_setup.py

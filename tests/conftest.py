@@ -1,4 +1,5 @@
 import resource
+import signal
 import sys
 import textwrap
 
@@ -8,6 +9,14 @@ from cases import runner
 
 pytest_plugins = ["fixtures.frames", "fixtures.loading", "fixtures.programs", "fixtures.running"]
 
+# A shell ignores these for a job in the background, and children would inherit that.
+for number, usual in (
+    (signal.SIGINT, signal.default_int_handler),
+    (signal.SIGQUIT, signal.SIG_DFL),
+    (signal.SIGHUP, signal.SIG_DFL),
+):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, usual)
 resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
 
 

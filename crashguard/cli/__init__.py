@@ -39,6 +39,10 @@ def _dispatch(command: str, arguments: list[str]) -> int:
             from crashguard.cli.run import main
         case "why":
             from crashguard.cli.why import main
+        case "attach":
+            from crashguard.cli.outside import attach as main
+        case "core":
+            from crashguard.cli.outside import core as main
         case "show":
             from crashguard.cli.reports import show as main
         case "list":

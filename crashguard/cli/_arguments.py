@@ -12,6 +12,8 @@ from crashguard.store.folder import configured_folder
 COMMANDS = {
     "run": "run a script, module or command with crashguard on",
     "why": "find the cause of a failure, and a cure, by experiment",
+    "attach": "report on a running process, which goes on running",
+    "core": "make a report from a core file",
     "show": "print a report, by default the newest",
     "list": "list reports, or count them by fingerprint",
     "prune": "delete old reports",

@@ -7,10 +7,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from crashguard.cli._arguments import Parser
+from crashguard.cli._views import add_view_options, print_view
 from crashguard.render import listing
-from crashguard.render.terminal import note, printable, wants_colour
+from crashguard.render.terminal import note, printable
 from crashguard.report.errors import InputError
-from crashguard.report.redaction import redacted
 from crashguard.report.types import ReportData
 from crashguard.report.words import byte_size, counted
 from crashguard.reporter.stored import finish_records, readable_reports
@@ -168,36 +168,3 @@ def _open_chosen(options: argparse.Namespace) -> tuple[Path, ReportData]:
     if path.suffix == ".raw":
         raise InputError(f"{path} is an unfinished record; finish it with: crashguard symbolize {path}")
     return path, read_report(path)
-
-
-def add_view_options(parser: Parser) -> None:
-    parser.add_argument(
-        "--format",
-        choices=("text", "markdown", "html", "json"),
-        default="text",
-        help="default: text. markdown and html are always redacted",
-    )
-    parser.add_argument("--all", action="store_true", help="every frame and thread, with nothing folded")
-    parser.add_argument(
-        "--redact", action="store_true", help="remove private names and possible secrets, for sharing"
-    )
-
-
-def print_view(report: ReportData, path: Path | None, options: argparse.Namespace) -> None:
-    if options.redact:
-        report, path = redacted(report), None
-    if options.format == "json":
-        view = json.dumps(report, indent=2)
-    elif options.format == "html":
-        from crashguard.render.html import render_page
-
-        view = render_page(report, full=options.all)
-    elif options.format == "markdown":
-        from crashguard.render.markdown import render_markdown
-
-        view = render_markdown(report, full=options.all)
-    else:
-        from crashguard.render.text import render_text
-
-        view = render_text(report, full=options.all, colour=wants_colour(1), path=str(path) if path else None)
-    print(view.rstrip("\n"))

@@ -6,8 +6,7 @@ import sys
 from pathlib import Path
 
 from crashguard.cli._arguments import Parser
-from crashguard.cli.explain import store_and_print
-from crashguard.cli.reports import add_view_options, print_view
+from crashguard.cli._views import add_view_options, print_view, store_and_print
 from crashguard.launch.program import command_for
 from crashguard.render.answer import render_answer
 from crashguard.render.terminal import wants_colour

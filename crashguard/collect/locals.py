@@ -6,8 +6,11 @@ import contextlib
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 
+from crashguard.collect.stacks import frame_at
 from crashguard.facts import Facts
+from crashguard.report.blank import blank_thread
 from crashguard.report.code import leading_thread
 from crashguard.report.roles import is_users_own
 from crashguard.report.types import Local, ReportData
@@ -18,6 +21,7 @@ from crashguard.target.objects.heap import Heap, Object, heap_of
 from crashguard.target.objects.values import Values
 from crashguard.target.objects.variables import CODE_LAYOUTS, Variables
 from crashguard.target.process import LiveFrame, Target
+from crashguard.target.threads import Threads
 
 INNERMOST_FRAMES = 3
 MAX_OWN_FRAMES = 12
@@ -34,23 +38,42 @@ Named = dict[str, Object | None]  # None for an object that is freed or damaged.
 
 
 def collect(facts: Facts, target: Target) -> None:
-    if target.locals not in ("types", "values") or not (heap := heap_of(target)):
+    if not (heap := heap_of(target)):
         return
-    values = Values() if target.locals == "values" else None
-    variables = Variables(heap, values)
-    described = []
-    for live in _chosen_frames(facts.report, target.python_frames):
+    threads, chosen = target.threads, list(_chosen_frames(facts.report, target.python_frames))
+    still = [live for live in chosen if live.thread["native_id"] not in threads.moving]
+    # Only once all are read, so that running out of time cannot leave a secret in the report.
+    found = threads.copied_locals | _read(heap, still, target.locals)
+    for live in chosen:
+        live.frame["locals"] = found.get(live.address)
+
+
+def copy_locals(heap: Heap, threads: Threads, setting: str) -> None:
+    """Read those of the moving threads now, while they are held. Their source is not known yet."""
+    chosen = []
+    stacks = [stack for stack in threads.python_stacks if stack.native_id in threads.moving]
+    for stack in sorted(stacks, key=lambda stack: not stack.is_attached)[:MAX_OTHER_THREADS]:
+        places = ((raw, threads.places.get((raw.code, raw.offset))) for raw in stack.frames)
+        frames = [LiveFrame(frame_at(at), blank_thread(), raw.address, raw.code) for raw, at in places if at]
+        own = (live for live in frames[INNERMOST_FRAMES:] if is_users_own(live.frame))
+        chosen += [*frames[:INNERMOST_FRAMES], *islice(own, INNERMOST_FRAMES)]
+    threads.copied_locals = _read(heap, chosen, setting)
+
+
+def _read(heap: Heap, frames: list[LiveFrame], setting: str | None) -> dict[int, list[Local]]:
+    """By the frame's address."""
+    values = Values() if setting == "values" else None
+    variables, described = Variables(heap, values), {}
+    for live in frames if setting in ("types", "values") else ():
         with contextlib.suppress(UnreadableError):
-            described.append((live.frame, _locals_of(heap, live, variables)))
-    if values:
+            described[live.address] = _locals_of(heap, live, variables)
+    if values and described:
         values.withhold_environment(heap)
-        for local in (local for _, found in described for local in found):
+        for local in (local for found in described.values() for local in found):
             if local["value"] and values.holds_secret(local["value"]):
                 local["value"] = None
                 local.pop("length", None)
-    # Only now, so that running out of time cannot leave a secret in the report.
-    for frame, found in described:
-        frame["locals"] = found
+    return described
 
 
 def _chosen_frames(report: ReportData, frames: list[LiveFrame]) -> Iterator[LiveFrame]:

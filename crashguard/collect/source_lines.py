@@ -6,12 +6,14 @@ import io
 import os
 import re
 import stat
+import sys
 from collections.abc import Iterator
 from functools import cache, cached_property
 from itertools import pairwise
 from types import CodeType
 from typing import TYPE_CHECKING
 
+from crashguard.binaries.roots import under
 from crashguard.facts import Facts
 from crashguard.report.roles import all_stacks
 from crashguard.report.types import PythonFrame
@@ -56,11 +58,17 @@ class Sources:
             return []
         for lines, is_certain in self._candidates(name):
             if (is_certain and self._is_plausible(frame, lines)) or self._compiled_from(lines, code):
+                if self._target.root:  # Later steps parse the file by its name, through linecache.
+                    import linecache
+
+                    linecache.cache[name] = 0, None, [f"{line}\n" for line in lines], name
                 return lines
         return []
 
     def code_of(self, name: str, code: int) -> CodeType | None:
         """A copy of the running code object, compiled from its source."""
+        if self._target.minor_version != sys.version_info[1]:
+            return None
         return next(
             filter(None, (self._compiled_from(lines, code) for lines, _ in self._candidates(name))), None
         )
@@ -93,9 +101,10 @@ class Sources:
     def _compiled_from(self, lines: Lines, code: int) -> CodeType | None:
         if not (self._heap and (live := self._heap.object_or_none(code))):
             return None
-        from crashguard.target.objects.code import compiled, is_same
+        from crashguard.target.objects.code import compiled, is_alike, is_same
 
         source = "\n".join(lines)
+        matches = is_same if self._target.minor_version == sys.version_info[1] else is_alike
         for optimize in range(3):  # The process may run under -O or -OO.
             if (source, optimize) not in self._compiled:
                 if len(source) > self._budget:
@@ -103,7 +112,7 @@ class Sources:
                 self._budget -= len(source)
                 self._compiled[source, optimize] = compiled(source, optimize)
             for fresh in self._compiled[source, optimize]:
-                if is_same(live, fresh):
+                if matches(live, fresh):
                     return fresh
         return None
 
@@ -126,6 +135,7 @@ class Files:
 
     def __init__(self, target: Target) -> None:
         self._folders, self._start = dict.fromkeys(target.folders), _interpreter_start(target)
+        self._root = target.root
 
     def named(self, name: str) -> list[tuple[Lines, bool]]:
         """A relative name may mean a file in any folder that the process has been in."""
@@ -135,12 +145,12 @@ class Files:
 
     def _read(self, path: str, untouched_since: float) -> list[tuple[Lines, bool]]:
         try:
-            status = os.stat(path)
+            status = os.stat(path := under(self._root, path))
             if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_FILE_BYTES:
                 return []
             with open(path, "rb") as file:
                 text = io.TextIOWrapper(file, _encoding(file), "replace").read().removeprefix("\ufeff")
-            return [(text.split("\n"), _last_change(path) < untouched_since)]
+            return [(text.split("\n"), _last_change(path, self._root) < untouched_since)]
         except (OSError, SyntaxError, ValueError, LookupError):
             return []
 
@@ -156,10 +166,10 @@ def _encoding(file: io.BufferedReader) -> str:
     return tokenize.detect_encoding(io.BytesIO(head).readline)[0]
 
 
-def _last_change(path: str) -> float:
+def _last_change(path: str, root: str) -> float:
     """By ctime, which `cp -p` and `mv` cannot keep. A link on the way may have been pointed elsewhere."""
     changed = os.stat(path).st_ctime
-    while (parent := os.path.dirname(path)) != path:
+    while (parent := os.path.dirname(path)) != path and path != root:
         if stat.S_ISLNK((status := os.lstat(path)).st_mode):
             changed = max(changed, status.st_ctime)
         path = parent

@@ -6,11 +6,13 @@ import os
 import re
 import sys
 
+from crashguard.binaries.roots import under
 from crashguard.report.types import System
 from crashguard.target.procfs import read_text
 
 
-def describe_system() -> System:
+def describe_system(root: str = "") -> System:
+    """`root` is a container's, on this machine."""
     if sys.platform != "linux":
         import platform
 
@@ -18,14 +20,14 @@ def describe_system() -> System:
     machine, cpu = os.uname(), read_text("/proc/cpuinfo")
     features = _found(r"^(?:flags|Features)\s*: (.*)", cpu)
     return {
-        "os": _found(r'^PRETTY_NAME="?([^"\n]+)', read_text("/etc/os-release")) or "Linux",
+        "os": _found(r'^PRETTY_NAME="?([^"\n]+)', read_text(under(root, "/etc/os-release"))) or "Linux",
         "kernel": machine.release,
         "host": machine.nodename,
         "libc": _c_library(),
         "architecture": machine.machine,
         "cpu": _found(r"^(?:model name|Model)\s*: (.+)", cpu),
         "cpu_features": features.split() if features else None,
-        "container": _container(),
+        "container": _container(root),
         "gpu_driver": _gpu_driver(),
     }
 
@@ -42,14 +44,14 @@ def _c_library() -> str | None:
         return "musl" if "/ld-musl-" in read_text("/proc/self/maps") else None
 
 
-def _container() -> str | None:
+def _container(root: str) -> str | None:
     signs = {
         "kubernetes": "/run/secrets/kubernetes.io",
         "docker": "/.dockerenv",
         "podman": "/run/.containerenv",
         "apptainer": "/.singularity.d",
     }
-    by_file = next((name for name, path in signs.items() if os.path.exists(path)), None)
+    by_file = next((name for name, path in signs.items() if os.path.exists(under(root, path))), None)
     by_cgroup = _found(r"/(kubepods|docker|lxc)\b", read_text("/proc/self/cgroup"))
     return "kubernetes" if by_cgroup == "kubepods" else by_file or by_cgroup
 

@@ -79,6 +79,8 @@ def _thread(raw: RawThread, pythons: list[PythonStack], target: Target) -> Threa
         thread["holds_gil"] = any(stack.is_attached for stack in pythons)
     if not raw.is_still:
         thread["stopped"] = False
+    if raw.activity:
+        thread["activity"] = raw.activity
     if raw.fault:
         thread["signal"] = signal_name(raw.fault)
     return thread

@@ -92,7 +92,7 @@ def _for_another_numpy(unfit: Unfit, facts: Facts) -> Finding | None:
     )
     if error.kind == "numpy-1" or is_dtype or (here >= (2,) and unfit.is_for_numpy_1):
         # NumPy prints its warning in programs that then do without the extension.
-        is_fatal = facts.report["origin"] == "process" or is_dtype or "failed to import" in facts.message
+        is_fatal = facts.report["origin"] != "log" or is_dtype or "failed to import" in facts.message
         summary = f"{who} was built for NumPy 1, and cannot run with {loaded or 'NumPy 2'}."
         advice = _numpy_1_advice(name, _culprit(unfit), unfit.provider, facts)
         return _import_finding(

@@ -48,7 +48,7 @@ def refcount_error(facts: Facts) -> Finding | None:
         )
     if len(names) == 1:
         advice = f"Upgrade or fix {names[0]}. {advice}"
-    elif facts.report["origin"] == "process" and roles.outside_code(facts.report) == []:
+    elif facts.report["origin"] != "log" and roles.outside_code(facts.report) == []:
         why = "No third-party native code is loaded, which leaves ctypes and CPython itself."
         advice = "Look for a call of `ctypes.pythonapi`. If there is none, upgrade Python."
     else:

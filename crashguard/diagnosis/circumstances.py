@@ -33,11 +33,7 @@ def around_symptom(facts: Facts) -> Iterator[str]:
 def _ruled_out(facts: Facts) -> Iterator[str]:
     """Only what the process itself excludes. Freed memory, for one, loses its marks when it is reused."""
     report, thread = facts.report, roles.crashed_thread(facts.report)
-    if (
-        report["origin"] != "process"
-        or not thread
-        or lacks(report, "other-threads", "fault", "python-frames")
-    ):
+    if report["origin"] == "log" or not thread or lacks(report, "other-threads", "fault", "python-frames"):
         return
     if facts.stack and not is_at_stack_end(facts):
         yield "a stack overflow"

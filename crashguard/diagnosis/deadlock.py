@@ -41,7 +41,8 @@ def deadlock(facts: Facts) -> Finding | None:
     if facts.fork and len(threads) == 1:
         return None  # That is for the rule about forks.
     # Short of a cycle, waiting is a fault only if someone found it too long.
-    is_overdue = facts.report["kind"] == "hang" or (facts.signal_name == "SIGABRT" and not facts.message)
+    is_watched = facts.report["kind"] == "hang" or facts.report["origin"] == "attach"
+    is_overdue = is_watched or (facts.signal_name == "SIGABRT" and not facts.message)
     confidence: Confidence = "medium" if is_overdue else "low"
     is_whole = facts.are_all_threads_listed  # If not, a thread that is not listed may still exist.
     orphans = [wait for wait in facts.waits if wait.owner and wait.owner not in threads and is_whole]

@@ -138,7 +138,7 @@ def _finding(runtime: Runtime, confidence: Confidence, tie: str, copies: list[st
     names = [words.short(path, facts) for path in copies]
     if len(set(names)) < len(names):
         names = ["/".join(path.split("/")[-2:]) for path in copies]
-    is_hidden = len(copies) < 2 and facts.report["origin"] == "process"
+    is_hidden = len(copies) < 2 and facts.report["origin"] != "log"
     return DUPLICATE_RUNTIME.finding(
         confidence,
         f"The process holds more than one copy of {runtime.name}"

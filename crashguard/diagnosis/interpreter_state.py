@@ -47,7 +47,7 @@ def gil_not_held(facts: Facts) -> Finding | None:
     advice = "put `PyGILState_Ensure` and `PyGILState_Release` around the call (`with gil:` in Cython)."
     if words.is_foreign_call(facts):
         advice = f"CDLL and cffi release the GIL, and `ctypes.PyDLL` keeps it: use that, or {advice}"
-    is_known = facts.report["origin"] == "process" and has_gil
+    is_known = facts.report["origin"] != "log" and has_gil
     return GIL_NOT_HELD.finding(
         confidence,
         f"{who} used Python's C API without {'the GIL' if has_gil else 'an attached thread state'}.",

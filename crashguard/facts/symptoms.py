@@ -35,7 +35,7 @@ def was_sent(facts: Facts) -> bool:
 
 def is_fault(facts: Facts, *signals: str) -> bool:
     # A log may not say. In a process, a fault always has a code or an address, even with no siginfo.
-    is_unknown = facts.report["origin"] == "process" and not facts.signal_code and facts.fault_address is None
+    is_unknown = facts.report["origin"] != "log" and not facts.signal_code and facts.fault_address is None
     is_crash = facts.report["kind"] == "crash" and facts.signal_name in signals
     return is_crash and not was_sent(facts) and not is_unknown
 

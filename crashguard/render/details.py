@@ -34,6 +34,11 @@ def event(report: ReportData) -> str:
     return f"{signal['name']} at address {signal['address']}" if is_access else signal["name"]
 
 
+def pid_text(report: ReportData) -> str | None:
+    own, outer = report["process"].get("pid"), report["process"].get("outer_pid")
+    return f"pid {outer} ({own} in its container)" if outer else f"pid {own}" if own else None
+
+
 def cause_label(finding: Finding) -> str:
     level = level_of(finding)
     labels = {"high": level.capitalize(), "medium": f"Likely {level}"}
@@ -105,6 +110,7 @@ def circumstances(report: ReportData) -> list[str]:
         "the interpreter was shutting down": report["python"].get("finalizing"),
         "in a forked child": report["process"].get("forked"),
         "read from a log": report["origin"] == "log",
+        "read from a core file": report["origin"] == "core",
     }
     return [text for text, holds in states.items() if holds]
 
@@ -112,7 +118,7 @@ def circumstances(report: ReportData) -> list[str]:
 def setting(report: ReportData) -> list[str | None]:
     """When it happened, and on which Python."""
     version = report["python"].get("version")
-    return [when(report["time"]) if report["origin"] == "process" else None, version and f"Python {version}"]
+    return [when(report["time"]) if report["origin"] != "log" else None, version and f"Python {version}"]
 
 
 def annotation_table(report: ReportData, leader: Thread | None) -> Table:

@@ -106,7 +106,7 @@ class Stacks:
         if frame["kind"] == "python":
             return source or "??"
         if not (library := frame["library"]):
-            is_known = self.report["origin"] == "process" and not lacks(self.report, "libraries")
+            is_known = self.report["origin"] != "log" and not lacks(self.report, "libraries")
             outside = " (in no library)" if is_known else ""
             outside = " (compiled by Numba)" if "original" in frame else outside
             return source or f"{frame['address'] or '??'}{outside}"

@@ -153,7 +153,7 @@ class _View:
     def _heading(self) -> _Block:
         report, process = self._report, self._report["process"]
         name = thread_name(self._leader) if self._leader and self._leader["crashed"] else ""
-        where = [f"pid {process['pid']}" if process.get("pid") else None, process.get("role")]
+        where = [details.pid_text(report), process.get("role")]
         rest = (f" in thread {clipped(name, 60)}" if name else "") + "".join(f", {w}" for w in where if w)
         yield self._line((f"crashguard: {details.event(report)}", FAULT), (rest, BOLD))
         if self._under_traceback and self._room is not _EVERYTHING:

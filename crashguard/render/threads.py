@@ -7,6 +7,13 @@ from crashguard.report.lost import lacks
 from crashguard.report.types import Frame, ReportData, Thread
 from crashguard.report.words import counted
 
+_ACTIVITIES = {
+    "waiting": "waiting",
+    "spinning": "spinning or in one long call",
+    "progressing": "making progress",
+    "running": "running",
+}
+
 
 class Group:
     def __init__(self, frames: list[Frame]) -> None:
@@ -23,6 +30,7 @@ def thread_name(thread: Thread) -> str:
 def thread_notes(thread: Thread) -> list[str]:
     notes = {
         f"also crashed, with {thread.get('signal')}": crashed_too(thread) and not thread["crashed"],
+        _ACTIVITIES.get(thread.get("activity", ""), ""): thread.get("activity") in _ACTIVITIES,
         "holds the GIL": thread["holds_gil"],
         "not stopped, so its stack may be partial": thread.get("stopped") is False,
     }

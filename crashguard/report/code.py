@@ -92,10 +92,15 @@ def is_main(thread: Thread, report: ReportData) -> bool:
 
 
 def leading_thread(report: ReportData) -> Thread | None:
-    """The thread that the report is about: the crashed one, else the GIL's holder, else the main one."""
+    """The thread that the report is about: one that crashed, spins, holds the GIL, or is the main one."""
     return max(
         report["threads"],
-        key=lambda thread: (thread["crashed"], bool(thread["holds_gil"]), is_main(thread, report)),
+        key=lambda thread: (
+            thread["crashed"],
+            thread.get("activity") == "spinning",
+            bool(thread["holds_gil"]),
+            is_main(thread, report),
+        ),
         default=None,
     )
 

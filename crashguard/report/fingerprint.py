@@ -101,7 +101,7 @@ def quotes_message(report: ReportData) -> bool:
 def _is_overflow(report: ReportData) -> bool:
     """Only a log can leave it in doubt."""
     found = (each for each in report["findings"] if each["id"] == STACK_OVERFLOW.id)
-    return any(each["confidence"] != "low" or report["origin"] == "process" for each in found)
+    return any(each["confidence"] != "low" or report["origin"] != "log" for each in found)
 
 
 def _is_partial(report: ReportData, parts: list[_Part]) -> bool:

@@ -19,7 +19,7 @@ MAX_HOMES = 20
 
 # Values that crashguard or a package's author chose. A user called "high" must not change a confidence.
 _FIXED = re.compile(
-    "id|kind|origin|time|fingerprint|confidence|level|trust|permissions|build_id|address|offset|function_offset"
+    "id|kind|origin|activity|time|fingerprint|confidence|level|trust|permissions|build_id|address|offset|function_offset"
     "|base|start|end|registers|signal|generator|package|same_as|os|libc|architecture|cpu|cpu_features|step"
     "|lost|missing|instruction"
 )

@@ -78,7 +78,7 @@ def is_ctypes_or_cffi(frame: NativeFrame, report: ReportData) -> bool:
 
 def outside_code(report: ReportData) -> list[str] | None:
     """The loaded libraries that came with neither Python nor the system. None if there is no whole list."""
-    if report["origin"] != "process" or not report["libraries"] or lacks(report, "libraries"):
+    if report["origin"] == "log" or not report["libraries"] or lacks(report, "libraries"):
         return None
     stdlib = report["python"].get("stdlib")
     shipped = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", *([f"{dirname(stdlib)}/"] if stdlib else []))

@@ -18,6 +18,8 @@ else:
 SCHEMA_VERSION = 1
 
 Kind = Literal["crash", "loader-error", "snapshot", "hang", "killed", "exit"]
+Origin = Literal["process", "log", "attach", "core"]
+Activity = Literal["waiting", "spinning", "progressing", "running"]  # docs/outside.md says what each means.
 Trust = Literal["context", "cfi", "code", "frame-pointer", "scan"]
 Confidence = Literal["high", "medium", "low"]
 Level = Literal["cause", "symptom"]  # Why it failed, with advice that would cure it; or only what happened.
@@ -118,6 +120,7 @@ class Thread(TypedDict):
     same_as: int | None
     frames: list[Frame]
     stopped: NotRequired[bool]  # False: it was not stopped, so its native stack may be partial or absent.
+    activity: NotRequired[Activity]  # From `attach`.
     signal: NotRequired[str]  # It faulted too, while the report of another thread's crash was being made.
     pending_exception: NotRequired[PendingException]  # Raised, and not yet passed on or caught.
 
@@ -194,6 +197,7 @@ class Limit(TypedDict):
 
 class Process(TypedDict, total=False):
     pid: int | None
+    outer_pid: int  # From `attach`, if the process has another pid in its container.
     parent: Parent | None
     command: list[str] | None
     role: str | None
@@ -276,7 +280,7 @@ class ReportData(TypedDict):
     id: str
     time: str | None
     kind: Kind
-    origin: Literal["process", "log"]
+    origin: Origin
     signal: Signal | None
     message: str | None
     signature: str

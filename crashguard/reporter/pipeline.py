@@ -57,7 +57,7 @@ def build_report(
         return Symbolizer(
             report,
             debug_dirs=debug_dirs,
-            sysroot=sysroot,
+            sysroot=sysroot or record.root,
             debuginfod=debuginfod,
             memory=memory,
             deadline=deadline,

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from crashguard.binaries.deadline import Deadline, OutOfTimeError
+from crashguard.binaries.roots import real_path
 from crashguard.binaries.source import CorruptError, read_up_to
 from crashguard.report import roles
 from crashguard.report.bindings import written_name
@@ -44,7 +44,7 @@ class Symbolizer:
         report: ReportData,
         *,
         debug_dirs: Sequence[Path] = (),
-        sysroot: Path | None = None,
+        sysroot: Path | str | None = None,
         debuginfod: bool = False,
         memory: ProcessMemory | None = None,
         deadline: float | None = None,
@@ -52,7 +52,7 @@ class Symbolizer:
         self._report = report
         self._memory = memory
         self._deadline = Deadline(deadline)
-        self._sysroot = os.path.realpath(sysroot).rstrip("/") if sysroot else ""
+        self._sysroot = real_path(sysroot).rstrip("/") if sysroot else ""
         debug_files = DebugFiles(list(map(str, debug_dirs)), self._sysroot, debuginfod, self._deadline)
         self._libraries = Libraries(report, debug_files, memory)
         self._own_names: dict[tuple[str, int], str | None] = {}

@@ -73,7 +73,7 @@ def _by_cause(cause: Finding, frames: list[Frame], report: ReportData) -> Verdic
         return blame_all(paths, frames, report)
     if paths and not (roles.is_runtime(paths[0]) or roles.is_plumbing(paths[0], report)):
         return blame_library(paths[0], frames, report)
-    if kind is STACK_OVERFLOW and report["origin"] == "process":
+    if kind is STACK_OVERFLOW and report["origin"] != "log":
         return Verdict(
             "The owner is unknown: the stack ran out, and the code that met its end need not be "
             "what used it up. Look first at the code or the data that recurs."

@@ -129,7 +129,9 @@ def send_once(
                 yield Outcome(path, event_id, was_sent_before=True)
                 continue
             # A machine keeps its environment, but a backlog may span releases.
-            is_local = report["origin"] == "process" and report["system"].get("host") == platform.node()
+            is_local = (
+                report["origin"] in ("process", "attach") and report["system"].get("host") == platform.node()
+            )
             release = _at_the_crash("SENTRY_RELEASE", report, ours_applies=is_chosen)
             environment = _at_the_crash("SENTRY_ENVIRONMENT", report, ours_applies=is_chosen or is_local)
             try:

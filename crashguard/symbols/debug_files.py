@@ -10,6 +10,7 @@ from os.path import basename, dirname, join
 
 from crashguard.binaries.deadline import Deadline
 from crashguard.binaries.elf import ElfFile, open_elf
+from crashguard.binaries.roots import real_path
 from crashguard.binaries.source import CorruptError, Cursor, Source, read_up_to
 
 SYSTEM_FOLDER = "/usr/lib/debug"
@@ -72,9 +73,7 @@ class DebugFiles:
         return next((other for _, other in candidates if name and _debug_sup(other) == ("", checksum)), None)
 
     def _supplement_paths(self, path: str, name: str) -> list[str]:
-        return (
-            [self.sysroot + name] if name.startswith("/") else [join(dirname(os.path.realpath(path)), name)]
-        )
+        return [self.sysroot + name] if name.startswith("/") else [join(dirname(real_path(path)), name)]
 
     def _by_build_id(self, build_id: str) -> Iterator[str]:
         for folder in [*self._folders, *self._system_folders]:
@@ -82,7 +81,7 @@ class DebugFiles:
         yield from self._given_by_build_id.get(build_id, ())
 
     def _linked_paths(self, library: str, name: str) -> list[str]:
-        folders = dict.fromkeys([dirname(os.path.realpath(library)), dirname(library)])
+        folders = dict.fromkeys([dirname(real_path(library)), dirname(library)])
         paths = [join(folder, inner, name) for folder in folders for inner in ("", ".debug")]
         for top in self._system_folders:
             paths += [f"{top}/{folder.removeprefix(self.sysroot)}/{name}" for folder in folders]

@@ -7,13 +7,12 @@ from functools import partial
 
 from crashguard.binaries.elf import ElfFile
 from crashguard.binaries.elf.symtab import SymbolTable
+from crashguard.binaries.roots import under
 from crashguard.binaries.source import CorruptError, FileSource, Memory, file_start, read_up_to
 from crashguard.report.blank import iso_time
 from crashguard.report.types import Library, ReportData
 from crashguard.symbols.debug_files import DebugFiles, Found
 from crashguard.symbols.module import Module
-
-MAX_LINKS = 40
 
 _HEADER_BYTES = 256  # The ELF header and the first program headers, which hold the sizes of the file's parts.
 _NOTES_BYTES = 1024  # Linkers put .note.gnu.build-id right after the program headers.
@@ -48,7 +47,7 @@ class Libraries:
         if not self._sysroot:
             return path
         # qemu-user shows a process this machine's own paths. The build id vouches for such a file.
-        copy = _under(self._sysroot, path)
+        copy = under(self._sysroot, path)
         return path if library["build_id"] and not os.path.lexists(copy) and os.path.exists(path) else copy
 
     def file(self, library: Library) -> Found | None:
@@ -82,7 +81,10 @@ class Libraries:
                 raise UnusableError("its build id differs from that of the library that was loaded")
         elif self._memory and library["base"]:
             header = read_up_to(elf.source, 0, _HEADER_BYTES)
-            if self._memory.read_up_to(int(library["base"], 16) + elf.header_address, len(header)) != header:
+            loaded = self._memory.read_up_to(int(library["base"], 16) + elf.header_address, len(header))
+            if not loaded:
+                raise UnusableError("no header is left to show that it is the library that was loaded")
+            if loaded != header:
                 raise UnusableError("its headers differ from those of the library that was loaded")
         elif not self._sysroot and not self._was_here_before(status):
             raise UnusableError("the report has no build id to show that it is the library that was loaded")
@@ -92,7 +94,8 @@ class Libraries:
         import platform
 
         is_local = (
-            self._report["origin"] == "process" and self._report["system"].get("host") == platform.node()
+            self._report["origin"] in ("process", "attach")
+            and self._report["system"].get("host") == platform.node()
         )
         return is_local and iso_time(status.st_ctime) <= (self._report["time"] or "")
 
@@ -113,23 +116,3 @@ class Libraries:
 
         bias = int(library["base"], 16)
         return Image.in_memory(library["path"], self._memory, header_at, bias, self._deadline).symbol_table()
-
-
-def _under(root: str, path: str) -> str:
-    """The path in a copy of another machine's files, where a link to /lib means that machine's /lib."""
-    done: list[str] = []
-    left = path.split("/")[::-1]
-    links = 0
-    while left:
-        part = left.pop()
-        here = "/".join([root, *done, part])
-        if part == "..":
-            del done[-1:]
-        elif links < MAX_LINKS and os.path.islink(here):
-            links += 1
-            target = os.readlink(here)
-            left += target.split("/")[::-1]
-            done = [] if target.startswith("/") else done
-        elif part not in ("", "."):
-            done.append(part)
-    return "/".join([root, *done])

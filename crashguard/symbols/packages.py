@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from os.path import basename, dirname
 
+from crashguard.binaries.roots import real_path
 from crashguard.binaries.source import file_start
 from crashguard.report.types import Package
 
@@ -34,12 +35,12 @@ def packages_of(paths: Iterable[str], root: str = "") -> dict[str, Package]:
     }
     found = _look_up(placed, lambda files: _pip_owners(files, folders))
     real = {
-        path: os.path.realpath(file) if os.path.islink(file) else file
+        path: real_path(file) if os.path.islink(file) else file
         for path, file in placed.items()
         if path not in found
     }
     found |= _look_up(real, lambda files: _conda_owners(files, folders))
-    root = os.path.realpath(root).rstrip("/") if root else ""
+    root = real_path(root).rstrip("/") if root else ""
     inside = {path: file.removeprefix(root) for path, file in real.items() if path not in found}
     system = {path: file for path, file in inside.items() if file.startswith(_SYSTEM_FOLDERS)}
     found |= _look_up(system, lambda files: _dpkg_owners(files, root))
@@ -56,7 +57,7 @@ def distribution_of(path: str) -> str | None:
 
 def conda_package_of(path: str) -> tuple[str, str] | None:
     """The environment's prefix, and conda's name for the package, which may not be the one on PyPI."""
-    folders, file = _Folders(), os.path.realpath(path)
+    folders, file = _Folders(), real_path(path)
     prefix = folders.conda_prefix(dirname(file))
     return next(((prefix, package["name"]) for _, package in _conda_owners({file}, folders) if prefix), None)
 
@@ -77,7 +78,7 @@ class _Folders:
     """What one search has learnt of the file system."""
 
     def __init__(self) -> None:
-        self.real = cache(os.path.realpath)
+        self.real = cache(real_path)
         self.sites = cache(self._sites)
         self.conda_prefix = cache(self._conda_prefix)
         self.distributions = cache(self._distributions)

@@ -1,4 +1,4 @@
-"""Where one build of CPython keeps things, by the names of csrc/python/objects.c and object_layout.h."""
+"""Where one build of CPython keeps things, by the names of csrc/python/object_rows.h."""
 
 
 class Layout:

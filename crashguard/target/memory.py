@@ -5,6 +5,9 @@ import struct
 
 WORD = struct.calcsize("P")  # Of this process.
 
+_PAGE = 4096
+_MAX_COPIED_READ = 16 * _PAGE
+
 
 class UnreadableError(Exception):
     """The memory is not mapped, or does not hold what was expected."""
@@ -29,6 +32,13 @@ class ProcessMemory:
         except (OSError, OverflowError):
             return b""
 
+    def lacks(self, address: int) -> bool:
+        """Whether the process had memory here that cannot be read now."""
+        return False
+
+    def forget(self) -> None:
+        """Drop any copy: the process has run since."""
+
     def integer(self, address: int, size: int | None = None, signed: bool = False) -> int:
         return int.from_bytes(self.read(address, size or self.word), "little", signed=signed)
 
@@ -47,3 +57,27 @@ class ProcessMemory:
         if not terminator:
             raise UnreadableError(f"a string at {address:#x}")
         return text.decode(errors="backslashreplace")
+
+
+class CopiedMemory(ProcessMemory):
+    """Of a process that goes on running. A page stays as it was when it was first read."""
+
+    def __init__(self, descriptor: int) -> None:
+        super().__init__(descriptor)
+        self._pages: dict[int, bytes] = {}
+
+    def __del__(self) -> None:
+        os.close(self._descriptor)
+
+    def forget(self) -> None:
+        self._pages.clear()
+
+    def read_up_to(self, address: int, size: int) -> bytes:
+        if size > _MAX_COPIED_READ:  # A library's table, which does not change.
+            return super().read_up_to(address, size)
+        number, start = divmod(address, _PAGE)
+        if (page := self._pages.get(number)) is None:
+            page = self._pages[number] = super().read_up_to(address - start, _PAGE)
+        content = page[start : start + size]
+        is_done = len(content) >= size or not page
+        return content if is_done else content + self.read_up_to(address + len(content), size - len(content))

@@ -71,6 +71,10 @@ class Target:
         self.layout = Layout()
         self.live: LiveProcess | None = None  # None once it has ended.
         self.is_local = False  # It runs or ran on this machine.
+        self.root = ""  # Where its files lie, if that is not at their own paths.
+        self.written: float | None = None  # For a core file, a time after the process had ended.
+        self.is_from_elsewhere = False  # The files here are not the ones that it saw.
+        self.minor_version = 0  # Of its Python.
 
         self.incident, self.request, self.threads = Incident(), Request(), Threads()
         self.signal: SignalInfo | None = None

@@ -68,7 +68,7 @@ class LiveProcess:
     """A process that exists on this machine now."""
 
     def __init__(self, pid: int) -> None:
-        self._folder = f"/proc/{pid}"
+        self.pid, self._folder = pid, f"/proc/{pid}"
 
     def other(self, pid: int) -> "LiveProcess":
         """A process that this one names, such as its parent. A pid means nothing at another time."""

@@ -3,7 +3,7 @@
 import struct
 from typing import NamedTuple
 
-from crashguard.report.types import Trust
+from crashguard.report.types import Activity, Local, Trust
 
 _TRUSTS: tuple[Trust, ...] = ("context", "cfi", "frame-pointer", "scan")
 _TRUST_BITS, _SIGNAL_FRAME, _SMASHED, _BY_CODE = 3, 4, 8, 16
@@ -13,6 +13,7 @@ class RawThread:
     def __init__(self, id: int, ident: int, is_still: bool, fault: int = 0, name: str = "") -> None:
         self.id, self.ident, self.is_still, self.fault, self.name = id, ident, is_still, fault, name
         self.registers: dict[str, int] = {}  # Those that are known.
+        self.activity: Activity | None = None
 
 
 class RawNativeFrame(NamedTuple):
@@ -107,3 +108,6 @@ class Threads:
         self.python_stacks: list[PythonStack] = []
         self.places: dict[tuple[int, int], Place] = {}  # By code object and offset.
         self.are_all_listed = self.has_all_python_stacks = True
+        # Those that change their objects while the report is made, and their locals by the frame's address.
+        self.moving: set[int] = set()
+        self.copied_locals: dict[int, list[Local]] = {}

@@ -118,9 +118,10 @@ __asm__(".pushsection .text.cg_arch,\"ax\",@progbits\n"
 
 bool cg_arch_read_context(struct cg_registers *registers, uintptr_t context)
 {
-    if (!cg_readable(context, sizeof(ucontext_t)))
+    uintptr_t view = (uintptr_t)cg_view(context, sizeof(ucontext_t));
+    if (!view)
         return false;
-    const mcontext_t *machine = machine_of(context);
+    const mcontext_t *machine = machine_of(view);
     for (unsigned number = 0; number < CG_SP; number++)
         cg_set_register(registers, number, machine->regs[number]);
     cg_set_register(registers, CG_SP, machine->sp);
@@ -153,9 +154,10 @@ uintptr_t cg_arch_siginfo_of(uintptr_t context)
 
 bool cg_arch_fault_of(uintptr_t context, siginfo_t *info)
 {
-    if (!cg_readable(context, sizeof(ucontext_t)))
+    uintptr_t view = (uintptr_t)cg_view(context, sizeof(ucontext_t));
+    if (!view)
         return false;
-    const mcontext_t *machine = machine_of(context);
+    const mcontext_t *machine = machine_of(view);
     /* A signal that was sent carries the thread's last fault, however old. Most arrive in a system
      * call. */
     if (instruction_at(machine->pc - 4) == SYSTEM_CALL ||
@@ -169,7 +171,7 @@ bool cg_arch_fault_of(uintptr_t context, siginfo_t *info)
     bool is_forbidden = (syndrome_of(machine) & STATUS_BITS) == PERMISSION_FAULT;
     info->si_code = is_forbidden ? SEGV_ACCERR : CG_UNKNOWN_FAULT;
     info->si_addr = (void *)machine->fault_address;
-    return cg_arch_access(context) != CG_ACCESS_UNKNOWN &&
+    return cg_arch_access(view) != CG_ACCESS_UNKNOWN &&
            (info->si_signo == SIGSEGV || info->si_signo == SIGBUS);
 }
 

@@ -1,12 +1,13 @@
 #include "arch/arch.h"
 
 #include <errno.h>
-#include <sys/auxv.h>
+#include <string.h>
 #include <ucontext.h>
 
 #include "arch/arm_decode.h"
 #include "arch/arm_exidx.h"
 #include "arch/arm_flow.h"
+#include "target/modules.h"
 #include "target/safe_read.h"
 
 #ifdef __ARMEB__
@@ -20,6 +21,11 @@ enum { START_UP_BYTES = 64 };
 static const mcontext_t *machine_of(uintptr_t context)
 {
     return &((const ucontext_t *)context)->uc_mcontext;
+}
+
+static uintptr_t view_of(uintptr_t context)
+{
+    return (uintptr_t)cg_view(context, offsetof(ucontext_t, uc_mcontext) + sizeof(mcontext_t));
 }
 
 static bool is_system_call(uintptr_t address)
@@ -109,12 +115,13 @@ __attribute__((naked)) void cg_arch_call_on_stack(__attribute__((unused)) void (
 
 bool cg_arch_read_context(struct cg_registers *registers, uintptr_t context)
 {
-    const mcontext_t *machine = machine_of(context);
-    if (!cg_readable((uintptr_t)machine, sizeof *machine))
+    uintptr_t view = view_of(context);
+    if (!view)
         return false;
-    for (unsigned number = 0; number < CG_REGISTER_COUNT; number++)
-        cg_set_register(registers, number, cg_word_at((uintptr_t)&machine->arm_r0 + 4 * number));
-    registers->mode = (machine->arm_cpsr & THUMB_STATE) != 0;
+    memcpy(registers->value, (const char *)machine_of(view) + offsetof(mcontext_t, arm_r0),
+           sizeof registers->value);
+    registers->known = CG_REGISTER_BIT(CG_REGISTER_COUNT) - 1;
+    registers->mode = (machine_of(view)->arm_cpsr & THUMB_STATE) != 0;
     registers->context = context;
     return true;
 }
@@ -147,17 +154,17 @@ bool cg_arch_fault_of(uintptr_t context, siginfo_t *info)
         return false;
     /* A signal that was sent carries the thread's last trap, however old. Most arrive in a system
      * call. */
-    uintptr_t pc = registers.value[CG_PC] | registers.mode;
+    uintptr_t pc = registers.value[CG_PC] | registers.mode, view = view_of(context);
     if (is_system_call(pc) || is_system_call(pc - (registers.mode ? 2 : 4)))
         return false;
     if (info->si_signo == SIGILL) {
         info->si_code = ILL_ILLOPC;
         info->si_addr = (void *)registers.value[CG_PC];
-        return machine_of(context)->trap_no == TRAP_UNDEFINED;
+        return machine_of(view)->trap_no == TRAP_UNDEFINED;
     }
     info->si_code = CG_UNKNOWN_FAULT;
-    info->si_addr = (void *)machine_of(context)->fault_address;
-    return cg_arch_access(context) != CG_ACCESS_UNKNOWN &&
+    info->si_addr = (void *)machine_of(view)->fault_address;
+    return cg_arch_access(view) != CG_ACCESS_UNKNOWN &&
            (info->si_signo == SIGSEGV || info->si_signo == SIGBUS);
 }
 
@@ -189,7 +196,7 @@ uintptr_t cg_arch_code_address(uintptr_t saved)
  * to. */
 static bool is_outermost(uintptr_t address)
 {
-    return address - getauxval(AT_ENTRY) < START_UP_BYTES || system_call_at(address) == EXIT;
+    return address - cg_entry_point() < START_UP_BYTES || system_call_at(address) == EXIT;
 }
 
 bool cg_arch_row(uintptr_t address, bool is_exact, struct cg_row *row)

@@ -11,8 +11,8 @@ typedef struct cg_instruction instruction;
 
 uint32_t cg_halfword_at(uintptr_t address)
 {
-    address &= ~1u;
-    return cg_readable(address, 2) ? *(const uint16_t *)address : 0;
+    uint16_t half;
+    return CG_READ(half, address & ~1u) ? half : 0;
 }
 
 static int32_t extended(uint32_t value, unsigned width)
@@ -231,9 +231,9 @@ static bool is_loaded(uintptr_t address, bool checks_load)
 {
     bool is_thumb = address & 1;
     uintptr_t word = address & -WORD, step = is_thumb ? 2 : 4;
-    for (uintptr_t at = word - step; word - at <= LITERAL_REACH && cg_readable(at, WORD);
+    uint16_t halves[2];
+    for (uintptr_t at = word - step; word - at <= LITERAL_REACH && CG_READ(halves, at);
          at -= step) {
-        const uint16_t *halves = (const uint16_t *)at;
         uint32_t code = (uint32_t)halves[!is_thumb] << 16 | halves[is_thumb];
         /* The second half of a wide instruction may look like a load, and so may other data. */
         if (((at + 2 * step) & -WORD) + literal_distance(code, is_thumb) == word &&

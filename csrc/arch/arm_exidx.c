@@ -57,8 +57,10 @@ static bool open_program(uintptr_t entry, struct program *program)
 
 static unsigned take(struct program *program)
 {
-    return program->at < program->end ? ((const uint8_t *)program->words)[program->at++ ^ 3]
-                                      : FINISH;
+    uint8_t byte;
+    return program->at < program->end && CG_READ(byte, program->words + (program->at++ ^ 3))
+               ? byte
+               : FINISH;
 }
 
 static bool pop(struct cg_row *row, unsigned list)

@@ -101,10 +101,11 @@ bool cg_arch_read_context(struct cg_registers *registers, uintptr_t context)
         REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
         REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP,
     };
-    if (!cg_readable(context, KERNEL_UCONTEXT_BYTES))
+    uintptr_t view = (uintptr_t)cg_view(context, KERNEL_UCONTEXT_BYTES);
+    if (!view)
         return false;
     for (unsigned number = 0; number < CG_REGISTER_COUNT; number++)
-        cg_set_register(registers, number, saved_registers(context)[places[number]]);
+        cg_set_register(registers, number, saved_registers(view)[places[number]]);
     registers->context = context;
     return true;
 }
@@ -142,9 +143,10 @@ static bool is_division(uintptr_t instruction)
 
 bool cg_arch_fault_of(uintptr_t context, siginfo_t *info)
 {
-    if (!cg_readable(context, KERNEL_UCONTEXT_BYTES))
+    uintptr_t view = (uintptr_t)cg_view(context, KERNEL_UCONTEXT_BYTES);
+    if (!view)
         return false;
-    const greg_t *saved = saved_registers(context);
+    const greg_t *saved = saved_registers(view);
     /* A signal that was sent carries the thread's last trap, however old. Most arrive in a system
      * call, which leaves the address after it in rcx. */
     if ((uintptr_t)(saved[REG_RCX] - saved[REG_RIP]) <= 2 && saved[REG_RIP])

@@ -70,6 +70,12 @@ static void capture_registers(void)
     cg_record_blob("instruction", code, size);
 }
 
+static void capture_exception(void)
+{
+    if (cg_incident.signal.si_signo == SIGABRT)
+        cg_capture_exception(cg_incident.registers.value[CG_SP]);
+}
+
 static void capture_details(void)
 {
     if (cg_incident.details)
@@ -92,7 +98,7 @@ void cg_capture(void)
     cg_step("memory map", cg_capture_memory_map);
     cg_step("Python frames", cg_capture_own_python_frames);
     cg_step("messages", cg_capture_messages);
-    cg_step("exception", cg_capture_exception);
+    cg_step("exception", capture_exception);
     cg_step("process", cg_capture_process);
     cg_step("notes", capture_details);
     cg_step("other threads", cg_capture_other_stacks);

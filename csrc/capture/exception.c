@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "incident/incident.h"
+#include "arch/arch.h"
 #include "record/record.h"
 #include "target/safe_read.h"
 
@@ -75,12 +75,10 @@ static bool record_if_handled(uintptr_t unwind_header)
     return true;
 }
 
-void cg_capture_exception(void)
+void cg_capture_exception(uintptr_t stack_pointer)
 {
-    uintptr_t start = cg_incident.registers.value[CG_SP], word;
-    if (cg_incident.signal.si_signo != SIGABRT)
-        return;
-    for (uintptr_t at = start; at < start + SCANNED_BYTES && CG_READ(word, at); at += WORD)
+    uintptr_t word;
+    for (uintptr_t at = 0; at < SCANNED_BYTES && CG_READ(word, stack_pointer + at); at += WORD)
         if (record_if_handled(word))
             return;
 }

@@ -2,4 +2,6 @@
  * running any of the program's code. */
 #pragma once
 
-void cg_capture_exception(void);
+#include <stdint.h>
+
+void cg_capture_exception(uintptr_t stack_pointer);

@@ -1,5 +1,6 @@
 #include "capture/stacks.h"
 
+#include "capture/native_frames.h"
 #include "incident/helper.h"
 #include "incident/incident.h"
 #include "incident/roll_call.h"
@@ -9,8 +10,8 @@
 #include "unwind/unwind.h"
 
 enum { MAX_SIGHTINGS = 20 };
-/* Registers are kept for so many frames, and for so many other threads. */
-enum { OWN_DETAILED_FRAMES = 64, OTHER_DETAILED_FRAMES = 16, MAX_DETAILED_THREADS = 32 };
+/* Registers are kept for so many frames of so many other threads. */
+enum { OTHER_DETAILED_FRAMES = 16, MAX_DETAILED_THREADS = 32 };
 
 /* For all threads together, to wait until those that are running block again. */
 #define PATIENCE (20 * CG_MILLISECOND)
@@ -31,51 +32,12 @@ static void record_thread(const struct cg_thread *thread, bool is_still,
     cg_record(CG_TAG_THREAD, words, CG_COUNT(words), name, length ? length - 1 : 0);
 }
 
-/* Variables are read through these, so the list ends at the first frame that no table led to. */
 static void record_frame_registers(pid_t thread, const struct cg_registers *registers, size_t most)
 {
-    enum { ROW = 1 + CG_REGISTER_COUNT };
-    static uint64_t words[OWN_DETAILED_FRAMES * ROW + CG_VECTOR_BYTES / 8];
-    struct cg_unwinder unwinder = cg_unwinder_at(registers);
-    struct cg_frame frame;
-    uint64_t *row = words;
-    size_t count = 0;
-    for (; count < most && !unwinder.finished && unwinder.trust <= CG_TRUST_CFI &&
-           !unwinder.is_by_code;
-         count++, row += ROW) {
-        row[0] = unwinder.registers.known;
-        for (unsigned number = 0; number < CG_REGISTER_COUNT; number++)
-            row[1 + number] = unwinder.registers.value[number];
-        cg_next_frame(&unwinder, &frame);
-    }
     bool has_context =
         registers->context && registers->known == CG_REGISTER_BIT(CG_REGISTER_COUNT) - 1;
     uintptr_t vectors = has_context ? cg_arch_vectors(registers->context) : 0;
-    if (vectors && cg_read(row, vectors, CG_VECTOR_BYTES))
-        row += CG_VECTOR_BYTES / 8;
-    CG_RECORD(CG_TAG_FRAME_REGISTERS, words, (row - words) * sizeof *row, thread, count,
-              registers->mode);
-}
-
-static void list_frames(const struct cg_registers *registers, struct cg_frame_list *list)
-{
-    struct cg_unwinder unwinder = cg_unwinder_at(registers);
-    struct cg_frame frame;
-    for (list->depth = 0; list->depth < CG_MAX_DEPTH && cg_next_frame(&unwinder, &frame);) {
-        unsigned flags = frame.trust | (frame.signal_context ? CG_SIGNAL_FRAME : 0) |
-                         (frame.is_smashed ? CG_SMASHED_FRAME : 0) |
-                         (frame.is_by_code ? CG_FOUND_BY_CODE : 0);
-        cg_keep_frame(list, (struct cg_kept_frame){frame.pc, frame.sp, frame.function, flags});
-    }
-}
-
-static void record_frames(pid_t thread, struct cg_frame_list *list)
-{
-    size_t kept = cg_close_frame_list(list);
-    CG_RECORD(CG_TAG_NATIVE_FRAMES, list->frames, kept * sizeof *list->frames, thread,
-              list->depth - kept, CG_KEPT_AT_EACH_END);
-    if (list->depth == CG_MAX_DEPTH)
-        cg_record_problem("native frames", "a stack is deeper than can be followed");
+    cg_record_frame_registers(thread, registers, most, cg_view(vectors, CG_VECTOR_BYTES));
 }
 
 void cg_capture_own_registers(void)
@@ -86,9 +48,9 @@ void cg_capture_own_registers(void)
 
 void cg_capture_own_stack(void)
 {
-    list_frames(&cg_incident.registers, &cg_own_native_frames);
-    record_frames(cg_incident.thread, &cg_own_native_frames);
-    record_frame_registers(cg_incident.thread, &cg_incident.registers, OWN_DETAILED_FRAMES);
+    cg_list_native_frames(&cg_incident.registers, &cg_own_native_frames);
+    cg_record_native_frames(cg_incident.thread, &cg_own_native_frames);
+    record_frame_registers(cg_incident.thread, &cg_incident.registers, CG_MAX_DETAILED_FRAMES);
 }
 
 /* A thread that is blocked may wake while its stack is read. Its callers are then only a guess. */
@@ -101,7 +63,7 @@ static struct cg_sighting list_frames_of_blocked(const struct cg_thread *thread,
         if (fresh.state == CG_TASK_BLOCKED) {
             sighting = fresh;
             struct cg_registers registers = cg_sighted_registers(&sighting);
-            list_frames(&registers, list);
+            cg_list_native_frames(&registers, list);
             if (!cg_has_run_since(thread->id, &sighting))
                 return sighting;
         } else if (count && fresh.state == CG_TASK_RUNNING && (*patience -= NAP) > 0) {
@@ -131,14 +93,14 @@ void cg_capture_other_stacks(void)
         struct cg_registers registers = {0};
         bool is_still = cg_arch_read_context(&registers, thread->context);
         if (is_still || cg_is_emulated()) { /* /proc would give the emulator's own registers. */
-            list_frames(&registers, &list);
+            cg_list_native_frames(&registers, &list);
         } else {
             struct cg_sighting sighting = list_frames_of_blocked(thread, &list, &patience);
             registers = cg_sighted_registers(&sighting);
             is_any_hidden |= sighting.state == CG_TASK_HIDDEN;
         }
         record_thread(thread, is_still, &registers);
-        record_frames(thread->id, &list);
+        cg_record_native_frames(thread->id, &list);
         if (is_still && detailed++ < MAX_DETAILED_THREADS)
             record_frame_registers(thread->id, &registers, OTHER_DETAILED_FRAMES);
     }

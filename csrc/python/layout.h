@@ -60,7 +60,8 @@ static inline intptr_t cg_instruction_offset(const cg_python_frame *frame, const
                                              cg_word_reader *word_at)
 {
     (void)code, (void)word_at;
-#if defined(Py_GIL_DISABLED) /* Each thread runs its own copy of the byte code. */
+#if defined(Py_GIL_DISABLED) && CG_PYTHON(14) /* Each thread runs its own copy of the byte code.   \
+                                               */
     uintptr_t copies = (uintptr_t)code->co_tlbc + offsetof(_PyCodeArray, entries);
     return (uintptr_t)frame->instr_ptr - word_at(copies + frame->tlbc_index * sizeof(char *));
 #elif CG_PYTHON(13)

@@ -1,5 +1,5 @@
-/* How the layout of objects differs between Python versions, as rows for the table in objects.c.
- * The reporter tests for a row's presence, never for a version. */
+/* How the layout of objects differs between Python versions, as rows for the table in
+ * object_rows.h. The reporter tests for a row's presence, never for a version. */
 #pragma once
 
 #include "python/layout.h"

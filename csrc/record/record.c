@@ -43,6 +43,11 @@ size_t cg_record_size(void)
     return end;
 }
 
+const char *cg_record_content(void)
+{
+    return content;
+}
+
 bool cg_write_record(int descriptor)
 {
     ssize_t written;

@@ -51,6 +51,7 @@ void cg_release_record(void);
 /* Returns false if the descriptor did not take all of it. */
 bool cg_write_record(int descriptor);
 size_t cg_record_size(void);
+const char *cg_record_content(void);
 
 void cg_record(enum cg_tag tag, const uint64_t *words, size_t count, const void *bytes,
                size_t size);

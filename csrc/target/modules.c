@@ -2,12 +2,13 @@
 
 #include <dlfcn.h>
 #include <string.h>
+#include <sys/auxv.h>
 
 #include "target/safe_read.h"
 
-enum { MAX_HEADERS = 256, MAX_LINK_MAP_WORDS = 160 };
+enum { MAX_HEADERS = 256 };
 
-static uintptr_t first_link_map;
+static uintptr_t first_link_map, entry_point;
 
 /* Where the loader's private part of a link_map keeps the program headers and their count, or 0.
  * patchelf moves the headers, so the ELF header alone does not always lead to them. */
@@ -17,26 +18,36 @@ static struct cg_module modules[CG_MAX_MODULES];
 static size_t module_count;
 static bool listed, is_damaged;
 
-/* The first library that the loader shows is the executable, whose link_map we have. */
-static int find_header_fields(struct dl_phdr_info *info, size_t size, void *unused)
+void cg_modules_start_at(const struct cg_executable *executable, const uintptr_t *words)
 {
-    (void)size, (void)unused;
-    const uintptr_t *words = (const uintptr_t *)first_link_map;
-    for (size_t at = 0; at < MAX_LINK_MAP_WORDS; at++) {
-        uintptr_t last = (uintptr_t)&words[at + 2]; /* Valgrind prints a warning for each probe. */
+    first_link_map = executable->link_map;
+    entry_point = executable->entry_point;
+    headers_field = count_field = 0;
+    for (size_t at = 0; first_link_map && at + 2 < CG_LINK_MAP_WORDS; at++) {
+        /* Valgrind prints a warning for each probe. */
+        uintptr_t last = first_link_map + (at + 2) * sizeof *words;
         if (last % CG_SMALLEST_PAGE == 0 && !cg_probe(last))
             break;
-        if (words[at] != (uintptr_t)info->dlpi_phdr)
+        if (words[at] != executable->headers)
             continue;
         /* musl has the count next; glibc has the entry point between. */
         for (size_t count_at = at + 1; count_at <= at + 2; count_at++) {
-            if ((uint16_t)words[count_at] == info->dlpi_phnum) {
+            if ((uint16_t)words[count_at] == executable->header_count) {
                 headers_field = at * sizeof *words;
                 count_field = count_at * sizeof *words;
             }
         }
         break;
     }
+}
+
+/* The first library that the loader shows is the executable. */
+static int start_at_first(struct dl_phdr_info *info, size_t size, void *link_map)
+{
+    (void)size;
+    struct cg_executable executable = {(uintptr_t)link_map, (uintptr_t)info->dlpi_phdr,
+                                       info->dlpi_phnum, getauxval(AT_ENTRY)};
+    cg_modules_start_at(&executable, link_map);
     return 1;
 }
 
@@ -44,10 +55,13 @@ void cg_modules_prepare(void)
 {
     struct link_map *executable;
     void *handle = dlopen(NULL, RTLD_LAZY);
-    if (handle && dlinfo(handle, RTLD_DI_LINKMAP, &executable) == 0) {
-        first_link_map = (uintptr_t)executable;
-        dl_iterate_phdr(find_header_fields, NULL);
-    }
+    if (handle && dlinfo(handle, RTLD_DI_LINKMAP, &executable) == 0)
+        dl_iterate_phdr(start_at_first, executable);
+}
+
+uintptr_t cg_entry_point(void)
+{
+    return entry_point;
 }
 
 bool cg_next_segment(const struct cg_module *module, uint32_t type, unsigned *index,
@@ -137,15 +151,20 @@ bool cg_modules_are_damaged(void)
 
 bool cg_add_module(uintptr_t elf_header, uintptr_t code_start, uintptr_t code_end)
 {
-    struct cg_module module = {.bias = elf_header};
-    ElfW(Phdr) dynamic;
+    struct cg_module module = {0};
+    ElfW(Phdr) first, dynamic;
     take_headers_from(&module, elf_header);
+    if (!cg_next_segment(&module, PT_LOAD, &(unsigned){0}, &first))
+        return false;
+    module.bias = elf_header - (first.p_vaddr - first.p_offset);
     measure(&module);
+    bool is_dynamic = cg_next_segment(&module, PT_DYNAMIC, &(unsigned){0}, &dynamic);
+    /* A static executable lies where it was linked. */
     if (module.code_start >= code_end || module.code_end <= code_start ||
         module_count == CG_MAX_MODULES || cg_module_with_code(module.code_start) ||
-        !cg_next_segment(&module, PT_DYNAMIC, &(unsigned){0}, &dynamic))
+        (!is_dynamic && module.bias))
         return false;
-    module.dynamic = module.bias + dynamic.p_vaddr;
+    module.dynamic = is_dynamic ? module.bias + dynamic.p_vaddr : 0;
     modules[module_count++] = module;
     return true;
 }

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { CG_MAX_MODULES = 8192 };
+enum { CG_MAX_MODULES = 8192, CG_LINK_MAP_WORDS = 162 };
 
 struct cg_module {
     uintptr_t bias, start, end;
@@ -17,6 +17,17 @@ struct cg_module {
 
 /* At install time: it takes the loader's lock. */
 void cg_modules_prepare(void);
+
+struct cg_executable {
+    uintptr_t link_map, headers;
+    unsigned header_count;
+    uintptr_t entry_point;
+};
+
+/* The same for another process. `words` has CG_LINK_MAP_WORDS of its first link_map. */
+void cg_modules_start_at(const struct cg_executable *executable, const uintptr_t *words);
+
+uintptr_t cg_entry_point(void);
 
 /* The list is read on first use after this. */
 void cg_forget_modules(void);

@@ -1,4 +1,5 @@
-/* Reads that fail where a load would fault. */
+/* Reads that fail where a load would fault. safe_read.c reads this process, and outside/memory.c
+ * another, so code that both use reaches memory through these calls alone. */
 #pragma once
 
 #include <stdbool.h>
@@ -16,6 +17,9 @@ void cg_forget_pages(void);
 bool cg_readable(uintptr_t address, size_t size);
 bool cg_read(void *to, uintptr_t address, size_t size);
 #define CG_READ(variable, address) cg_read(&(variable), (address), sizeof(variable))
+
+/* The bytes in a place that may be read directly until the next call, or a null pointer. */
+const void *cg_view(uintptr_t address, size_t size);
 
 /* The word, or 0 if it cannot be read. */
 uintptr_t cg_word_at(uintptr_t address);

@@ -6,9 +6,9 @@ from harness import ROOT
 
 SOURCE = ROOT / "csrc"
 # Lowest first. The headers at the root are shared with Python and between libraries.
-LAYERS = (
-    ". support target arch unwind hooks incident record python capture report live handler module preload"
-)
+LAYERS = """
+. support target arch unwind hooks incident record python capture report live handler module preload outside
+"""
 
 
 def test_includes_point_down():

@@ -16,7 +16,8 @@ KEPT = (*range(4, 12), LINK)
 
 def build_driver(compiler, folder):
     source = harness.ROOT / "csrc"
-    files = [source / name for name in ("arch/arm_flow.c", "arch/arm_decode.c", "target/safe_read.c")]
+    names = ("arch/arm_flow.c", "arch/arm_decode.c", "target/safe_read.c", "target/words.c")
+    files = [source / name for name in names]
     main = harness.ROOT / "tests" / "ports" / "arm_rows.c"
     subprocess.run(
         [compiler, "-O2", "-static", f"-I{source}", "-o", folder / "rows", main, *files], check=True

@@ -99,7 +99,10 @@ def _pending(facts: Facts, target: Target) -> None:
     memory, layout = target.memory, target.layout
     if memory and layout.thread_error:
         offset = layout.thread_error_type or layout.thread_error
-        stacks, facts.has_read_errors = target.threads.python_stacks, True
+        stacks = [
+            each for each in target.threads.python_stacks if each.native_id not in target.threads.moving
+        ]
+        facts.has_read_errors = True
         if raising := [s for s in stacks if any(memory.read_up_to(s.state + offset, memory.word))]:
             from crashguard.collect.fault.pending import add_exceptions
 

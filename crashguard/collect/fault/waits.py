@@ -38,7 +38,7 @@ def find_waits(facts: Facts, target: Target) -> list[Wait]:
     waits = []
     for thread in threads:
         id, frames = thread["native_id"], frames_of(thread, facts.report)
-        if id is None:
+        if id is None or thread.get("activity") == "progressing":
             continue
         if id != gil_holder and _is_taking_gil(thread, frames, facts.report):
             waits.append(Wait(id, "gil", None, gil_holder))

@@ -110,11 +110,13 @@ class _Collector:
         return examine(error, requested, caller, self._search(), self._target)
 
     def changed_files(self) -> None:
-        if self._target.memory and self._target.live:
-            from crashguard.collect.loader.changed import find_changed
+        target = self._target
+        if target.memory and (target.live or (target.written and not target.is_from_elsewhere)):
+            from crashguard.collect.loader.changed import as_at_the_end, find_changed
 
-            found = find_changed(self._facts, self._target.modules, self._target.memory, self._now)
-            self._facts.loader.changed = found
+            modules, end = target.modules, target.written
+            modules = as_at_the_end(modules, target.memory, end) if end else modules
+            self._facts.loader.changed = find_changed(self._facts, modules, target.memory, end or self._now)
 
     def failed_load(self) -> None:
         facts, target = self._facts, self._target
@@ -123,7 +125,12 @@ class _Collector:
         suspects = list(dict.fromkeys(filter(None, paths)))[:MAX_SUSPECTS]
         if not suspects or symptom_of(facts) in ("allocator", "other"):
             return
-        if facts.message and (failure := self._quoted_failure(None, suspects[0])):
+        if target.is_from_elsewhere:
+            if target.dlerror:
+                failed = ": ".join(filter(None, (target.dlerror.object_name, target.dlerror.text)))
+                reason = f"a load had failed ({failed}), which only the machine that it ran on can explain"
+                facts.report["problems"].append({"step": "loader", "reason": reason})
+        elif facts.message and (failure := self._quoted_failure(None, suspects[0])):
             facts.loader.failed_load = FailedLoad(failure, suspects[0], "message", True)
         elif target.dlerror or self._loads or symptom_of(facts) == "null-call":
             facts.loader.failed_load = self._unquoted_failure(suspects)

@@ -6,15 +6,30 @@ relocations are gone. A file that was deleted, or replaced by a rename, lives on
 
 from __future__ import annotations
 
+import contextlib
 import os
 
 from crashguard.binaries.elf.dynamic import DT_DEBUG, DT_INIT_ARRAY, MAX_DYNAMIC_BYTES, Image, dynamic_entries
+from crashguard.binaries.source import file_start
 from crashguard.facts import Facts
 from crashguard.facts.loader import ChangedLibrary, ChangeSign
 from crashguard.facts.memory import Module, Region
 from crashguard.target.memory import WORD, ProcessMemory
 
 CLOCK_SLACK = 2.0  # Seconds: file times and the process's age are both coarse.
+RECENT = 86_400.0  # A core does not say when its process started.
+HEADER_BYTES = 1024  # With the build id.
+
+
+def as_at_the_end(modules: list[Module], memory: ProcessMemory, end: float) -> list[Module]:
+    """Those of a core file whose files are still as the process last saw them."""
+    kept = []
+    for module in modules:
+        with contextlib.suppress(OSError, ValueError):
+            if end - RECENT < os.stat(module.path).st_ctime <= end:
+                header = file_start(module.path, HEADER_BYTES)
+                kept += [module] if header == memory.read_up_to(module.start, HEADER_BYTES) else []
+    return kept
 
 
 def find_changed(

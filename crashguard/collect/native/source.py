@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING
 
+from crashguard.binaries.roots import under
 from crashguard.binaries.source import CorruptError, FileSource
 from crashguard.collect.source_lines import MAX_LINE, Files
 from crashguard.report.code import plain_name
@@ -30,7 +31,7 @@ Lines = list[bytes]
 
 
 def collect(placed: list[tuple[NativeFrame, Place]], target: Target | None = None) -> None:
-    files = _SourceFiles()
+    files = _SourceFiles(target.root if target else "")
     for frame, place in placed:
         if not frame["file"] or not (line := frame["line"]) or "source" in frame:
             continue
@@ -66,14 +67,14 @@ def _cython_line(lines: Lines, line: int) -> tuple[str, int, bytes] | None:
 
 
 class _SourceFiles:
-    def __init__(self) -> None:
-        self._budget = MAX_BYTES
+    def __init__(self, root: str) -> None:
+        self._root, self._budget = root, MAX_BYTES
         self._read = cache(self._read_once)
 
     def lines_of(self, frame: NativeFrame, built: float) -> Lines:
         """None of a file that has changed since the build."""
         path, library = frame["file"] or "", frame["library"] or ""
-        if os.path.isabs(path) and os.path.exists(path):
+        if os.path.isabs(path) and os.path.exists(under(self._root, path)):
             return self._read(path, built)[1]
         # The build's folder has moved, or a wheel has brought its sources. Installers keep no times.
         for beside in _beside(library, path):
@@ -84,7 +85,7 @@ class _SourceFiles:
 
     def _read_once(self, path: str, built: float) -> tuple[bytes, Lines]:
         try:
-            source = FileSource(path)
+            source = FileSource(under(self._root, path))
             if source.status.st_mtime > built or source.size > min(MAX_FILE_BYTES, self._budget):
                 return b"", []
             self._budget -= source.size

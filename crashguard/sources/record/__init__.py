@@ -1,13 +1,15 @@
 """Read a raw record. csrc/record/record.h gives the format."""
 
+import os
 import struct
+import sys
 
-from crashguard.facts.memory import Module
+from crashguard.facts.memory import MemoryMap, Module
 from crashguard.report.errors import InputError
-from crashguard.report.types import Evidence, Kind
+from crashguard.report.types import Evidence, Kind, Origin
 from crashguard.target.layout import Layout
 from crashguard.target.process import DlError, Incident, SignalInfo
-from crashguard.target.procfs import path_of, text_of
+from crashguard.target.procfs import LiveProcess, path_of, text_of
 from crashguard.target.threads import (
     FrameRegisters,
     NativeStack,
@@ -76,8 +78,48 @@ class Record:
 
     incident: Incident
     id: bytes
+    # No raw record has the rest. Target says what most of them are.
+    origin: Origin = "process"
+    maps: MemoryMap | None = None
+    live: LiveProcess | None = None
+    root = ""
+    is_from_elsewhere = False
+    written: float | None = None
+    minor_version = sys.version_info[1]
 
     def __init__(self, content: bytes, name: str = "the record") -> None:
+        self._begin()
+        _check_start(content, name)
+        if damaged := self.add_entries(content):
+            self.lost.update(*_GIVEN_BY_STEP.values())
+            self.problems.append(("record", f"{damaged} of its entries could not be read"))
+        if not hasattr(self, "incident"):
+            raise InputError(f"{name} is a raw record that is cut off or damaged before its first entry")
+        if not self._has_ended:
+            self.problems.append(("record", "it is cut off, so later steps are missing"))
+            self.lost.add("other-threads")
+            # Other threads are recorded last. A cut before them may lie inside any step.
+            if self.threads.by_id.keys() <= {self.incident.thread}:
+                self.lost.update(*_GIVEN_BY_STEP.values())
+        self.threads.are_all_listed = not self._had_problem(_LISTING_THREADS)
+        self.threads.has_all_python_stacks = not self._had_problem(_WALKING_PYTHON)
+        self.handover = Handover(self.blob("facts"))
+        self.layout.sys_modules = self.handover.sys_modules
+
+    @classmethod
+    def blank(cls, maps: MemoryMap) -> "Record":
+        """For crashguard/sources/outside to fill in."""
+        record = cls.__new__(cls)
+        record._begin()
+        record.incident, record.id, record.handover, record.maps = (
+            Incident(),
+            os.urandom(16),
+            Handover(b""),
+            maps,
+        )
+        return record
+
+    def _begin(self) -> None:
         self.signal: SignalInfo | None = None
         self.threads = Threads()
         self.modules: list[Module] = []  # Their paths are still the loader's names.
@@ -89,19 +131,14 @@ class Record:
         self.lost: set[Evidence] = set()
         self._blobs: dict[str, bytearray] = {}
         self._has_ended = False
-        _check_start(content, name)
-        self._read_entries(content)
-        if not hasattr(self, "incident"):
-            raise InputError(f"{name} is a raw record that is cut off or damaged before its first entry")
-        if not self._has_ended:
-            self.lost.add("other-threads")
-            # Other threads are recorded last. A cut before them may lie inside any step.
-            if self.threads.by_id.keys() <= {self.incident.thread}:
-                self.lost.update(*_GIVEN_BY_STEP.values())
-        self.threads.are_all_listed = not self._had_problem(_LISTING_THREADS)
-        self.threads.has_all_python_stacks = not self._had_problem(_WALKING_PYTHON)
-        self.handover = Handover(self.blob("facts"))
-        self.layout.sys_modules = self.handover.sys_modules
+
+    def set_blob(self, name: str, content: bytes | str) -> None:
+        self._blobs[name] = bytearray(os.fsencode(content))
+
+    def add_problem(self, step: str, reason: str, *lost: Evidence) -> None:
+        self.lost.update(lost)
+        if (step, reason) not in self.problems[-16:]:
+            self.problems.append((step, reason))
 
     def blob(self, name: str) -> bytes:
         return bytes(self._blobs.get(name, b""))
@@ -112,7 +149,8 @@ class Record:
     def _had_problem(self, steps: tuple[str, ...]) -> bool:
         return any(step in steps or step == "record" for step, _ in self.problems)
 
-    def _read_entries(self, content: bytes) -> None:
+    def add_entries(self, content: bytes) -> int:
+        """They follow the magic and the version. Returns how many are damaged."""
         readers = (  # In the order of enum cg_tag.
             *(self._incident, self._signal, self._blob, self._thread, self._native_frames, self._module),
             *(self._python_frames, self._place, self._interpreter, self._dlerror, self._note),
@@ -131,11 +169,7 @@ class Record:
                 except (IndexError, TypeError, ValueError, struct.error):
                     damaged += 1
             at = start + size
-        if damaged:
-            self.lost.update(*_GIVEN_BY_STEP.values())
-            self.problems.append(("record", f"{damaged} of its entries could not be read"))
-        if not self._has_ended:
-            self.problems.append(("record", "it is cut off, so later steps are missing"))
+        return damaged
 
     def _incident(self, words: Words, content: bytes) -> None:
         if len(content) != 16 or len(words) < 9:
@@ -197,10 +231,7 @@ class Record:
 
     def _problem(self, words: Words, content: bytes) -> None:
         step, _, reason = text_of(content).partition("\0")
-        if reason in _UNFINISHED:
-            self.lost.update(_GIVEN_BY_STEP.get(step, ()))
-        if (step, reason) not in self.problems[-16:]:
-            self.problems.append((step, reason))
+        self.add_problem(step, reason, *_GIVEN_BY_STEP.get(step, ()) if reason in _UNFINISHED else ())
 
     def _end(self, words: Words, content: bytes) -> None:
         self._has_ended = True

@@ -34,8 +34,13 @@ _DAMAGE: Problem = {"step": "notes", "reason": "a damaged one was left out"}
 def facts_of(record: Record) -> Facts:
     incident = record.incident
     report = blank_report(incident.kind)
-    report["id"], report["time"] = report_id(record.id), iso_time(incident.real_time / 1e9)
-    report["process"]["pid"] = incident.pid
+    report["id"], report["time"] = (
+        report_id(record.id),
+        iso_time(incident.real_time / 1e9) if incident.real_time else None,
+    )
+    report["origin"], report["process"]["pid"] = record.origin, incident.pid
+    if record.live and record.live.pid != incident.pid:
+        report["process"]["outer_pid"] = record.live.pid
     report["problems"] = [{"step": step, "reason": reason} for step, reason in record.problems]
     lose(report, *record.lost)
     facts = Facts(report, errno=incident.errno, instruction=record.blob("instruction"))
@@ -51,11 +56,13 @@ def facts_of(record: Record) -> Facts:
 
 
 def target_of(record: Record, memory: ProcessMemory | None) -> Target:
-    """`memory` is there only while the process waits for its reporter."""
+    """A raw record's process has `memory` only while it waits for its reporter."""
     handover = record.handover
     target = Target(handover.search_path, parse_variables(record.blob("variables")))
     target.memory, target.layout = memory, record.layout
-    target.live = LiveProcess(record.incident.pid) if memory else None
+    target.live = LiveProcess(record.incident.pid) if memory and record.origin == "process" else record.live
+    target.root, target.written, target.minor_version = record.root, record.written, record.minor_version
+    target.is_from_elsewhere = record.is_from_elsewhere
     target.is_local = _was_made_here(record)
     target.incident, target.threads = record.incident, record.threads
     target.signal, target.dlerror = record.signal, record.dlerror
@@ -84,7 +91,7 @@ def _was_made_here(record: Record) -> bool:
 
 
 def add_libraries(facts: Facts, target: Target, record: Record) -> None:
-    facts.maps = parse_maps(path_of(record.blob("maps")))
+    facts.maps = record.maps or parse_maps(path_of(record.blob("maps")))
     executable = path_of(record.blob("exe")).removesuffix(DELETED) or "the executable"
     target.set_modules(
         [

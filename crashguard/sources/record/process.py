@@ -33,9 +33,11 @@ def describe_process(report: ReportData, record: Record, target: Target) -> None
     stat = parse_stat(record.text("stat"))
     command = [text_of(word) for word in record.blob("cmdline").removesuffix(b"\0").split(b"\0")]
     is_whole = "process" not in record.lost
-    if is_whole and record.blob("stat"):  # Else no variable is known to be unset.
+    if is_whole and (
+        record.blob("stat") or record.blob("variables")
+    ):  # Else no variable is known to be unset.
         report["environment"] = relevant(target.variables)
-    target.initial_variables = _initial_variables(stat, target)
+    target.initial_variables = _initial_variables(stat, record, target)
     report["process"] |= {
         "parent": None,
         "command": command if any(command) else None,
@@ -78,17 +80,17 @@ def describe_its_system(report: ReportData, record: Record, target: Target) -> N
     recorded: System = {"host": host, "kernel": kernel, "architecture": machine, "libc": libc}
     report["system"] = recorded
     if sys.platform == "linux" and target.is_local:
-        report["system"] = describe_system() | recorded
+        report["system"] = describe_system(target.root) | recorded
 
 
-def _initial_variables(stat: Stat | None, target: Target) -> dict[str, str]:
+def _initial_variables(stat: Stat | None, record: Record, target: Target) -> dict[str, str]:
     """The loader read its variables as the process started, and saw no later change."""
     start, end = (stat.environment_start, stat.environment_end) if stat else (0, 0)
+    block = record.blob("initial variables")
     if target.memory and 0 < end - start <= _MAX_ENVIRONMENT:
         block = target.memory.read_up_to(start, end - start)
-        if b"=" in block.partition(b"\0")[0]:  # setproctitle writes over it.
-            return parse_variables(block)
-    return target.variables
+    # setproctitle writes over it.
+    return parse_variables(block) if b"=" in block.partition(b"\0")[0] else target.variables
 
 
 def _memory(record: Record, target: Target) -> Memory:

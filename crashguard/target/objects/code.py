@@ -11,8 +11,10 @@ from crashguard.target.memory import UnreadableError
 from crashguard.target.objects import containers, scalars
 from crashguard.target.objects.frames import MAX_SLOTS, slot_names
 from crashguard.target.objects.heap import Object
+from crashguard.target.objects.lines import line_runs
 
-MAX_NESTING = 20  # Of constant tuples.
+MAX_NESTING = 20  # Of constant tuples, and of code.
+MAX_NAMES = 65_536
 
 # The interpreter replaces an instruction that has run with a specialized or instrumented one
 # (PEP 659, PEP 669).
@@ -52,6 +54,51 @@ def is_same(live: Object, fresh: CodeType) -> bool:
         )
     except UnreadableError:
         return False
+
+
+def is_alike(live: Object, fresh: CodeType) -> bool:
+    """For code of another version of Python: equal in the lines that have code, the names and the numbers.
+
+    Versions differ in which comprehensions have code of their own, so nested code counts as its parent's.
+    """
+    try:
+        first = live.integer(live.expect("code").code_first_line, 4)
+        if first != fresh.co_firstlineno:
+            return False
+        lines, words = _live_traits(live)
+    except UnreadableError:
+        return False
+    parts = list(_nested(fresh))
+    its_lines = {line for part in parts for _, _, line in part.co_lines()}
+    its_words = {
+        word
+        for part in parts
+        for word in (*part.co_names, *part.co_varnames, *part.co_freevars, *part.co_cellvars)
+    }
+    return _same_lines(lines, its_lines, first) and _plain(words) == _plain(its_words)
+
+
+def _live_traits(code: Object, depth: int = 0) -> tuple[set[int | None], set[str]]:
+    layout, heap = code.heap.layout, code.heap
+    lines = {line for _, line in line_runs(code)}
+    names = (
+        containers.key_text(heap, each) for each in containers.items(code.field(layout.code_names), MAX_NAMES)
+    )
+    words = {*filter(None, names), *(name for name, _ in slot_names(code))}
+    for constant in map(heap.object_at, containers.items(code.field(layout.code_constants), MAX_NAMES)):
+        if constant.is_a("code") and depth < MAX_NESTING:
+            inner_lines, inner_words = _live_traits(constant, depth + 1)
+            lines, words = lines | inner_lines, words | inner_words
+    return lines, words
+
+
+def _same_lines(lines: set[int | None], others: set[int | None], first: int) -> bool:
+    return lines - {None, 0, first} == others - {None, 0, first}
+
+
+def _plain(names: set[str]) -> set[str]:
+    """Less those that a compiler adds."""
+    return {name for name in names if name.isidentifier() and not name.startswith("__")}
 
 
 def _begins_with(slots: list[str], plain: tuple[str, ...], variables: set[str]) -> bool:
