@@ -9,7 +9,7 @@ from crashguard.doctor.orders import Order, examine_orders
 from crashguard.doctor.tree import Node, dependency_trees
 from crashguard.doctor.trial import Outcome, Trial, run_trial
 from crashguard.experiments import progress
-from crashguard.experiments.failures import loaders_exit
+from crashguard.experiments.failures import loaders_exit, report_of_words
 from crashguard.launch import loader_trace
 from crashguard.report.errors import InputError
 from crashguard.report.findings import FAILED_LOAD, LIBRARY_UNLOADED
@@ -102,7 +102,10 @@ def _result(trial: Trial) -> Result:
 
 
 def _failure(trial: Trial) -> Failure:
-    path, report = None, trial.report or loaders_exit(trial.status, trial.output)
+    path, report = (
+        None,
+        trial.report or loaders_exit(trial.status, trial.output) or report_of_words(trial.detail or ""),
+    )
     if trial.report:
         with contextlib.suppress(OSError):  # The explanation is worth having without the file.
             path = str(save(trial.report, configured_folder()))

@@ -5,12 +5,14 @@ import os
 import platform
 import re
 import resource
+import shlex
 import signal
 import sys
 import sysconfig
 from pathlib import Path
 from typing import TypedDict
 
+from crashguard import runtime
 from crashguard._version import VERSION
 from crashguard.collect.environment import relevant
 from crashguard.collect.loader.loaded import Loaded
@@ -90,6 +92,9 @@ def examine_machine(timeout: float) -> Machine:
 
 
 def _reporting_problem(crash: Trial) -> str | None:
+    if not runtime.configured():
+        install = f"{shlex.quote(sys.executable)} -m pip install crashguard"
+        return f"This Python gets no reports, since the C half is not built for it. Run: {install}"
     if crash.status != -signal.SIGSEGV:
         said = crash.output.rpartition("\n")[2]
         return f"A child that should have died of SIGSEGV ended otherwise: {crash.detail}. {said}".strip()

@@ -51,9 +51,9 @@ def main(folder: str, *words: str) -> None:
 
 
 def crash() -> None:
-    import _cffi_backend  # type: ignore[import-not-found, import-untyped, unused-ignore]
+    from crashguard.runtime import bindings
 
-    _cffi_backend.FFI().cast("int *", 8)[0]
+    bindings().ffi.cast("int *", 8)[0]
 
 
 if __name__ == "__main__":

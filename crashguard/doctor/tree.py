@@ -11,6 +11,7 @@ from crashguard.collect.loader.loaded import Loaded
 from crashguard.collect.loader.search import Lookup, Search
 from crashguard.doctor.trial import Trial
 from crashguard.facts.loader import ALREADY_LOADED
+from crashguard.runtime.loader_messages import parse_loader_error
 
 
 class Node(TypedDict):
@@ -30,7 +31,8 @@ def dependency_trees(trial: Trial) -> list[Node]:
     afresh = Search(Loaded.of_paths([executable], variables), here)
     loads = [(name, caller) for name, caller in dict.fromkeys(trial.loads) if "/lib-dynload/" not in name]
     if not trial.works:
-        loads = trial.loads[-1:] if trial.report and trial.failed_at else []
+        is_loaders = trial.report or parse_loader_error(trial.detail or "")
+        loads = trial.loads[-1:] if is_loaders and trial.failed_at else []
         loads = [load for load in loads if "/lib-dynload/" not in load[0] or trial.outcome == "error"]
     shown: set[str] = set()
     trees: list[Node] = []

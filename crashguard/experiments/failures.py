@@ -41,9 +41,13 @@ def failures_of(status: int, reports: Iterable[tuple[Path, ReportData]]) -> list
 
 def loaders_exit(status: int | None, output: str) -> ReportData | None:
     """The loader itself ends a process whose lazily bound symbol is missing, and no handler runs."""
-    last_line = output.rpartition("\n")[2]
-    if status != LOADERS_STATUS or not parse_loader_error(last_line):
+    return report_of_words(output.rpartition("\n")[2]) if status == LOADERS_STATUS else None
+
+
+def report_of_words(text: str) -> ReportData | None:
+    """From a loader's error alone."""
+    if not parse_loader_error(text):
         return None
     report = blank_report("loader-error")
-    report["message"] = last_line
+    report["message"] = text
     return finish(Facts(report))

@@ -23,6 +23,7 @@ from crashguard.experiments.change import Change
 from crashguard.experiments.failures import failures_of, loaders_exit
 from crashguard.experiments.feed import Feed
 from crashguard.facts import Facts
+from crashguard.launch import tool_environment
 from crashguard.launch.program import Options, environment_for
 from crashguard.report.blank import blank_report
 from crashguard.report.errors import InputError
@@ -84,7 +85,7 @@ class Runner:
     def typed(self) -> str:
         """The command, for the user to paste."""
         first, *rest = self.command
-        return shlex.join(["python" if first == sys.executable else first, *rest])
+        return shlex.join(["python" if first == tool_environment.default_python() else first, *rest])
 
     def run(
         self,

@@ -1,39 +1,91 @@
-"""Tell the user when the command given to `crashguard run` is a Python that lacks crashguard."""
+"""Lend crashguard to a Python that lacks it, or else tell the user what to install."""
 
 import os
 import sys
 
+from crashguard import launch
 from crashguard.runtime import settings
 
 SECONDS_TO_ANSWER = 2.0
 MAX_HOPS = 8  # Through scripts and `env`.
 
 _OLDEST = (3, 10)
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+_LENT = os.path.join(_PACKAGE, "runtime", "lent")
 _ENV_OPTIONS_WITH_VALUE = ("-u", "--unset")
 # Any Python can run this. The first entry of the path is the working folder.
 _QUESTION = """
 import os, sys
 def has(name): return int(any(os.path.exists(os.path.join(each, name)) for each in sys.path if each))
 found = has("crashguard.pth"), has("crashguard/__init__.py") or has("crashguard/__init__.pyc")
-sys.stdout.write("\\n%d %d %d %d %s" % (found + sys.version_info[:2] + (sys.executable,)))
+suffix = __import__("_imp").extension_suffixes()[0] if sys.version_info[0] > 2 else "-"
+sys.stdout.write("\\n%d %d %d %d %s %s" % (found + sys.version_info[:2] + (suffix, sys.executable)))
 """
 
 
-def warn_if_uncovered(command: list[str], env: dict[str, str]) -> None:
-    """Says nothing where it cannot be sure."""
-    env = dict(env)
-    python = _python_behind(command, env)
-    if python and not _is_this_python(python) and (complaint := _complaint_about(python, env)):
-        settings.warn(complaint)
+class Answer:
+    """What a Python says of itself. Only it knows its path: it may be pyenv's script, for example."""
+
+    def __init__(self, line: str) -> None:
+        *numbers, suffix, self.executable = line.split(" ", 5)
+        self.has_start_up_file, self.has_package, major, minor = map(int, numbers)
+        self.version, self.is_too_old = f"{major}.{minor}", (major, minor) < _OLDEST
+        self.fits = os.path.exists(os.path.join(_PACKAGE, f"_crashguard_native{suffix}"))
 
 
-def _python_behind(words: list[str], env: dict[str, str]) -> "str | None":
+_answers: "dict[str, Answer | None]" = {}
+
+
+def cover(command: list[str], given: dict[str, str], env: dict[str, str], is_tool: bool) -> None:
+    """Change `env`, which is `given` with crashguard on. Says nothing where it cannot be sure."""
+    seen = dict(given)
+    words = _python_behind(command, seen)
+    if words and _is_this_python(words[0]):
+        return
+    if words and words[0] not in _answers:  # `why` starts the program many times.
+        _answers[words[0]] = ask(words[0], seen)
+    if not words or not (answer := _answers[words[0]]):
+        if is_tool:  # Whatever Python it starts is not ours.
+            _lend(env)
+        return
+    if answer.has_start_up_file:
+        return
+    is_deaf = seen.get("PYTHONPATH") != given.get("PYTHONPATH") or _ignores_variables(words[1:])
+    is_covered = answer.fits and not answer.has_package and not is_deaf and _lend(env)
+    if not is_covered and launch.RUN_VARIABLE not in env:  # Else it has been said.
+        settings.warn(_complaint(answer, is_tool))
+
+
+def _lend(env: dict[str, str]) -> bool:
+    if os.pathsep not in _LENT and _LENT not in env.get("PYTHONPATH", ""):
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, (_LENT, env.get("PYTHONPATH"))))
+    return os.pathsep not in _LENT
+
+
+def _ignores_variables(arguments: list[str]) -> bool:
+    """Whether Python's own options have -E or -I."""
+    remaining = iter(arguments)
+    for word in remaining:
+        if not word.startswith("-") or word.startswith("--") or word == "-":
+            break
+        for position, letter in enumerate(word[1:], start=2):
+            if letter in "EIcm":
+                return letter in "EI"
+            if letter in "WX":
+                if position == len(word):
+                    next(remaining, None)
+                break
+    return False
+
+
+def _python_behind(words: list[str], env: dict[str, str]) -> "list[str] | None":
+    """Its path and arguments."""
     for _ in range(MAX_HOPS):
         if not words or not (path := _find(words[0], env)):
             return None
         name = os.path.basename(path)
         if name.rstrip("0123456789.td") in ("python", "pypy"):
-            return path
+            return [path, *words[1:]]
         words = _command_of_env(words[1:], env) if name == "env" else _interpreter_of(path)
     return None
 
@@ -77,31 +129,34 @@ def _is_this_python(path: str) -> bool:
     return len(set(folders)) == 1 and os.path.realpath(path) == os.path.realpath(sys.executable)
 
 
-def _complaint_about(python: str, env: dict[str, str]) -> "str | None":
-    """Only it knows its path: it may be pyenv's script, or see the user's or the system's packages."""
-    import shlex
+def ask(python: str, env: dict[str, str], seconds: float = SECONDS_TO_ANSWER) -> "Answer | None":
     import subprocess
 
     try:
-        answer = subprocess.run(
+        output = subprocess.run(
             [python, "-B", "-c", _QUESTION],
             env=env | {"CRASHGUARD": "0"},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            timeout=SECONDS_TO_ANSWER,
+            timeout=seconds,
         ).stdout
-        *numbers, executable = os.fsdecode(answer.rpartition(b"\n")[2]).split(" ", 4)
-        has_start_up_file, has_package, major, minor = map(int, numbers)
+        return Answer(os.fsdecode(output.rpartition(b"\n")[2]))
     except (OSError, ValueError, subprocess.TimeoutExpired):
         return None
-    executable = shlex.quote(executable)
-    if has_start_up_file:
-        return None
-    if (major, minor) < _OLDEST:
-        return (
-            f"{executable} gets no reports: it is Python {major}.{minor}, and crashguard needs 3.10 or later"
-        )
-    if has_package:
-        return f"{executable} has no crashguard.pth, so only programs that call install() are covered"
-    return f"this Python gets no reports until you run: {executable} -m pip install crashguard"
+
+
+def _complaint(answer: Answer, is_tool: bool) -> str:
+    import shlex
+
+    python = shlex.quote(answer.executable)
+    install = f"{python} -m pip install crashguard"
+    if answer.is_too_old:
+        return f"{python} gets no reports: it is Python {answer.version}, and crashguard needs 3.10 or later"
+    if answer.has_package:
+        return f"{python} has no crashguard.pth, so only programs that call install() are covered"
+    if answer.fits:
+        return f"this Python gets no reports while it ignores our PYTHONPATH, until you run: {install}"
+    other = f"give uvx or pipx run the option --python {python}, or " if is_tool else ""
+    lack = f"this Python {answer.version} gets no reports from a crashguard built for another"
+    return f"{lack}, until you {other}run: {install}"

@@ -4,6 +4,7 @@ import os
 import sys
 
 from crashguard import launch
+from crashguard.launch import tool_environment
 from crashguard.runtime import settings
 
 _PYTHON_SHORT = "bBcdEiImOPqRsStuvVWxX"
@@ -31,7 +32,7 @@ def misuse(text: str) -> ValueError:
 
 
 def command_for(words: list[str]) -> list[str]:
-    """Words that are Python's own go to this Python, and anything else is a command already."""
+    """Words that are Python's own go to the default Python, and anything else is a command already."""
     if not words or words == ["--"]:
         raise misuse("name a script, a module or a command to run")
     first = words[0]
@@ -44,7 +45,7 @@ def command_for(words: list[str]) -> list[str]:
             raise refusal(f"{first}: no such script")
     elif not (os.path.isfile(first) and not os.access(first, os.X_OK)) and not _is_runnable_folder(first):
         return words
-    return [sys.executable, *words]
+    return [tool_environment.default_python(), *words]
 
 
 def _is_runnable_folder(path: str) -> bool:
@@ -70,6 +71,8 @@ def _check_python_options(words: list[str]) -> None:
 
 
 def environment_for(command: list[str], options: Options, given: dict[str, str]) -> dict[str, str]:
+    if is_tool := tool_environment.is_current():
+        given = given | {"PATH": tool_environment.users_path(given.get("PATH", os.defpath))}
     if settings.is_switched_off():
         return given
     env = dict(given)
@@ -89,8 +92,8 @@ def environment_for(command: list[str], options: Options, given: dict[str, str])
         from crashguard.launch import loader_trace
 
         loader_trace.enable(env)
-    if command[0] != sys.executable and launch.RUN_VARIABLE not in env:  # Else it has been said.
-        from crashguard.launch.other_python import warn_if_uncovered
+    if command[0] != sys.executable:
+        from crashguard.launch.other_python import cover
 
-        warn_if_uncovered(command, given)
+        cover(command, given, env, is_tool)
     return env

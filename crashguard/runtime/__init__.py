@@ -133,9 +133,7 @@ def bindings() -> "Any":
         was_imported = "_cffi_backend" in sys.modules
         try:
             if native:
-                # The module would import it too. This line tells PyInstaller and its like to bundle it.
-                import _cffi_backend  # type: ignore[import-not-found, import-untyped, unused-ignore] # noqa: F401
-
+                _import_cffi()
                 loader = ExtensionFileLoader(name, native.__file__)
                 module = loader.create_module(ModuleSpec(name, loader, origin=native.__file__))
         except Exception as error:
@@ -144,6 +142,19 @@ def bindings() -> "Any":
             sys.modules.pop("_cffi_backend", None)
         _bindings = module
     return _bindings
+
+
+def _import_cffi() -> None:
+    """The module would import it too. The statement tells PyInstaller and its like to bundle it."""
+    try:
+        import _cffi_backend  # type: ignore[import-not-found, import-untyped, unused-ignore] # noqa: F401
+    except ModuleNotFoundError:  # Another environment has lent us, and has it beside this package.
+        from importlib.machinery import PathFinder
+
+        folder = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+        if not ((spec := PathFinder.find_spec("_cffi_backend", [folder])) and spec.loader):
+            raise
+        sys.modules[spec.name] = spec.loader.create_module(spec)  # type: ignore[assignment]
 
 
 def _configuration(options: "dict[str, Any]") -> "tuple[object, ...]":

@@ -48,7 +48,7 @@ def _start_when_the_path_is_whole() -> None:
     site.execsitecustomize = start_and_go_on
 
 
-if getattr(site.__spec__, "_initializing", False):
+if getattr(site.__spec__, "_initializing", False) and "sitecustomize" not in sys.modules:
     _start_when_the_path_is_whole()
 else:
     _start_or_warn()
