@@ -7,7 +7,13 @@ import harness
 import pytest
 from cases import runner
 
-pytest_plugins = ["fixtures.frames", "fixtures.loading", "fixtures.programs", "fixtures.running"]
+pytest_plugins = [
+    "fixtures.frames",
+    "fixtures.loading",
+    "fixtures.outside",
+    "fixtures.programs",
+    "fixtures.running",
+]
 
 # A shell ignores these for a job in the background, and children would inherit that.
 for number, usual in (

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import harness
 import pytest
+from fixtures import outside
 from harness import crashed_thread, in_order
 
 REFUSE, TRAP = 0x50001, 0x30000  # seccomp's actions: fail with EPERM, and send SIGSYS.
@@ -36,10 +37,7 @@ def assert_finished_later(outcome, cli):
 
 
 def in_namespaces(*kinds):
-    launcher = ["unshare", "--map-root-user", *kinds]
-    if not shutil.which("unshare") or subprocess.run([*launcher, "true"], capture_output=True).returncode:
-        pytest.skip("this machine allows no namespaces")
-    return (*launcher, sys.executable)
+    return (*outside.in_namespaces(*kinds), sys.executable)
 
 
 @pytest.mark.parametrize(
