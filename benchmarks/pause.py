@@ -5,12 +5,15 @@ python benchmarks/pause.py [ROUNDS]
 The program's main thread notes the longest gap between two turns of its loop.
 """
 
+import contextlib
+import os
 import signal
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 LOADS = {
@@ -18,21 +21,23 @@ LOADS = {
     "100 threads": "for _ in range(100): _thread.start_new_thread(time.sleep, (999,))",
     "1 GB": "heap = [b'x' * 10**7 for _ in range(100)]",
 }
+INSTALL = "import crashguard; crashguard.install({!r}, output='none'); crashguard.dump_on(signal.SIGUSR1)\n"
 PROGRAM = """
-import _thread, crashguard, select, signal, sys, time
-crashguard.install(sys.argv[1], output="none")
-crashguard.dump_on(signal.SIGUSR1)
+import _thread, select, signal, sys, time
 {load}
 while True:
     longest, last = 0, time.monotonic()
     while not select.select([0], [], [], 0)[0]:
-        longest, last = max(longest, time.monotonic() - last), time.monotonic()
+        now = time.monotonic()
+        longest, last = max(longest, now - last), now
     print(longest, flush=True) if sys.stdin.readline() else sys.exit()
 """
 
 
-def compare(name: str, rounds: int, folder: str) -> None:
-    command = [sys.executable, "-c", PROGRAM.format(load=LOADS[name]), folder]
+@contextlib.contextmanager
+def paced(load: str) -> Iterator[tuple[int, Callable[[], float]]]:
+    """The program's pid, and a call that gives its longest gap since the last such call."""
+    command = [sys.executable, "-c", PROGRAM.format(load=load)]
     with subprocess.Popen(command, 0, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as program:
 
         def longest_gap() -> float:
@@ -41,10 +46,15 @@ def compare(name: str, rounds: int, folder: str) -> None:
             return float(program.stdout.readline())
 
         longest_gap()
-        spy = [Path(sys.executable).with_name("py-spy"), "dump", "--native", "--pid", str(program.pid)]
+        yield program.pid, longest_gap
+
+
+def compare(name: str, rounds: int, folder: str) -> None:
+    with paced(INSTALL.format(folder) + LOADS[name]) as (pid, longest_gap):
+        spy = [Path(sys.executable).with_name("py-spy"), "dump", "--native", "--pid", str(pid)]
         ours, theirs = [], []
         for _ in range(rounds):
-            program.send_signal(signal.SIGUSR1)
+            os.kill(pid, signal.SIGUSR1)
             time.sleep(1)
             ours.append(longest_gap())
             subprocess.run(spy, check=True, capture_output=True)

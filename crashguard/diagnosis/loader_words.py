@@ -117,6 +117,6 @@ def reinstall(path: str, facts: Facts) -> str:
 
 
 def look_closer(failure: LoadFailure) -> str:
-    """A last sentence for advice that rests on a log alone."""
+    """A last sentence for advice that rests on the loader's words alone."""
     command = "`crashguard doctor MODULE`"
-    return "" if failure.examined else f" On the machine that failed, {command} examines the files."
+    return "" if failure.examined else f" Installed where it failed, {command} examines the files."

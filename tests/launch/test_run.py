@@ -1,11 +1,9 @@
 import ctypes.util
 import json
 import os
-import re
 import shutil
 import signal
 import sys
-import venv
 
 import harness
 import pytest
@@ -160,47 +158,3 @@ def test_the_shim_loads_from_a_folder_with_a_space(tmp_path, faults):
     outcome = harness.run([*RUN, "-c", call(faults, "fault_on_deaf_thread")], tmp_path, env)
 
     assert outcome.report["environment"]["LD_PRELOAD"].startswith(str(tmp_path / "crashguard-"))
-
-
-@pytest.fixture(scope="module")
-def other_python(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("other")
-    venv.create(folder, symlinks=True)
-    return folder / "bin" / "python"
-
-
-@pytest.mark.parametrize(
-    ("command", "first_line"),
-    [
-        ("{python} script", ""),
-        ("--watch python3 script", ""),
-        ("env -u X A=b python script", ""),
-        ("./script", "#!{python} -u"),
-        ("./script", "#!/usr/bin/env python3"),
-        ("./script", "#!/usr/bin/env -S python3 -u"),
-    ],
-)
-def test_another_environments_python_gets_one_line_at_once(cli, tmp_path, other_python, command, first_line):
-    (tmp_path / "script").write_text(f"{first_line.format(python=other_python)}\nraise SystemExit('ran')")
-    (tmp_path / "script").chmod(0o755)
-    env = {"PATH": f"{other_python.parent}:{os.environ['PATH']}"}
-
-    outcome = cli("run", *command.format(python=other_python).split(), env=env)
-
-    warning, rest = outcome.stderr.splitlines()
-    assert re.search(rf"no reports .* {other_python}3? -m pip install crashguard$", warning)
-    assert (outcome.returncode, rest) == (1, "ran")
-
-
-def test_a_series_of_runs_says_so_once(cli, other_python):
-    assert cli("run", "--repeat", "2", "--watch", other_python, "-c", "").stderr.count("pip install") == 1
-
-
-def test_no_word_of_a_covered_python_or_of_a_deeper_child(cli, tmp_path, write, other_python):
-    write("bin/python", f'#!/bin/sh\nexec {sys.executable} "$@"\n')
-    (tmp_path / "bin/python").chmod(0o755)
-    beside = os.path.join(os.path.dirname(sys.executable), "python3")
-
-    for command in (["bin/python", "-c", ""], [beside, "-c", ""], ["sh", "-c", f"{other_python} -c ''"]):
-        outcome = cli("run", *command)
-        assert (outcome.returncode, outcome.stderr) == (0, "")

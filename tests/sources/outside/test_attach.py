@@ -75,7 +75,8 @@ def test_a_static_executable(bare, report_of, tmp_path):
     main = "int Py_BytesMain(int, char **); int main(int c, char **v) { return Py_BytesMain(c, v); }"
     command = [
         "cc",
-        "-static", "-Wl,--eh-frame-hdr",
+        "-static",
+        "-Wl,--eh-frame-hdr",
         "-xc",
         "-",
         "-xnone",
