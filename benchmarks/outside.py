@@ -20,8 +20,8 @@ from pause import LOADS, paced
 BIN = Path(sys.executable).parent
 STUCK = "import _thread, time\n{load}\nprint(flush=True)\ntime.sleep(999)"
 STUCK_LOADS = LOADS | {"PyTorch": "import torch"}
-HEAPS = {"10 MB": 0, "1 GB": 100}
-CRASH = "import ctypes; heap = [b'x' * 10**7 for _ in range({})]; ctypes.string_at(0)"
+HEAPS = {"10 MB": 1, "1 GB": 200}
+CRASH = "import ctypes; heap = [b'x' * 5_000_000 for _ in range({})]; ctypes.string_at(0)"
 
 
 def cost(*command: object) -> tuple[float, float]:
