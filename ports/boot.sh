@@ -25,7 +25,7 @@ export PATH=/usr/bin HOME=/tmp TESTED_PORTS=$name PYTHONPATH=/project/.cache/por
 mount -t proc proc /proc
 mount -t devtmpfs dev /dev
 cd /project
-python3 -m pytest -q --color=no --tb=short -p no:cacheprovider tests/ports/test_cases_on_ports.py ${PYTEST_ADDOPTS:-}
+python3 -m pytest -q --color=no --tb=short -p no:cacheprovider tests/ports/test_*_on_ports.py ${PYTEST_ADDOPTS:-}
 echo "status \$?"
 poweroff -f
 END

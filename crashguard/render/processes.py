@@ -2,10 +2,11 @@
 
 from collections.abc import Hashable
 
+from crashguard.render.details import cause_label
 from crashguard.render.stack import Stacks
 from crashguard.render.terminal import printable
-from crashguard.report.code import is_main, leading_thread
-from crashguard.report.roles import frames_of
+from crashguard.report.code import cause_of, is_main, leading_thread
+from crashguard.report.roles import frames_of, is_in_package, is_users_own
 from crashguard.report.types import Frame, ReportData
 from crashguard.report.words import clipped
 
@@ -19,14 +20,14 @@ def _main_stack(report: ReportData) -> list[Frame]:
 
 
 def by_place(reports: list[ReportData]) -> list[list[ReportData]]:
-    """The smallest group first: the process that stands apart is mostly the one that the others wait for."""
+    """Those with a cause first, and then the smallest: the others mostly wait for the one that stands apart."""
     groups: dict[Hashable, list[ReportData]] = {}
     for report in reports:
         frames = _main_stack(report)
         lines = tuple((each["file"], each["line"]) for each in frames if each["kind"] == "python")
         causes = tuple(each["id"] for each in report["findings"] if each["confidence"] != "low")
         groups.setdefault((lines or Stacks(report).whereabouts(frames), causes), []).append(report)
-    return sorted(groups.values(), key=len)
+    return sorted(groups.values(), key=lambda group: (not cause_of(group[0]), len(group)))
 
 
 def overview(groups: list[list[ReportData]]) -> list[str]:
@@ -36,11 +37,19 @@ def overview(groups: list[list[ReportData]]) -> list[str]:
     lines = [f"crashguard: {processes} at {places}. A report on the first at each follows."]
     for group in groups:
         names = [*map(_name, group[:MOST_PIDS]), *["..."] * (len(group) > MOST_PIDS)]
-        lines.append(
-            f"  {len(group):,} in {clipped(Stacks(group[0]).whereabouts(_main_stack(group[0])), 300)}"
-        )
+        lines.append(f"  {len(group):,} in {clipped(_place(group[0]), 300)}")
         lines.append(f"      {'pid' if len(group) == 1 else 'pids'} {', '.join(names)}")
+        if cause := cause_of(group[0]):
+            lines.append(f"      {cause_label(cause)}: {cause['summary']}")
     return list(map(printable, lines))
+
+
+def _place(report: ReportData) -> str:
+    """Beyond the standard library, where a parent and its workers wait in the same few functions."""
+    frames = _main_stack(report)
+    python = [(index, each) for index, each in enumerate(frames) if each["kind"] == "python"]
+    start = next((index for index, each in python if is_users_own(each) or is_in_package(each)), 0)
+    return Stacks(report).whereabouts(frames[start:] if python and start > python[0][0] else frames)
 
 
 def _name(report: ReportData) -> str:

@@ -104,6 +104,10 @@ def is_users_own(frame: PythonFrame) -> bool:
     return path is not None and not path.startswith("<frozen ") and short_python_path(path) == path
 
 
+def is_in_package(frame: PythonFrame) -> bool:
+    return bool(_PACKAGE_FOLDER.match(frame["file"] or ""))
+
+
 def crashed_thread(report: ReportData) -> Thread | None:
     return next((thread for thread in report["threads"] if thread["crashed"]), None)
 

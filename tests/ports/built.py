@@ -42,6 +42,9 @@ class Port:
             way = "install"
         return self.finished(runner.run_case(case, way, libraries, folder, [self.python], env))
 
+    def report_by(self, folder, *words):
+        return harness.run([self.python, "-m", "crashguard", *words], folder, self.environment, 300).report
+
     def finished(self, outcome):
         """Under emulation a crash leaves a raw record, as on a board that is too small for more."""
         for record in outcome.folder.glob("*.raw") if self.is_emulated else ():
@@ -54,3 +57,8 @@ class Port:
 @cache
 def tested():
     return [Port(name) for name in os.environ.get("TESTED_PORTS", "").split()]
+
+
+def with_kernel():
+    """qemu-user has no ptrace, and its core files name no library."""
+    return [port for port in tested() if not port.is_emulated]

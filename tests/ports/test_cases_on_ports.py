@@ -3,16 +3,19 @@
 import dataclasses
 import json
 import re
+import shutil
 from functools import cache
 
 import pytest
 from cases import runner
+from fixtures.outside import core_of
 
 from ports import built
 
 CASES = {case.name: case for case in runner.cases_in("everyday", "hostile")}
 LIBRARIES = sorted({name for case in CASES.values() for name in re.findall(r"\./(lib\w+\.so)", case.text)})
 SMOKE = ("null_read", "abort", "null_call", "loader_lock_held")
+FROM_CORE = (*SMOKE, "uncaught_cpp_exception", "callback", "worker_thread", "overflow_python_thread")
 
 # Each table is keyed by a trait of the port.
 LEFT_OUT = {
@@ -85,3 +88,19 @@ def test_case(port, name, libraries_for, tmp_path):
     case = adapted(CASES[name], port)
     way = "install" if case.holds_under("install") else "run"
     runner.assert_holds(case, port.run_case(case, way, libraries_for(port), tmp_path))
+
+
+@pytest.mark.not_for(not built.with_kernel(), reason="ports/ports.mk names the ports")
+@pytest.mark.parametrize("name", FROM_CORE)
+@pytest.mark.parametrize("port", built.with_kernel(), ids=lambda port: port.name)
+def test_core(port, name, libraries_for, tmp_path):
+    case = adapted(CASES[name], port)
+    shutil.copytree(libraries_for(port), tmp_path, dirs_exist_ok=True, symlinks=True)
+    (tmp_path / case.path.name).write_text(case.text)
+    core = core_of([port.python, case.path.name], tmp_path, case.want.get("env"))
+
+    report = port.report_by(tmp_path, "core", core)
+
+    core.unlink()
+    for check in (runner.assert_ending, runner.assert_stacks, runner.assert_cause):
+        check(case, report)

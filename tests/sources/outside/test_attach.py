@@ -252,6 +252,27 @@ def test_a_tree_of_workers_is_grouped(bare, cli):
     assert len(json.loads(cli("attach", program.pid, "--children", "--format", "json").stdout)) == 5
 
 
+def test_the_worker_with_a_cause_leads_its_tree(bare, cli):
+    script = """
+        import multiprocessing, threading, time
+        def work(lock):
+            with lock:
+                with lock: pass
+        context = multiprocessing.get_context("fork")
+        for _ in range(2):
+            context.Process(target=work, args=(threading.Lock(),)).start()
+        time.sleep(0.5)
+        print("started")
+        context.Queue().get()
+    """
+
+    lines = cli("attach", bare(script).pid, "--children").stdout.splitlines()
+
+    assert lines[1] == "  2 in work (app.py:5)"
+    assert lines[3] == "      Likely cause: A thread waits for a lock that it holds itself."
+    assert lines[4] == "  1 in <module> (app.py:11)"
+
+
 def assert_one_line(outcome, text):
     assert (outcome.returncode, outcome.stdout, outcome.stderr.count("\n")) == (2, "", 1), outcome.stderr
     assert text in outcome.stderr

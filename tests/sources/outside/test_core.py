@@ -144,7 +144,7 @@ def test_packed_as_systemd_does(tool, suffix, whole, cli, report_of, tmp_path):
 
 
 def test_cut_by_ulimit(dump, library, report_of):
-    report = report_of("core", dump(CRASH, limit=200_000))
+    report = report_of("core", dump(CRASH, blocks=400))
     [frame] = crashed_thread(report)["frames"]
     assert (report["signal"]["name"], frame["library"], frame["function"]) == ("SIGSEGV", str(library), None)
     assert "`ulimit -c`" in report["problems"][0]["reason"]
