@@ -58,7 +58,7 @@ $(PORTS)/armv7/.ready:
 	$(call emulated,armhf,bookworm,arm-linux-gnueabihf,qemu-arm -cpu cortex-a15)
 
 # The same on a real kernel, which runs the helper process and the reporter. It is slow.
-GUEST_PACKAGES = busybox python3-pytest python3-jsonschema
+GUEST_PACKAGES = busybox python3-jsonschema
 
 $(PORTS)/aarch64-kernel/.ready: MORE_PACKAGES = $(GUEST_PACKAGES) linux-image-cloud-arm64
 $(PORTS)/aarch64-kernel/.ready:
@@ -99,7 +99,7 @@ $(PORTS)/glibc-2.28/.ready:
 	@touch $@
 
 $(PORTS)/tools/.ready: | $(PYTHON)
-	$(PIP) install --upgrade --target $(@D) 'setuptools>=77' packaging pyelftools pycparser
+	$(PIP) install --upgrade --target $(@D) 'setuptools>=77' packaging pyelftools pycparser pytest
 	@touch $@
 
 # The port's own Python runs setup.py, so the choice of CPU is tested too.

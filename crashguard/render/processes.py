@@ -20,7 +20,7 @@ def _main_stack(report: ReportData) -> list[Frame]:
 
 
 def by_place(reports: list[ReportData]) -> list[list[ReportData]]:
-    """Those with a cause first, and then the smallest: the others mostly wait for the one that stands apart."""
+    """Those with a cause first, and then the smallest: the others mostly wait for it."""
     groups: dict[Hashable, list[ReportData]] = {}
     for report in reports:
         frames = _main_stack(report)
