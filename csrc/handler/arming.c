@@ -80,7 +80,12 @@ static int arm(int number, const struct sigaction *displaced, struct sigaction *
     struct sigaction ours = *displaced;
     if (!cg_is_function(displaced)) {
         ours.sa_flags = SA_RESTART;
-        sigfillset(&ours.sa_mask);
+        /* No other signal may overtake one that ends the process. */
+        if (displaced->sa_handler == SIG_DFL &&
+            !cg_is_among(number, CG_IGNORED_BY_DEFAULT | CG_FREE_SIGNALS))
+            sigfillset(&ours.sa_mask);
+        else
+            sigemptyset(&ours.sa_mask);
     }
     ours.sa_sigaction = entries[arming - armings];
     ours.sa_flags = (ours.sa_flags & ~SA_RESETHAND) | NEEDED_FLAGS;

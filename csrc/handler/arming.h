@@ -17,7 +17,8 @@
      CG_SIGNAL_BIT(SIGILL) | CG_SIGNAL_BIT(SIGFPE) | CG_SIGNAL_BIT(SIGTRAP) |                      \
      CG_SIGNAL_BIT(SIGSYS))
 
-enum { CG_LAST_SIGNAL = 64 };
+/* Chosen for snapshots, these leave the program running. */
+#define CG_FREE_SIGNALS (CG_SIGNAL_BIT(SIGUSR1) | CG_SIGNAL_BIT(SIGUSR2) | UINT64_MAX << SIGSYS)
 
 static inline bool cg_is_among(int number, uint64_t signals)
 {

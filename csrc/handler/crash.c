@@ -113,7 +113,7 @@ bool cg_report_crash(const struct cg_delivery *delivery, enum cg_condition wante
     const siginfo_t *info = &delivery->info;
     if (!cg_is_wanted(SIGSEGV))
         return false;
-    struct cg_entry entry = cg_enter();
+    struct cg_entry entry = cg_enter(0);
     enum cg_turn turn = cg_take_turn(delivery->context, info->si_signo);
     bool held = false;
     if (turn != CG_TURN_MISSED) {

@@ -109,7 +109,7 @@ void cg_on_exit_call(enum cg_exit_call call, int status)
 {
     if (!is_in_question(call))
         return;
-    struct cg_entry entry = cg_enter();
+    struct cg_entry entry = cg_enter(0);
     enum cg_turn turn = cg_take_turn(0, 0);
     if (turn != CG_TURN_MISSED) {
         /* A turn that is resumed has just reported the crash that led here. */

@@ -134,15 +134,12 @@ static void handle_crash(struct passage *passage)
 
 static void handle_dump_signal(struct passage *passage)
 {
-    const uint64_t ignored_by_default = CG_SIGNAL_BIT(SIGCHLD) | CG_SIGNAL_BIT(SIGCONT) |
-                                        CG_SIGNAL_BIT(SIGURG) | CG_SIGNAL_BIT(SIGWINCH);
-    const uint64_t free_to_use =
-        CG_SIGNAL_BIT(SIGUSR1) | CG_SIGNAL_BIT(SIGUSR2) | UINT64_MAX << SIGSYS;
     const struct sigaction *displaced = &passage->arming->displaced;
     const struct cg_delivery *delivery = &passage->delivery;
     int number = delivery->info.si_signo;
     bool is_wanted = cg_is_wanted(number);
-    bool is_harmless = cg_is_among(number, ignored_by_default | (is_wanted ? free_to_use : 0));
+    bool is_harmless =
+        cg_is_among(number, CG_IGNORED_BY_DEFAULT | (is_wanted ? CG_FREE_SIGNALS : 0));
     bool is_fatal = displaced->sa_handler == SIG_DFL && getpid() != 1 && !is_harmless;
     if (is_fatal)
         hold_other_signals(delivery);

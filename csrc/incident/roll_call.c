@@ -159,10 +159,14 @@ static int take_free_signal(void)
 {
     struct sigaction action = {.sa_sigaction = stand_still,
                                .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
-    sigfillset(&action.sa_mask);
+    uint64_t blocked = cg_incident.is_fatal ? UINT64_MAX : ~cg_ignored_signals();
+    for (int number = 1; number <= CG_LAST_SIGNAL; number++)
+        if (blocked & CG_SIGNAL_BIT(number))
+            sigaddset(&action.sa_mask, number);
     for (const int *number = STOP_SIGNALS; number < STOP_SIGNALS + CG_COUNT(STOP_SIGNALS);
          number++) {
         struct sigaction current;
+        cg_block_signals(CG_SIGNAL_BIT(*number)); /* Its handler must not run on this thread. */
         if (cg_real_sigaction(*number, NULL, &current) == 0 && current.sa_handler == SIG_DFL &&
             cg_real_sigaction(*number, &action, NULL) == 0)
             return *number;

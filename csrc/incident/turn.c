@@ -21,9 +21,9 @@ struct cg_incident cg_incident;
 
 static _Alignas(16) char spare_stack[128 << 10];
 
-struct cg_entry cg_enter(void)
+struct cg_entry cg_enter(uint64_t spared)
 {
-    struct cg_entry entry = {.error_number = errno, .signal_mask = cg_set_signal_mask(-1)};
+    struct cg_entry entry = {.error_number = errno, .signal_mask = cg_block_signals(~spared)};
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &entry.cancel_state);
     /* In deferred mode, glibc's cancellation points wait for good if a stray write has set
      * CANCELING_BITMASK in the TCB (nptl/cancellation.c). */
@@ -117,7 +117,7 @@ static void run_errand(void)
 
 void cg_do_in_turn(cg_job *job, void *data)
 {
-    struct cg_entry entry = cg_enter();
+    struct cg_entry entry = cg_enter(0);
     enum cg_turn turn = cg_take_turn(0, 0);
     if (turn != CG_TURN_MISSED) {
         errand.job = job;

@@ -17,8 +17,8 @@ struct cg_entry {
     int cancel_state, cancel_type, error_number;
 };
 
-/* Block signals and cancellation, before taking the turn; and undo that. */
-struct cg_entry cg_enter(void);
+/* Block cancellation and all signals but those spared, before taking the turn; and undo that. */
+struct cg_entry cg_enter(uint64_t spared);
 void cg_leave(const struct cg_entry *entry);
 
 /* The thread's own stack may be nearly used up, so real work is done on a static one. */

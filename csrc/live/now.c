@@ -21,7 +21,7 @@ static enum cg_stored await(pid_t copy)
 void cg_await_last_snapshot(void)
 {
     if (unawaited && its_parent == getpid()) {
-        struct cg_entry entry = cg_enter();
+        struct cg_entry entry = cg_enter(cg_ignored_signals());
         await(atomic_exchange(&unawaited, 0));
         cg_leave(&entry);
     }
@@ -30,7 +30,7 @@ void cg_await_last_snapshot(void)
 static enum cg_stored report(const struct cg_incident *incident, uintptr_t context,
                              enum cg_sequel sequel, char *stem)
 {
-    struct cg_entry entry = cg_enter();
+    struct cg_entry entry = cg_enter(cg_ignored_signals());
     enum cg_stored stored = CG_NOTHING_STORED;
     if (cg_take_turn(context, 0) != CG_TURN_MISSED) {
         cg_incident = *incident;

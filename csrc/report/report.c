@@ -169,9 +169,11 @@ void cg_report_incident(void)
                      displaced;
     bool is_taken = (cg_incident.kind == CG_CRASH || cg_incident.kind == CG_EXIT) &&
                     cg_real_sigaction(SIGSYS, &ours, &displaced) == 0;
-    cg_set_signal_mask(is_taken ? ~CG_SIGNAL_BIT(SIGSYS) : UINT64_MAX);
-    report_incident();
-    cg_set_signal_mask(-1);
     if (is_taken)
+        cg_set_signal_mask(~CG_SIGNAL_BIT(SIGSYS));
+    report_incident();
+    if (is_taken) {
+        cg_set_signal_mask(-1);
         cg_real_sigaction(SIGSYS, &displaced, NULL);
+    }
 }

@@ -1,5 +1,6 @@
 #include "support/system.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -55,11 +56,36 @@ pid_t cg_thread_id(void)
     return syscall(SYS_gettid);
 }
 
-uint64_t cg_set_signal_mask(uint64_t blocked)
+static uint64_t change_mask(int how, uint64_t signals)
 {
     uint64_t old = 0;
-    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &blocked, &old, sizeof blocked);
+    syscall(SYS_rt_sigprocmask, how, &signals, &old, sizeof signals);
     return old;
+}
+
+uint64_t cg_set_signal_mask(uint64_t blocked)
+{
+    return change_mask(SIG_SETMASK, blocked);
+}
+
+uint64_t cg_block_signals(uint64_t added)
+{
+    return change_mask(SIG_BLOCK, added);
+}
+
+uint64_t cg_ignored_signals(void)
+{
+    int saved_errno = errno;
+    uint64_t ignored = 0;
+    for (int number = 1; number <= CG_LAST_SIGNAL; number++) {
+        struct sigaction action;
+        if (cg_real_sigaction(number, NULL, &action) == 0 &&
+            (action.sa_handler == SIG_IGN ||
+             (action.sa_handler == SIG_DFL && (CG_SIGNAL_BIT(number) & CG_IGNORED_BY_DEFAULT))))
+            ignored |= CG_SIGNAL_BIT(number);
+    }
+    errno = saved_errno;
+    return ignored;
 }
 
 void cg_set_disposition(int number, void (*disposition)(int))

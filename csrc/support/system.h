@@ -14,6 +14,11 @@
 #define CG_MILLISECOND INT64_C(1000000)
 #define CG_SECOND (1000 * CG_MILLISECOND)
 #define CG_SIGNAL_BIT(number) (UINT64_C(1) << ((number) - 1))
+#define CG_IGNORED_BY_DEFAULT                                                                      \
+    (CG_SIGNAL_BIT(SIGCHLD) | CG_SIGNAL_BIT(SIGCONT) | CG_SIGNAL_BIT(SIGURG) |                     \
+     CG_SIGNAL_BIT(SIGWINCH))
+
+enum { CG_LAST_SIGNAL = 64 };
 
 /* What the original system calls take, whatever width the C library gives time_t. */
 struct cg_kernel_time {
@@ -37,8 +42,14 @@ int cg_create_timer(clockid_t clock, pid_t thread, int number);
 void cg_set_timer(int timer, int64_t duration);
 void cg_delete_timer(int timer);
 
-/* Returns the old mask. It goes straight to the kernel, past the shim's filter. */
+/* These return the old mask. They go straight to the kernel, past the shim's filter. */
 uint64_t cg_set_signal_mask(uint64_t blocked);
+uint64_t cg_block_signals(uint64_t added);
+
+/* Those that a thread must not block for us while the program lives on. The kernel drops an ignored
+ * signal only if the thread that it is aimed at has not blocked it (sig_ignored in
+ * kernel/signal.c). Otherwise it wakes another thread, whose epoll_wait then fails with EINTR. */
+uint64_t cg_ignored_signals(void);
 
 typedef int cg_thread_creator(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
 

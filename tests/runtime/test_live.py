@@ -78,6 +78,46 @@ def test_snapshots_interrupt_no_call_of_a_thread_that_runs_between_waits(python,
     assert all(any("count_interruptions" in stack for stack in stacks(report)) for report in outcome.reports)
 
 
+@pytest.mark.parametrize("snapshot", ["crashguard.snapshot()", "signal.raise_signal(signal.SIGUSR1)"])
+@pytest.mark.parametrize("roles", ["take_snapshots, compute", "compute, take_snapshots"])
+def test_ignored_signals_interrupt_no_call_during_a_snapshot(python, snapshot, roles):
+    # They are aimed at the main thread, which either reports or stands still.
+    script = f"""
+        import concurrent.futures, crashguard, ctypes, hashlib, os, signal, time
+        crashguard.install(output="none")
+        crashguard.dump_on(signal.SIGUSR1)
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        program, done = os.getpid(), []
+        def pester():
+            while os.getppid() == program:
+                os.kill(program, signal.SIGHUP), os.kill(program, signal.SIGCHLD), time.sleep(0.0005)
+            os._exit(0)
+        def wait():
+            libc, event, failures = ctypes.CDLL(None), ctypes.create_string_buffer(16), 0
+            watcher = libc.epoll_create1(0)
+            while not done:
+                failures += libc.epoll_wait(watcher, event, 1, 50) < 0
+            return failures
+        def compute():
+            while not done:
+                hashlib.pbkdf2_hmac("sha256", b"", b"", 100_000)
+        def take_snapshots():
+            for _ in range(3):
+                {snapshot}
+            done.append(True)
+        main, other = {roles}
+        with concurrent.futures.ThreadPoolExecutor(2) as pool:
+            count = pool.submit(wait)
+            pool.submit(lambda: time.sleep(0.2) or other())
+            os.fork() or pester()
+            main()
+        print(count.result())
+    """
+    outcome = python(script, timeout=120)
+
+    assert (outcome.returncode, outcome.stdout, len(outcome.reports)) == (0, "0\n", 3)
+
+
 def test_the_program_runs_on_while_its_copy_is_reported_with_the_values_that_it_had(python):
     # The reporter cannot finish until the program has emptied the pipe that it prints on.
     script = """
