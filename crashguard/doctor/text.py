@@ -1,5 +1,6 @@
 """What `crashguard doctor` prints."""
 
+import sys
 import textwrap
 from collections.abc import Iterator, Sequence
 from os.path import basename
@@ -128,7 +129,8 @@ def _failure_lines(failure: Failure) -> Iterator[str]:
     elif failure["outcome"] == "error":
         yield from (f"  {line}" for line in more[:MAX_OUTPUT_LINES])
         if first.startswith("ModuleNotFoundError"):
-            yield "  doctor uses the Python that it is installed in, and the name that `import` takes."
+            yield f"  It was looked for by {sys.executable}, under the name that `import` takes."
+            yield "  To check another environment, add `--python PATH`."
     elif failure["output"]:
         yield "It printed:"
         yield from (f"  {line}" for line in failure["output"].splitlines()[-MAX_OUTPUT_LINES:])

@@ -204,6 +204,12 @@ def test_doctor_explains_a_load_there(tool, write, request, python):
     assert re.search(r"[Cc]ause: .*libabsent.so.9.* not found", outcome.stdout)
 
 
+def test_doctor_names_the_python_that_lacks_a_module(tool, theirs):
+    outcome = tool("doctor", "--python", theirs, "absent")
+
+    assert f"It was looked for by {theirs}," in outcome.stdout
+
+
 @pytest.mark.parametrize("path", ["absent/python", "/bin/true", "/etc"])
 def test_doctor_refuses_what_is_no_python(tool, path):
     outcome = tool("doctor", "--python", path)
