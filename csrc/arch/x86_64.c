@@ -43,7 +43,8 @@ struct cg_tcb_damage cg_arch_mend_tcb(void)
     if (!block || (block[0] == (uintptr_t)block && block[SELF_WORD] == (uintptr_t)block))
         return (struct cg_tcb_damage){0};
     struct cg_tcb_damage damage = {block, {block[0], block[SELF_WORD]}};
-    block[0] = block[SELF_WORD] = (uintptr_t)block;
+    block[0] = (uintptr_t)block;
+    block[SELF_WORD] = (uintptr_t)block;
     return damage;
 }
 
