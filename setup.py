@@ -87,7 +87,7 @@ def extensions() -> list[Extension]:
             ["preload/guard/*", "target/safe_read", *unwinder],
             ["CG_CACHED_ROWS=8192"],
         ),
-        extension(OUTSIDE, ["outside/*", *unwinder, *steps], ["CG_CACHED_ROWS=8192"]),
+        extension(OUTSIDE, ["outside/*", *unwinder, *steps], ["CG_CACHED_ROWS=8192", "CG_OUTSIDE"]),
         extension(
             "crashguard.libcrashguard_launcher",
             [

@@ -27,3 +27,7 @@ struct cg_row {
 /* A row for code that .eh_frame does not cover, on a CPU that has other means. `address` has its
  * mode bits, and is a return address unless `is_exact`. */
 bool cg_arch_row(uintptr_t address, bool is_exact, struct cg_row *row);
+
+/* On x86-64, where another process's musl has abort, __assert_fail and exit; or zeros. */
+enum { CG_NEVER_RETURNING_COUNT = 3 };
+void cg_arch_locate_musl(const uintptr_t *functions);

@@ -8,7 +8,7 @@
 #include "arch/x86_64_decode.h"
 #include "target/modules.h"
 
-#ifndef __GLIBC__
+#if !defined __GLIBC__ || defined CG_OUTSIDE
 
 enum { WORD = 8, MAX_STEPS = 4096, MAX_PENDING = 64, VISITED_BITS = 1 << 14, SHORT_FUNCTION = 256 };
 
@@ -127,18 +127,28 @@ static void fill(struct cg_row *row, const struct path *path, uint32_t saved, st
     }
 }
 
+#ifdef CG_OUTSIDE
+static uintptr_t never_returning[CG_NEVER_RETURNING_COUNT];
+
+void cg_arch_locate_musl(const uintptr_t *functions)
+{
+    memcpy(never_returning, functions, sizeof never_returning);
+}
+#else
 _Noreturn void __assert_fail(const char *, const char *, int, const char *);
+
+static const uintptr_t never_returning[CG_NEVER_RETURNING_COUNT] = {
+    (uintptr_t)abort, (uintptr_t)__assert_fail, (uintptr_t)exit};
+#endif
 
 bool cg_arch_row(uintptr_t address, bool is_exact, struct cg_row *row)
 {
-    const uintptr_t never_returning[] = {(uintptr_t)abort, (uintptr_t)__assert_fail,
-                                         (uintptr_t)exit};
     struct path path;
     uintptr_t start = 0;
     const struct cg_module *module = cg_module_with_code(address);
-    if (!module || module != cg_module_with_code((uintptr_t)abort))
+    if (!module || module != cg_module_with_code(never_returning[0]))
         return false;
-    for (size_t index = 0; index < sizeof never_returning / sizeof *never_returning; index++)
+    for (size_t index = 0; index < CG_NEVER_RETURNING_COUNT; index++)
         if (never_returning[index] <= address - !is_exact && never_returning[index] > start)
             start = never_returning[index];
     /* Only at a call, since the path would run on into the next function. */

@@ -1,6 +1,7 @@
 #include <string.h>
 #include <ucontext.h>
 
+#include "arch/row.h"
 #include "capture/exception.h"
 #include "capture/libraries.h"
 #include "capture/native_frames.h"
@@ -29,6 +30,15 @@ void cg_outside_begin(cg_page_reader *reader, uintptr_t link_map, uintptr_t head
 bool cg_outside_add_module(uintptr_t elf_header, uintptr_t code_start, uintptr_t code_end)
 {
     return cg_add_module(elf_header, code_start, code_end);
+}
+
+void cg_outside_locate_musl(uintptr_t abort, uintptr_t assert_fail, uintptr_t exit)
+{
+#ifdef __x86_64__
+    cg_arch_locate_musl((uintptr_t[]){abort, assert_fail, exit});
+#else
+    (void)abort, (void)assert_fail, (void)exit;
+#endif
 }
 
 void cg_outside_forget_pages(void)

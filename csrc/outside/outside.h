@@ -17,6 +17,9 @@ void cg_outside_begin(cg_page_reader *reader, uintptr_t link_map, uintptr_t head
 /* For one that the loader's list may lack. */
 _Bool cg_outside_add_module(uintptr_t elf_header, uintptr_t code_start, uintptr_t code_end);
 
+/* Before any stack. They are 0 unless the C library is musl, whose code has no unwind tables. */
+void cg_outside_locate_musl(uintptr_t abort, uintptr_t assert_fail, uintptr_t exit);
+
 /* The process has run since, but has the same libraries. */
 void cg_outside_forget_pages(void);
 

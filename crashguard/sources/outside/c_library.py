@@ -29,6 +29,10 @@ class CLibrary:
     def address(self, name: str) -> int:
         return self._exports.address(name, self._home) if self._home else 0
 
+    def address_in_musl(self, name: str) -> int:
+        """musl has no mark of its own, but any other C library that Python runs on is glibc."""
+        return 0 if self.address("gnu_get_libc_version") else self.address(name)
+
     def _word(self, address: int, size: int | None = None) -> int:
         return int.from_bytes(self._memory.read_up_to(address, size or self._memory.word), "little")
 

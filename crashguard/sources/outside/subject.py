@@ -38,6 +38,7 @@ class Subject:
         record.add_entries(self.unwinder.libraries())
         exports = Exports(record.modules, memory, executable)
         self.c_library = CLibrary(exports, memory)
+        self.unwinder.locate_musl(self.c_library.address_in_musl)
         self.interpreter: Interpreter | None = None
         self.obstacle: str | None = None  # Why the frames of a Python that is there cannot be read.
         try:

@@ -102,6 +102,9 @@ class Unwinder:
         self._ffi.memmove(thread.vectors, registers.vectors, min(len(registers.vectors), len(thread.vectors)))
         return thread
 
+    def locate_musl(self, address_of: Callable[[str], int]) -> None:
+        self._lib.cg_outside_locate_musl(*map(address_of, ("abort", "__assert_fail", "exit")))
+
     def forget_pages(self) -> None:
         self._lib.cg_outside_forget_pages()
 

@@ -189,6 +189,21 @@ def test_a_program_that_is_not_python(report_of, tmp_path):
     assert "kill" in functions(crashed_thread(report)["frames"])
 
 
+def test_a_program_on_musl_which_has_no_unwind_tables(report_of, tmp_path):
+    needs("musl-gcc")
+    (tmp_path / "sort.c").write_text(
+        "#include <stdlib.h>\n"
+        "static int compare(const void *one, const void *other) { abort(); }\n"
+        "int main(void) { int rows[9] = {0}; qsort(rows, 9, sizeof *rows, compare); return rows[0]; }\n"
+    )
+    subprocess.run(["musl-gcc", "-O2", "-Wl,--eh-frame-hdr", "sort.c"], cwd=tmp_path, check=True)
+
+    frames = crashed_thread(report_of("core", core_of(["./a.out"], tmp_path)))["frames"]
+
+    assert in_order(frames, "abort", "compare", "qsort", "main")
+    assert {frame["trust"] for frame in frames[1 : functions(frames).index("main") + 1]} == {"code", "cfi"}
+
+
 @pytest.mark.parametrize(
     ("content", "said"),
     [
