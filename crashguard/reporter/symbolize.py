@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from crashguard.binaries.deadline import Deadline, OutOfTimeError
 from crashguard.binaries.roots import real_path
 from crashguard.binaries.source import CorruptError, read_up_to
+from crashguard.facts import SIGNAL_FRAME
 from crashguard.report import roles
 from crashguard.report.bindings import written_name
 from crashguard.report.lost import lose
@@ -94,7 +95,12 @@ class Symbolizer:
 
     def has_named(self, frames: Sequence[Frame]) -> bool:
         """Whether there was time to look for these frames in their libraries' own tables."""
-        paths = (frame["library"] for frame in frames if frame["kind"] == "native")
+        # Nothing is looked up for a signal frame, which on AArch64 is the only one in the vDSO.
+        paths = (
+            frame["library"]
+            for frame in frames
+            if frame["kind"] == "native" and frame["function"] != SIGNAL_FRAME
+        )
         return all(self._was_in_time.get(path) for path in paths if path)
 
     def locate_frames(self, everything: bool = False) -> None:

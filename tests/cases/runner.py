@@ -108,7 +108,11 @@ def assert_stacks(case, report):
 def assert_cause(case, report):
     want, ids = case.want, [finding["id"] for finding in report["findings"]]
     if right := want.get("finding"):
-        assert ids and ids[0] in ([right] if isinstance(right, str) else right), ids
+        assert ids and ids[0] in ([right] if isinstance(right, str) else right), (
+            ids,
+            report["problems"],
+            report["lost"],
+        )
         said = json.dumps(report["findings"][0], ensure_ascii=False)
         assert [text for text in want.get("evidence", []) if text not in said] == []
     assert not set(ids) & set(want.get("not_findings", []))

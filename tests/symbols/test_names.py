@@ -48,6 +48,18 @@ def test_a_return_address_belongs_to_the_call_before_it(chain):
     assert names(report_at(chain, [start], trust="cfi")) != ["entry"]
 
 
+def test_a_signal_frame_in_a_library_of_its_own_lacks_no_name(chain):
+    report = report_at(chain, [functions_in(chain)["entry"][0]])
+    signal_frame = frames(report)[0] | {"library": "linux-vdso.so.1", "function": "<signal handler called>"}
+    frames(report).append(signal_frame)
+    symbolizer = Symbolizer(report)
+    assert not symbolizer.has_named(frames(report))
+
+    symbolizer.name_frames()
+
+    assert symbolizer.has_named(frames(report))
+
+
 def test_the_c_librarys_public_names_win_over_their_aliases():
     path, base = loaded("libc.so")
     public = ["free", "malloc", "abort", "raise", "pthread_mutex_lock", "qsort", "read", "exit"]
