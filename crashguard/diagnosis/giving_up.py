@@ -12,7 +12,8 @@ from crashguard.report.roles import is_c_library
 from crashguard.report.types import Confidence, Finding, Frame, NativeFrame
 
 _UNSEEN = "Its text went to standard error. A report has it with `2>errors.log` or `crashguard run --watch`."
-_TERMINATES = r"std::terminate|__cxa_(?:re)?throw|__cxa_call_terminate|__verbose_terminate|__clang_call_term"
+_THROWS = r"__cxa_(?:re)?throw"
+_TERMINATES = rf"std::terminate|{_THROWS}|__cxa_call_terminate|__verbose_terminate|__clang_call_term"
 _PANICS = r"rust_panic|rust_begin_unwind|(?:core|std)::panicking::"
 # All that lies inside one of these only carries the failure out.
 _REPORTS = (
@@ -153,6 +154,8 @@ def uncaught_exception(facts: Facts) -> Finding | None:
     is_terminating = words.is_on_stack(_TERMINATES, facts) or last_words.says(
         last_words.TERMINATE, facts.message
     )
+    if not kind and words.is_on_stack(_THROWS, facts):
+        kind = "exception"
     if kind and not last_words.says(last_words.ASSERTION, facts.message):
         # An exception may also be in hand when its handler aborts.
         return UNCAUGHT_EXCEPTION.finding(

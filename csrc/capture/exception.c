@@ -45,7 +45,7 @@ static uintptr_t standard_part(uintptr_t type, uintptr_t object)
     return 0;
 }
 
-static bool record_if_handled(uintptr_t unwind_header)
+static bool record_if_handled(uintptr_t unwind_header, bool is_only_for_llvm)
 {
     char class[8]; /* "GNUCC++\0" or "CLNGC++\0", as a number. */
     int handlers;
@@ -59,6 +59,10 @@ static bool record_if_handled(uintptr_t unwind_header)
     bool is_rethrown_pointer = class[is_reversed ? 0 : 7] == 1;
     /* libstdc++ keeps the primary exception in place of the type, and libc++abi just before it. */
     bool is_llvm = memcmp(class + 4 * is_reversed, is_reversed ? "GNLC" : "CLNG", 4) == 0;
+    /* libstdc++ frees an exception with its handlerCount still at 1, and pointers to the object
+     * stay on the stack. */
+    if (is_only_for_llvm && !is_llvm)
+        return false;
     uintptr_t object = is_rethrown_pointer ? cg_word_at(header - is_llvm * WORD)
                                            : unwind_header + CG_UNWIND_HEADER_BYTES;
     uintptr_t type = cg_word_at(object - CG_UNWIND_HEADER_BYTES - CG_CXX_HEADER_BYTES);
@@ -77,8 +81,13 @@ static bool record_if_handled(uintptr_t unwind_header)
 
 void cg_capture_exception(uintptr_t stack_pointer)
 {
+    /* To the _Unwind_Exception: from itself, from the thrown object, and from the __cxa_exception
+     * of a 64-bit libc++abi. */
+    static const intptr_t distances[] = {0, -CG_UNWIND_HEADER_BYTES,
+                                         CG_CXX_HEADER_BYTES + 2 * WORD};
     uintptr_t word;
-    for (uintptr_t at = 0; at < SCANNED_BYTES && CG_READ(word, stack_pointer + at); at += WORD)
-        if (record_if_handled(word))
-            return;
+    for (size_t index = 0; index < sizeof distances / sizeof *distances; index++)
+        for (uintptr_t at = 0; at < SCANNED_BYTES && CG_READ(word, stack_pointer + at); at += WORD)
+            if (record_if_handled(word + distances[index], index > 0))
+                return;
 }

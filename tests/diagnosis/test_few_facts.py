@@ -69,6 +69,18 @@ def test_log(log, expected):
     assert findings_of(facts) == expected
 
 
+def test_a_throw_whose_type_is_unknown_is_no_dropped_thread():
+    calls = ("abort ()", "std::terminate() ()", "__cxa_throw ()", "grid::cell(int) ()")
+    log = "Program received signal SIGABRT, Aborted.\n" + "".join(
+        f"#{depth}  0x00007f000000100{depth} in {call} from /lib/libgrid.so\n"
+        for depth, call in enumerate(calls)
+    )
+    facts = read_log(io.BufferedReader(io.BytesIO(log.encode())), "the log").facts
+
+    assert findings_of(facts)[0][0] == "uncaught-exception"
+    assert facts.report["findings"][0]["summary"] == "Nothing caught a C++ exception."
+
+
 def test_no_rule_raises_for_lack_of_facts():
     names = ("SIGSEGV", "SIGBUS", "SIGABRT", "SIGILL", "SIGFPE", "SIGTRAP", "SIGSYS", "SIGKILL")
     codes = (None, "SI_KERNEL", "SI_USER", "SEGV_ACCERR", "BUS_ADRERR", "BUS_ADRALN", "FPE_INTDIV")

@@ -79,9 +79,14 @@ def test_exception_is_known_without_standard_error(diagnose):
 
 
 @pytest.mark.parametrize(
-    ("call", "text"), [("rethrow()", "kept for later"), ("throw_on_thread()", "in a worker")]
+    ("call", "message"),
+    [
+        ("rethrow()", "std::runtime_error: kept for later"),
+        ("throw_on_thread()", "std::runtime_error: in a worker"),
+        ("abort_after_catching()", None),
+    ],
 )
-def test_exception_of_llvms_runtime(diagnose, libraries, call, text):
+def test_exception_of_llvms_runtime(diagnose, libraries, call, message):
     headers = sorted(Path("/usr/lib").glob("llvm-*/include/c++/v1"))
     assert headers, "it needs libc++-dev"
     flags = ("-nostdinc++", f"-isystem{headers[-1]}", "-nodefaultlibs", "-lc++", "-lc++abi", "-lc", "-lgcc_s")
@@ -91,7 +96,7 @@ def test_exception_of_llvms_runtime(diagnose, libraries, call, text):
 
     found = diagnose(f"load('llvm_throwing').{call}", "exec 2>/dev/null")
 
-    assert (found.id, found.message) == ("uncaught-exception", f"std::runtime_error: {text}")
+    assert (found.ids, found.message) == (["uncaught-exception"] if message else [], message)
 
 
 def test_qt_without_a_display_and_its_cure(diagnose, script):
