@@ -11,7 +11,7 @@ from harness import ROOT
 POSIX = """
 clock_gettime close execve fcntl fstat getpid kill lseek memchr memcmp memcpy memmove memset mkdir
 open pthread_self read readlink sigaction sigfillset sigismember siglongjmp sigpending stat strcmp strcspn
-raise pthread_kill _exit poll sigdelset unlink geteuid getegid strchr
+raise pthread_kill _exit poll sigaddset sigdelset sigemptyset unlink geteuid getegid strchr
 strlen strncmp strnlen strspn strrchr strstr uname waitpid write
 """
 # System calls, and functions that touch only the calling thread's own state, in glibc and in musl.
